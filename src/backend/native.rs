@@ -1,0 +1,106 @@
+//! The production backend: parking_lot and operating-system threads.
+
+use std::panic::{catch_unwind, AssertUnwindSafe};
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use super::{sealed, Backend, Describe, Lock, Op, Primitives, Site, Slot, ThreadName};
+pub(crate) use super::slot::OneShot as NativeSlot;
+
+/// What the slot is made of in production.
+pub(super) mod parts {
+    pub use parking_lot::{Condvar, Mutex};
+    pub use std::sync::atomic::AtomicBool;
+    pub use std::time::Instant;
+
+    /// How often a waiter steps aside before it sleeps. A hand-off usually
+    /// comes sooner than a sleep and a wake-up would take.
+    pub const RELAXES: u32 = 16;
+
+    pub fn relax(_round: u32) {
+        std::thread::yield_now();
+    }
+}
+
+/// The production backend: parking_lot locks and operating-system threads.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Native;
+
+impl Backend for Native {}
+
+impl sealed::Sealed for Native {
+    type Raw = NativePrimitives;
+}
+
+#[derive(Debug)]
+pub struct NativePrimitives;
+
+impl Primitives for NativePrimitives {
+    type Lock<T: Send + 'static> = parking_lot::Mutex<T>;
+    type Slot<T: Send + 'static> = NativeSlot<T>;
+    type Thread = thread::JoinHandle<()>;
+
+    fn spawn(name: &str, _: Site, body: Box<dyn FnOnce() + Send>) -> io::Result<Self::Thread> {
+        // std panics on a name that holds a NUL.
+        thread::Builder::new().name(name.replace('\0', " ")).spawn(body)
+    }
+
+    fn reap(thread: Self::Thread) {
+        // The body catches its own panics, so there is nothing to report.
+        let _ = thread.join();
+    }
+
+    fn catch<R>(body: impl FnOnce() -> R) -> thread::Result<R> {
+        catch_unwind(AssertUnwindSafe(body))
+    }
+
+    fn raise(message: String) {
+        assert!(thread::panicking(), "{message}");
+        eprintln!("{message}");
+    }
+
+    fn now(_: Site) -> Duration {
+        static START: OnceLock<Instant> = OnceLock::new();
+        START.get_or_init(Instant::now).elapsed()
+    }
+
+    fn thread_name() -> ThreadName {
+        ThreadName::Os(thread::current())
+    }
+}
+
+impl<T: Send + 'static> Lock<T> for parking_lot::Mutex<T> {
+    type Guard<'a> = parking_lot::MutexGuard<'a, T>;
+
+    fn new(value: T, _: impl FnOnce() -> String) -> Self {
+        parking_lot::Mutex::new(value)
+    }
+
+    #[inline]
+    fn lock(&self, _: Op) -> Self::Guard<'_> {
+        parking_lot::Mutex::lock(self)
+    }
+
+    fn peek<R>(&self, read: impl FnOnce(&T) -> R) -> Option<R> {
+        self.try_lock().map(|value| read(&value))
+    }
+}
+
+impl<T: Send + 'static> Slot<T> for NativeSlot<T> {
+    fn new() -> Self {
+        Self::empty()
+    }
+
+    fn fill(&self, value: T, _: Op) {
+        self.put(value);
+    }
+
+    fn wait(&self, timeout: Option<Duration>, _: Op, _: impl FnOnce() -> Describe) -> Option<T> {
+        self.take(timeout)
+    }
+
+    fn was_filled(&self, _: Op) -> bool {
+        self.is_filled()
+    }
+}

@@ -1,0 +1,107 @@
+//! Stopping, and recording why.
+
+use std::panic::Location;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Coordinator, State};
+use crate::backend::{Backend, Describe, Lock, Op, Site, Slot, SlotOf};
+use crate::error::{chain, BoxError, Error, ErrorKind};
+
+impl<B: Backend> Coordinator<B> {
+    /// Stops the pipeline: every open queue ends with [`ErrorKind::Stopped`],
+    /// which wakes every blocked call. It may be repeated.
+    #[track_caller]
+    pub fn request_stop(&self) {
+        self.state.lock(Op::here("requests a stop of")).stop_cleanly(Location::caller());
+    }
+
+    /// Whether a stop was requested, or something failed.
+    #[track_caller]
+    pub fn should_stop(&self) -> bool {
+        self.state.lock(Op::here("polls")).stop.is_some()
+    }
+
+    /// Blocks until [`should_stop`](Self::should_stop) is true.
+    #[track_caller]
+    pub fn wait_for_stop(&self) {
+        self.await_stop(None);
+    }
+
+    /// [`wait_for_stop`](Self::wait_for_stop), waiting at most `timeout`.
+    /// Returns whether the pipeline has stopped. Zero never waits.
+    #[track_caller]
+    pub fn wait_for_stop_timeout(&self, timeout: Duration) -> bool {
+        self.await_stop(Some(timeout))
+    }
+
+    #[track_caller]
+    fn await_stop(&self, timeout: Option<Duration>) -> bool {
+        let mut state = self.state.lock(Op::here("polls"));
+        if state.stop.is_some() || timeout == Some(Duration::ZERO) {
+            return state.stop.is_some();
+        }
+        let slot = Arc::new(SlotOf::<B, ()>::new());
+        state.stop_waiters.push(slot.clone());
+        drop(state);
+
+        let why = || -> Describe { Box::new(|| "waits for a stop".to_owned()) };
+        if slot.wait(timeout, Op::here("waits for a stop"), why).is_some() {
+            return true;
+        }
+        let mut state = self.state.lock(Op::here("polls"));
+        state.stop_waiters.retain(|other| !Arc::ptr_eq(other, &slot));
+        state.stop.is_some()
+    }
+
+    /// Takes the error that a worker, or the pipeline's body, ended with.
+    ///
+    /// A stop, or a failure on record, that merely came back through a queue is
+    /// not news. Anything else is recorded, and stops the pipeline.
+    pub(super) fn report(&self, worker: Option<&str>, error: BoxError, site: Site) -> Error {
+        let received: Option<Error> = chain(&*error).find_map(|cause| cause.downcast_ref()).cloned();
+        let error = match &received {
+            Some(stop) if stop.kind() == ErrorKind::Stopped => return stop.clone(),
+            Some(lost) if lost.kind() == ErrorKind::Abandoned => lost.clone(),
+            _ => Error::failed(worker, error),
+        };
+        received.iter().for_each(Error::passed_back);
+
+        let mut state = self.state.lock(Op { verb: "reports an error to", site });
+        let is_echo = |known: &&Error| received.as_ref().is_some_and(|got| got.is_same_failure(known));
+        if let Some(known) = state.errors.iter().find(is_echo) {
+            return known.clone();
+        }
+        // A failure outranks the abandonment that its own unwinding caused.
+        let is_symptom = |error: &Error| error.kind() == ErrorKind::Abandoned;
+        let place = if is_symptom(&error) {
+            state.errors.len()
+        } else {
+            state.errors.partition_point(|known| !is_symptom(known))
+        };
+        state.errors.insert(place, error.clone());
+        if place == 0 {
+            state.stop_with(&error, site);
+        }
+        error
+    }
+}
+
+impl<B: Backend> State<B> {
+    pub(super) fn stop_cleanly(&mut self, site: Site) {
+        if self.stop.is_none() {
+            self.stop_with(&Error::new(ErrorKind::Stopped, "the pipeline was stopped"), site);
+        }
+    }
+
+    fn stop_with(&mut self, cause: &Error, site: Site) {
+        self.stop = Some(cause.clone());
+        let held: Vec<_> = self.queues.iter().map(|queue| queue.abort_and_hold(cause, site)).collect();
+        for queue in held {
+            queue.release(site);
+        }
+        for waiter in self.stop_waiters.drain(..) {
+            waiter.fill((), Op { verb: "announces the stop", site });
+        }
+    }
+}

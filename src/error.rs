@@ -1,0 +1,160 @@
+//! The pipeline's error: a kind to match on, a message to read, and the cause.
+
+use std::error::Error as StdError;
+use std::fmt;
+use std::sync::atomic::{AtomicIsize, Ordering};
+use std::sync::Arc;
+
+/// Any error. Workers and sources fail with one, so `?` works on everything.
+pub type BoxError = Box<dyn StdError + Send + Sync + 'static>;
+
+/// Why a pipeline call did not succeed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The queue was closed, so it refused or cancelled this enqueue.
+    #[doc(alias = "CancelledError")]
+    Closed,
+    /// A stop was requested, or every receiver of the queue is gone.
+    Stopped,
+    /// This call's own timeout passed. The queue is still open.
+    #[doc(alias = "DeadlineExceededError")]
+    TimedOut,
+    /// The data ended cleanly, with fewer items left than a whole batch.
+    #[doc(alias = "OutOfRangeError")]
+    ShortBatch,
+    /// A sender was dropped without `finish` or `close`.
+    Abandoned,
+    /// A worker, a source or the pipeline's body failed or panicked.
+    Failed,
+    /// Workers were still running when the grace period ended.
+    StillRunning,
+    /// A setting makes no sense, such as a capacity of 0.
+    InvalidConfig,
+}
+
+/// An error from a queue, a coordinator or a batcher.
+///
+/// Clones are cheap and stand for the same failure. The message includes the
+/// cause; [`find`](Self::find) gives the cause as a value.
+#[derive(Clone)]
+pub struct Error(Arc<Inner>);
+
+struct Inner {
+    kind: ErrorKind,
+    message: String,
+    cause: Option<BoxError>,
+    shortfall: Option<(usize, usize)>,
+    /// Times handed to a caller, less times a worker merely passed it back.
+    /// Read only after every worker is joined, so the order never matters.
+    sightings: AtomicIsize,
+}
+
+impl Error {
+    fn from_parts(
+        kind: ErrorKind,
+        message: String,
+        cause: Option<BoxError>,
+        shortfall: Option<(usize, usize)>,
+    ) -> Self {
+        Self(Arc::new(Inner {
+            kind,
+            message,
+            cause,
+            shortfall,
+            sightings: AtomicIsize::new(0),
+        }))
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self::from_parts(kind, message.into(), None, None)
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidConfig, message)
+    }
+
+    /// A failure of the named worker, or of the pipeline's body.
+    pub(crate) fn failed(worker: Option<&str>, cause: BoxError) -> Self {
+        let message = match worker {
+            Some(name) => format!("{name:?} failed: {cause}"),
+            None => cause.to_string(),
+        };
+        Self::from_parts(ErrorKind::Failed, message, Some(cause), None)
+    }
+
+    pub(crate) fn short_batch(queue: &str, requested: usize, available: usize) -> Self {
+        let message = format!(
+            "queue {queue:?} ended short of a batch: requested {requested}, current size {available}"
+        );
+        let counts = Some((requested, available));
+        Self::from_parts(ErrorKind::ShortBatch, message, None, counts)
+    }
+
+    /// What went wrong, for matching.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// For [`ErrorKind::ShortBatch`]: the items requested, and the items left.
+    pub fn shortfall(&self) -> Option<(usize, usize)> {
+        self.0.shortfall
+    }
+
+    /// The first error of type `E` among the causes of this one.
+    pub fn find<E: StdError + 'static>(&self) -> Option<&E> {
+        chain(self.source()?).find_map(|cause| cause.downcast_ref())
+    }
+
+    pub(crate) fn is_same_failure(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// Notes that a caller is about to receive this error.
+    pub(crate) fn shown(self) -> Self {
+        self.0.sightings.fetch_add(1, Ordering::Relaxed);
+        self
+    }
+
+    /// Notes that the caller was a worker that only returned it.
+    pub(crate) fn passed_back(&self) {
+        self.0.sightings.fetch_sub(1, Ordering::Relaxed);
+    }
+
+    pub(crate) fn was_seen(&self) -> bool {
+        self.0.sightings.load(Ordering::Relaxed) > 0
+    }
+}
+
+/// `error`, then each of its causes.
+pub(crate) fn chain<'a>(
+    error: &'a (dyn StdError + 'static),
+) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source())
+}
+
+/// The text of a panic.
+pub(crate) fn panic_text(payload: &(dyn std::any::Any + Send)) -> &str {
+    let owned = payload.downcast_ref::<String>().map(String::as_str);
+    owned
+        .or(payload.downcast_ref::<&str>().copied())
+        .unwrap_or("(the payload is not text)")
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {}", self.0.kind, self.0.message)
+    }
+}
+
+impl StdError for Error {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        Some(self.0.cause.as_deref()?)
+    }
+}
