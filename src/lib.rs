@@ -3,9 +3,15 @@
 
 mod backend;
 mod batch;
+#[cfg(feature = "shuttle")]
+pub mod check;
 mod coordinator;
 mod error;
 mod queue;
+#[cfg(feature = "shuttle")]
+pub mod sim;
+#[cfg(feature = "shuttle")]
+mod world;
 
 pub use backend::{Backend, Native};
 pub use batch::{Batches, LastBatch};

@@ -1,0 +1,222 @@
+//! The settings of a check.
+
+use std::time::Duration;
+
+use crate::world::{Detail, Rules};
+
+#[derive(Clone, Debug)]
+pub(super) enum Method {
+    Exhaustive,
+    Unreduced,
+    #[cfg(feature = "loom")]
+    Loom,
+    Pct,
+    Random,
+    Replay(String),
+}
+
+impl Method {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Exhaustive => "exhaustive",
+            Self::Unreduced => "unreduced",
+            #[cfg(feature = "loom")]
+            Self::Loom => "loom",
+            Self::Pct => "pct",
+            Self::Random => "random",
+            Self::Replay(_) => "replay",
+        }
+    }
+}
+
+/// A search over the schedules of a model.
+///
+/// Choose an engine, adjust it, then call [`assert`](Self::assert) or
+/// [`run`](Self::run). Every engine runs the same closure.
+#[derive(Clone, Debug)]
+#[must_use = "a check does nothing until `run` or `assert` is called"]
+pub struct Check {
+    pub(super) method: Method,
+    pub(super) rules: Rules,
+    pub(super) label: Option<String>,
+    pub(super) required: Vec<String>,
+    pub(super) max_schedules: Option<u64>,
+    pub(super) time_limit: Option<Duration>,
+    pub(super) shrink_limit: Duration,
+    pub(super) stall_limit: Duration,
+    pub(super) stack_size: usize,
+    pub(super) workers: usize,
+    pub(super) seed: u64,
+}
+
+impl Check {
+    fn new(method: Method, max_schedules: Option<u64>) -> Self {
+        Self {
+            method,
+            rules: Rules {
+                early_timeouts: 1,
+                spurious_wakeups: 1,
+                yields: 2,
+                max_steps: 100_000,
+                allow_blocked: false,
+                detail: Detail::default(),
+                eager: true,
+            },
+            label: None,
+            required: Vec::new(),
+            max_schedules,
+            time_limit: None,
+            shrink_limit: Duration::from_secs(2),
+            stall_limit: Duration::from_secs(10),
+            stack_size: 2 << 20,
+            workers: 1,
+            seed: 0,
+        }
+    }
+
+    /// Covers every schedule within the budgets, on shuttle's runtime. Of
+    /// schedules that differ only in the order of independent steps, it runs one.
+    pub fn exhaustive() -> Self {
+        Self::new(Method::Exhaustive, None)
+    }
+
+    /// [`exhaustive`](Self::exhaustive), also reordering steps that look
+    /// independent. It is far slower. Use it when threads share state that the
+    /// harness cannot see, such as the counts of an `Arc`.
+    pub fn unreduced() -> Self {
+        Self::new(Method::Unreduced, None)
+    }
+
+    /// Searches on loom, as a second opinion, with at most 5 threads.
+    ///
+    /// It raises loom's preemption bound step by step, up to unbounded. It stops
+    /// as [`Bounded`](super::Coverage::Bounded) after 20,000 schedules, unless
+    /// [`max_schedules`](Self::max_schedules) says otherwise.
+    #[cfg(feature = "loom")]
+    pub fn loom() -> Self {
+        Self::new(Method::Loom, Some(20_000))
+    }
+
+    /// Samples schedules by probabilistic concurrency testing, which favours
+    /// bugs that need few ordering constraints. It suits large models.
+    pub fn pct(schedules: u64) -> Self {
+        Self::new(Method::Pct, Some(schedules))
+    }
+
+    /// Samples schedules by picking a thread at random at every step.
+    pub fn random(schedules: u64) -> Self {
+        Self::new(Method::Random, Some(schedules))
+    }
+
+    /// Runs only the schedule of a [`Failure::token`](super::Failure::token),
+    /// under the budgets that the token holds.
+    pub fn replay(token: &str) -> Self {
+        Self::new(Method::Replay(token.to_owned()), None)
+    }
+
+    /// How many of each thread's timeouts and sleeps may end while other
+    /// threads can still run. The default is 1.
+    ///
+    /// The rest end only when nothing else can run, earliest deadline first.
+    /// With 0, all of them do.
+    pub fn early_timeouts(mut self, per_thread: u32) -> Self {
+        self.rules.early_timeouts = per_thread;
+        self
+    }
+
+    /// How many of each thread's `Condvar` waits and parks may end without
+    /// cause. The default is 1.
+    pub fn spurious_wakeups(mut self, per_thread: u32) -> Self {
+        self.rules.spurious_wakeups = per_thread;
+        self
+    }
+
+    /// How often a thread may yield at one source line before it is taken to be
+    /// spinning, and is held until nothing else can run. The default is 2.
+    pub fn yields(mut self, per_line: u32) -> Self {
+        self.rules.yields = per_line;
+        self
+    }
+
+    /// Fails the check unless some schedule calls
+    /// [`sim::reach`](crate::sim::reach) with this name. Call it once per point.
+    pub fn must_reach(mut self, point: impl Into<String>) -> Self {
+        self.required.push(point.into());
+        self
+    }
+
+    /// Lets a schedule end once the body has returned and nothing else can run,
+    /// as a process would. By default, a thread left blocked is a deadlock.
+    pub fn allow_blocked_threads(mut self) -> Self {
+        self.rules.allow_blocked = true;
+        self
+    }
+
+    /// Describes the check in reports, beside its test's name.
+    pub fn label(mut self, label: impl Into<String>) -> Self {
+        self.label = Some(label.into());
+        self
+    }
+
+    /// Ends the search as [`Bounded`](super::Coverage::Bounded) after this many
+    /// schedules.
+    pub fn max_schedules(mut self, schedules: u64) -> Self {
+        self.max_schedules = Some(schedules);
+        self
+    }
+
+    /// Ends the search as [`Bounded`](super::Coverage::Bounded) after this long.
+    /// Unlike a schedule limit, it is not repeatable.
+    pub fn time_limit(mut self, limit: Duration) -> Self {
+        self.time_limit = Some(limit);
+        self
+    }
+
+    /// The operations after which one schedule is a
+    /// [`Livelock`](super::FailureKind::Livelock). The default is 100,000; loom
+    /// allows at most 10,000.
+    pub fn max_steps(mut self, steps: u32) -> Self {
+        self.rules.max_steps = steps;
+        self
+    }
+
+    /// How long to look for a simpler schedule after a failure. The default is
+    /// 2 seconds; zero reports the schedule as it was found.
+    pub fn shrink_limit(mut self, limit: Duration) -> Self {
+        self.shrink_limit = limit;
+        self
+    }
+
+    /// How long a thread may go without an operation before the check is
+    /// [`Stalled`](super::FailureKind::Stalled). The default is 10 seconds.
+    pub fn stall_limit(mut self, limit: Duration) -> Self {
+        self.stall_limit = limit;
+        self
+    }
+
+    /// Each model thread's stack, in bytes. The default is 2 MiB.
+    ///
+    /// An overflow hits a guard page and kills the process, as it does in a real
+    /// thread. It is the one failure that cannot be a value.
+    pub fn stack_size(mut self, bytes: usize) -> Self {
+        self.stack_size = bytes;
+        self
+    }
+
+    /// Shares the search among this many OS threads. The default is 1.
+    ///
+    /// The verdict, the schedule count and the reported failure do not depend on
+    /// it. The body runs on several threads at once, so it must not share state
+    /// between schedules.
+    pub fn workers(mut self, workers: usize) -> Self {
+        self.workers = workers;
+        self
+    }
+
+    /// The seed of a sampled search. The default is 0, and `SELVEDGE_SEED`
+    /// overrides either.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.seed = seed;
+        self
+    }
+}

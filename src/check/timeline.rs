@@ -1,0 +1,79 @@
+//! Lays a fault out as text tables.
+
+use crate::backend::Site;
+use crate::world::Fault;
+
+/// Wider cells run on under the columns to their right.
+const WIDEST_COLUMN: usize = 34;
+/// With more threads than this, each row names its thread instead.
+const MOST_COLUMNS: usize = 6;
+
+pub(super) fn source_line(site: Site) -> String {
+    format!("{}:{}", site.file(), site.line())
+}
+
+/// Text from the model, made safe for one line of a terminal.
+fn one_line(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+fn width(text: &str) -> usize {
+    text.chars().count()
+}
+
+/// Lines of text, each with its source line in a column at the right.
+fn with_sources(lines: &[(String, Option<Site>)]) -> String {
+    let sourced = lines.iter().filter(|(_, site)| site.is_some());
+    let margin = sourced.map(|(text, _)| width(text)).max().unwrap_or(0);
+    let render = |(text, site): &(String, Option<Site>)| match site {
+        Some(site) => format!("  {text:margin$}  {}\n", source_line(site)),
+        None => format!("  {}\n", text.trim_end()),
+    };
+    lines.iter().map(render).collect()
+}
+
+/// Each unfinished thread, and what it waits for.
+pub(super) fn waiting(fault: &Fault) -> String {
+    let name = |thread: usize| one_line(&fault.threads[thread]);
+    let margin = fault.waiting.iter().map(|wait| width(&name(wait.thread))).max().unwrap_or(0);
+    let lines = fault.waiting.iter().map(|wait| {
+        let what = if wait.what.is_empty() { "is ready to run" } else { &wait.what };
+        (format!("{:margin$}  {}", name(wait.thread), one_line(what)), Some(wait.site))
+    });
+    with_sources(&lines.collect::<Vec<_>>())
+}
+
+/// The failing schedule, one column per thread.
+pub(super) fn columns(fault: &Fault) -> String {
+    let mut threads: Vec<usize> = fault.timeline.iter().filter_map(|row| row.thread).collect();
+    threads.sort_unstable();
+    threads.dedup();
+    if threads.is_empty() {
+        return String::new();
+    }
+    let name = |thread: usize| one_line(&fault.threads[thread]);
+    let mut lines = Vec::new();
+    let mut prefixes = vec![String::new(); fault.threads.len()];
+    if threads.len() > MOST_COLUMNS {
+        let margin = threads.iter().map(|&thread| width(&name(thread))).max().unwrap_or(0);
+        threads.iter().for_each(|&thread| prefixes[thread] = format!("{:margin$} | ", name(thread)));
+    } else {
+        let (mut header, mut rule, mut prefix) = (String::new(), String::new(), String::new());
+        for &thread in &threads {
+            let own = fault.timeline.iter().filter(|row| row.thread == Some(thread));
+            let widest = own.map(|row| width(&row.what)).max().unwrap_or(0);
+            let column = widest.min(WIDEST_COLUMN).max(width(&name(thread)));
+            header += &format!("{:column$} | ", name(thread));
+            rule += &format!("{:-<column$}-+-", "");
+            prefixes[thread].clone_from(&prefix);
+            prefix += &format!("{:column$} | ", "");
+        }
+        lines.push((header.trim_end_matches("| ").to_owned(), None));
+        lines.push((rule[..rule.len() - 3].to_owned(), None));
+    }
+    lines.extend(fault.timeline.iter().map(|row| match row.thread {
+        Some(thread) => (format!("{}{}", prefixes[thread], one_line(&row.what)), row.site),
+        None => (format!("... {} ...", row.what), None),
+    }));
+    with_sources(&lines)
+}

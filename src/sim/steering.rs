@@ -1,0 +1,95 @@
+//! Calls by which a model talks to the search.
+
+use std::fmt::Display;
+use std::panic::Location;
+
+use crate::backend::Op;
+use crate::world::{Gate, Hold, Model};
+
+/// Has the search try each value in `0..values`: a way to inject a fault at
+/// every position. Outside a check it returns 0.
+///
+/// # Panics
+/// If `values` is 0.
+///
+/// ```
+/// use selvedge::{check::Check, sim};
+///
+/// let report = Check::exhaustive().assert(|| assert!(sim::choose(3) < 3));
+/// assert_eq!(report.schedules(), 3);
+/// ```
+#[track_caller]
+pub fn choose(values: usize) -> usize {
+    assert!(values > 0, "`choose(0)` has no value to return");
+    let Some(model) = Model::current() else { return 0 };
+    let value = model.choose(values);
+    model.world().note_text(format!("chooses {value} of 0..{values}"), Some(Location::caller()));
+    value
+}
+
+/// Marks a point that [`Check::must_reach`](crate::check::Check::must_reach) can
+/// require, so that a pass that never got here fails.
+///
+/// ```
+/// use selvedge::{check::Check, sim};
+///
+/// let check = Check::exhaustive().must_reach("retry");
+/// assert!(check.run(|| {}).is_err());
+/// check.assert(|| sim::reach("retry"));
+/// ```
+pub fn reach(point: &str) {
+    if let Some(model) = Model::current() {
+        let mut world = model.world();
+        if !world.ending && !world.seen.reached.contains(point) {
+            world.seen.reached.insert(point.to_owned());
+        }
+    }
+}
+
+/// Adds a line to the timeline. Unlike `println!`, it is shown only for the
+/// failing schedule. Outside a check it does nothing.
+///
+/// ```
+/// use selvedge::{check::Check, sim};
+///
+/// let failure = Check::exhaustive().run(|| {
+///     sim::log(format_args!("{} jobs left", 2));
+///     panic!();
+/// });
+/// assert!(failure.unwrap_err().to_string().contains("2 jobs left"));
+/// ```
+#[track_caller]
+pub fn log(line: impl Display) {
+    if let Some(model) = Model::current() {
+        let text = format!("log: {line}");
+        model.world().note_text(text, Some(Location::caller()));
+    }
+}
+
+/// Waits until every other thread has finished or is blocked. Pending timeouts
+/// fire first; a thread that keeps polling counts as blocked in the end.
+///
+/// # Panics
+/// Outside a check, where there is no way to tell.
+///
+/// ```
+/// use selvedge::{check::Check, sim};
+///
+/// Check::exhaustive().assert(|| {
+///     let (tx, rx) = sim::sync::mpsc::sync_channel(0);
+///     sim::thread::spawn(move || tx.send(1));
+///     sim::wait_until_blocked();
+///     assert_eq!(rx.try_recv(), Ok(1));
+/// });
+/// ```
+#[track_caller]
+pub fn wait_until_blocked() {
+    let model = Model::current().expect("`wait_until_blocked` works only inside a check");
+    hold(&model, Op::here("waits until the others block"), Hold::Watch);
+}
+
+/// Waits until the world is idle and picks this thread.
+pub(super) fn hold(model: &Model, op: Op, hold: Hold) {
+    let wake = model.world().prepare_wait();
+    model.pass(Gate { hold: Some(hold), ..Gate::signal(op, wake).about(None) });
+}

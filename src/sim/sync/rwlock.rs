@@ -1,0 +1,60 @@
+//! A reader-writer lock with poisoning.
+
+use std::sync::{LockResult, TryLockResult};
+
+use super::poison::{poisonable, Poison, Witness};
+use crate::backend::Op;
+use crate::sim::parking_lot;
+
+/// [`std::sync::RwLock`]. A waiting writer shuts out new readers, as on Linux.
+pub struct RwLock<T: ?Sized> {
+    poison: Poison,
+    inner: parking_lot::RwLock<T>,
+}
+
+/// Releases a read lock when dropped.
+#[must_use = "the lock is released at once if the guard is not kept"]
+pub struct RwLockReadGuard<'a, T: ?Sized> {
+    inner: parking_lot::RwLockReadGuard<'a, T>,
+}
+
+/// Releases a write lock when dropped.
+#[must_use = "the lock is released at once if the guard is not kept"]
+pub struct RwLockWriteGuard<'a, T: ?Sized> {
+    _witness: Witness<'a>,
+    inner: parking_lot::RwLockWriteGuard<'a, T>,
+}
+
+impl<T: ?Sized> RwLock<T> {
+    /// Locks for reading, waiting for as long as it takes.
+    #[track_caller]
+    pub fn read(&self) -> LockResult<RwLockReadGuard<'_, T>> {
+        self.poison.check(RwLockReadGuard { inner: self.inner.read() })
+    }
+
+    /// Locks for reading, unless a writer holds the lock or waits for it.
+    #[track_caller]
+    pub fn try_read(&self) -> TryLockResult<RwLockReadGuard<'_, T>> {
+        self.poison.check_attempt(self.inner.try_read().map(|inner| RwLockReadGuard { inner }))
+    }
+
+    /// Locks for writing, waiting for as long as it takes.
+    #[track_caller]
+    pub fn write(&self) -> LockResult<RwLockWriteGuard<'_, T>> {
+        self.poison.check(self.guard(self.inner.write()))
+    }
+
+    /// Locks for writing, unless the lock is held.
+    #[track_caller]
+    pub fn try_write(&self) -> TryLockResult<RwLockWriteGuard<'_, T>> {
+        self.poison.check_attempt(self.inner.try_write().map(|inner| self.guard(inner)))
+    }
+
+    fn guard<'a>(&'a self, inner: parking_lot::RwLockWriteGuard<'a, T>) -> RwLockWriteGuard<'a, T> {
+        RwLockWriteGuard { _witness: self.poison.witness(), inner }
+    }
+}
+
+poisonable!(RwLock);
+parking_lot::guard_traits!(RwLockReadGuard);
+parking_lot::guard_traits!(RwLockWriteGuard, mut);

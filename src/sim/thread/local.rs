@@ -1,0 +1,142 @@
+//! Thread-locals. std's would be shared by all the threads of a model.
+
+use std::any::Any;
+use std::cell::{Cell, RefCell};
+use std::fmt;
+use std::rc::Rc;
+
+use crate::world::Model;
+
+/// [`std::thread_local!`], with a value for each model thread in each schedule.
+///
+/// ```
+/// use std::cell::Cell;
+/// use selvedge::{check::Check, sim};
+///
+/// sim::thread_local!(static DEPTH: Cell<u32> = const { Cell::new(0) });
+///
+/// Check::exhaustive().assert(|| {
+///     DEPTH.set(1);
+///     sim::thread::spawn(|| assert_eq!(DEPTH.get(), 0));
+/// });
+/// ```
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __selvedge_thread_local {
+    () => {};
+    ($(#[$attribute:meta])* $visibility:vis static $name:ident: $type:ty = const $make:block $(; $($rest:tt)*)?) => {
+        $crate::__selvedge_thread_local!($(#[$attribute])* $visibility static $name: $type = (const $make) $(; $($rest)*)?);
+    };
+    ($(#[$attribute:meta])* $visibility:vis static $name:ident: $type:ty = $make:expr $(; $($rest:tt)*)?) => {
+        $(#[$attribute])*
+        $visibility static $name: $crate::sim::thread::LocalKey<$type> = {
+            #[allow(unused_parens)]
+            fn make() -> $type {
+                $make
+            }
+            ::std::thread_local!(static REAL: $type = make());
+            $crate::sim::thread::LocalKey::from_macro(&REAL, make)
+        };
+        $($crate::__selvedge_thread_local!($($rest)*);)?
+    };
+}
+
+/// [`std::thread::LocalKey`], made by [`thread_local!`](crate::sim::thread_local).
+pub struct LocalKey<T: 'static> {
+    real: &'static std::thread::LocalKey<T>,
+    make: fn() -> T,
+}
+
+/// The thread-local has been destroyed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct AccessError;
+
+impl<T: 'static> LocalKey<T> {
+    #[doc(hidden)]
+    pub const fn from_macro(real: &'static std::thread::LocalKey<T>, make: fn() -> T) -> Self {
+        Self { real, make }
+    }
+
+    /// Lends this thread's value.
+    ///
+    /// # Panics
+    /// If the value has been destroyed.
+    pub fn with<F: FnOnce(&T) -> R, R>(&'static self, f: F) -> R {
+        self.try_with(f).expect("cannot access a thread-local during or after its destruction")
+    }
+
+    /// Lends this thread's value, unless it has been destroyed.
+    pub fn try_with<F: FnOnce(&T) -> R, R>(&'static self, f: F) -> Result<R, AccessError> {
+        let Some(model) = Model::current() else {
+            return self.real.try_with(f).or(Err(AccessError));
+        };
+        let key = std::ptr::from_ref(self) as usize;
+        let known = model.world().me().locals.iter().find(|(known, _)| *known == key).cloned();
+        let value = known.map(|(_, value)| value).unwrap_or_else(|| {
+            let value: Rc<dyn Any> = Rc::new((self.make)());
+            model.world().me().locals.push((key, Some(value.clone())));
+            Some(value)
+        });
+        value.as_ref().and_then(|value| value.downcast_ref()).map(f).ok_or(AccessError)
+    }
+}
+
+macro_rules! cell_methods {
+    ($($cell:ident),*) => {$(
+        impl<T: 'static> LocalKey<$cell<T>> {
+            /// Sets this thread's value.
+            pub fn set(&'static self, value: T) {
+                self.replace(value);
+            }
+
+            /// Sets this thread's value, and returns the old one.
+            pub fn replace(&'static self, value: T) -> T {
+                self.with(|cell| cell.replace(value))
+            }
+
+            /// Takes this thread's value, leaving the default.
+            pub fn take(&'static self) -> T
+            where
+                T: Default,
+            {
+                self.with($cell::take)
+            }
+        }
+    )*};
+}
+
+cell_methods!(Cell, RefCell);
+
+impl<T: Copy + 'static> LocalKey<Cell<T>> {
+    /// This thread's value.
+    pub fn get(&'static self) -> T {
+        self.with(Cell::get)
+    }
+}
+
+impl<T: 'static> LocalKey<RefCell<T>> {
+    /// Lends this thread's value.
+    pub fn with_borrow<F: FnOnce(&T) -> R, R>(&'static self, f: F) -> R {
+        self.with(|cell| f(&cell.borrow()))
+    }
+
+    /// Lends this thread's value, mutably.
+    pub fn with_borrow_mut<F: FnOnce(&mut T) -> R, R>(&'static self, f: F) -> R {
+        self.with(|cell| f(&mut cell.borrow_mut()))
+    }
+}
+
+impl<T: 'static> fmt::Debug for LocalKey<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LocalKey").finish_non_exhaustive()
+    }
+}
+
+impl fmt::Display for AccessError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("already destroyed")
+    }
+}
+
+impl std::error::Error for AccessError {}

@@ -1,0 +1,135 @@
+//! Scoped threads.
+//!
+//! - Contained: `scope` neither returns nor finishes unwinding until every
+//!   thread spawned in it has finished. The crate's one `unsafe` rests on this.
+
+use std::marker::PhantomData;
+use std::panic::Location;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::Arc;
+use std::{fmt, io};
+
+use parking_lot::Mutex;
+
+use super::spawn::{entry, Child, Joinable};
+use super::{Builder, Result, Thread};
+use crate::backend::Site;
+
+/// [`std::thread::Scope`].
+pub struct Scope<'scope, 'env: 'scope> {
+    children: Mutex<Vec<Arc<Child>>>,
+    // Invariant in both, as std's is, so that neither can be shortened.
+    scope: PhantomData<&'scope mut &'scope ()>,
+    env: PhantomData<&'env mut &'env ()>,
+}
+
+/// [`std::thread::ScopedJoinHandle`].
+pub struct ScopedJoinHandle<'scope, T>(Joinable<T>, PhantomData<&'scope ()>);
+
+/// Runs `f`, and joins every thread that it spawns on the scope.
+///
+/// # Panics
+/// If a thread panicked and was not joined by hand.
+#[track_caller]
+pub fn scope<'env, F, T>(f: F) -> T
+where
+    F: for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> T,
+{
+    let scope = Scope { children: Mutex::default(), scope: PhantomData, env: PhantomData };
+    let mut joiner = Joiner { children: &scope.children, joined: 0, site: Location::caller() };
+    let result = f(&scope);
+    joiner.join_all();
+    let panicked = scope.children.lock().iter().any(|child| child.has_unseen_panic.load(SeqCst));
+    assert!(!panicked, "a scoped thread panicked");
+    result
+}
+
+/// Joins on drop too, so that unwinding cannot leave the scope early.
+struct Joiner<'a> {
+    children: &'a Mutex<Vec<Arc<Child>>>,
+    joined: usize,
+    site: Site,
+}
+
+impl Joiner<'_> {
+    /// A child may add others, but only before it finishes.
+    fn join_all(&mut self) {
+        loop {
+            let Some(child) = self.children.lock().get(self.joined).cloned() else { return };
+            child.wait(self.site);
+            self.joined += 1;
+        }
+    }
+}
+
+impl Drop for Joiner<'_> {
+    fn drop(&mut self) {
+        self.join_all();
+    }
+}
+
+impl<'scope> Scope<'scope, '_> {
+    /// Starts a thread that may borrow from outside the scope.
+    #[track_caller]
+    pub fn spawn<F, T>(&'scope self, f: F) -> ScopedJoinHandle<'scope, T>
+    where
+        F: FnOnce() -> T + Send + 'scope,
+        T: Send + 'scope,
+    {
+        Builder::new().spawn_scoped(self, f).expect("failed to spawn thread")
+    }
+}
+
+impl Builder {
+    /// Starts the thread on a scope.
+    #[track_caller]
+    pub fn spawn_scoped<'scope, F, T>(self, scope: &'scope Scope<'scope, '_>, f: F) -> io::Result<ScopedJoinHandle<'scope, T>>
+    where
+        F: FnOnce() -> T + Send + 'scope,
+        T: Send + 'scope,
+    {
+        let (result, panicked) = Default::default();
+        let body: Box<dyn FnOnce() + Send + 'scope> = Box::new(entry(f, Arc::clone(&result), Arc::clone(&panicked)));
+        // SAFETY: only the lifetime changes. The engines take 'static closures,
+        // and loom has no scoped threads, so there is no safe way to say this.
+        // `start` either drops the closure or returns its thread, which is then
+        // on the scope's list; by Contained, the closure and its share of the
+        // result are gone before 'scope ends.
+        #[expect(unsafe_code)]
+        let body = unsafe { std::mem::transmute::<Box<dyn FnOnce() + Send + 'scope>, Box<dyn FnOnce() + Send>>(body) };
+        let child = self.start(body, panicked)?;
+        scope.children.lock().push(child.clone());
+        Ok(ScopedJoinHandle(Joinable { child, result, stand_in: || None }, PhantomData))
+    }
+}
+
+impl<T> ScopedJoinHandle<'_, T> {
+    /// Waits for the thread, and returns its result or its panic.
+    #[track_caller]
+    pub fn join(self) -> Result<T> {
+        self.0.join()
+    }
+
+    /// Whether [`join`](Self::join) would return without waiting.
+    #[track_caller]
+    pub fn is_finished(&self) -> bool {
+        self.0.is_finished()
+    }
+
+    /// The thread's handle.
+    pub fn thread(&self) -> &Thread {
+        &self.0.child.thread
+    }
+}
+
+impl fmt::Debug for Scope<'_, '_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scope").finish_non_exhaustive()
+    }
+}
+
+impl<T> fmt::Debug for ScopedJoinHandle<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ScopedJoinHandle").finish_non_exhaustive()
+    }
+}
