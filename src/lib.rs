@@ -7,7 +7,10 @@ mod batch;
 pub mod check;
 mod coordinator;
 mod error;
+pub mod example;
+pub mod input;
 mod queue;
+pub mod record;
 #[cfg(feature = "shuttle")]
 pub mod sim;
 #[cfg(feature = "shuttle")]

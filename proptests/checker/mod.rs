@@ -45,7 +45,6 @@ fn search(check: Check, program: &Program) -> (Outcomes, bool) {
 /// `None` for the few programs that are too large.
 fn reduced(program: &Program) -> Option<Outcomes> {
     let (outcomes, is_complete) = search(Check::exhaustive().max_schedules(30_000), program);
-    if !is_complete { println!("BIG {program:?}"); }
     is_complete.then_some(outcomes)
 }
 

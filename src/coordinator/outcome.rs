@@ -1,5 +1,7 @@
 //! How a pipeline ended.
 
+use std::collections::HashSet;
+use std::error::Error as _;
 use std::fmt;
 
 use crate::error::{Error, ErrorKind};
@@ -49,7 +51,11 @@ impl RunError {
 impl fmt::Display for RunError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.first())?;
-        self.errors[1..].iter().try_for_each(|later| write!(f, "\nalso: {later}"))
+        // Parallel readers often fail alike, and saying so once is enough.
+        let cause = |error: &Error| error.source().map_or_else(|| error.to_string(), ToString::to_string);
+        let mut said = HashSet::from([cause(self.first())]);
+        let mut news = self.errors.iter().filter(|error| said.insert(cause(error)));
+        news.try_for_each(|later| write!(f, "\nalso: {later}"))
     }
 }
 

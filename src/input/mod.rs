@@ -1,0 +1,10 @@
+//! Sources for [`feed`](crate::Coordinator::feed) and
+//! [`batch_join`](crate::Coordinator::batch_join): ranges, slices and record
+//! files, over epochs.
+
+mod epochs;
+mod files;
+mod records;
+
+pub use epochs::{range, slice, Epochs};
+pub use files::Files;

@@ -1,0 +1,286 @@
+//! Reading records.
+
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::iter::FusedIterator;
+use std::path::{Path, PathBuf};
+
+use super::compression::{guess_format, Compression, Interruption, Source};
+use super::error::{Error, ErrorKind, Position};
+use super::frame::{self, FOOTER, HEADER};
+use super::salvage::Scanner;
+use super::window::Window;
+
+/// How to read a record file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct ReadOptions {
+    max_record_size: u64,
+    salvage: bool,
+}
+
+impl Default for ReadOptions {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl ReadOptions {
+    /// Strict reading, with records of up to 1 GiB.
+    pub fn new() -> Self {
+        Self { max_record_size: 1 << 30, salvage: false }
+    }
+
+    /// Refuses, from its header alone, any record larger than this.
+    pub fn max_record_size(self, bytes: u64) -> Self {
+        Self { max_record_size: bytes, ..self }
+    }
+
+    /// Skips damage in a plain file, resumes at the next valid record, and
+    /// counts the loss in [`Reader::skipped`]. A file in which no record can be
+    /// found is still an error, as is any damage in a compressed file.
+    #[doc(alias = "ignore_errors")]
+    pub fn salvage(self, salvage: bool) -> Self {
+        Self { salvage, ..self }
+    }
+
+    /// Opens a file.
+    ///
+    /// # Errors
+    /// The file cannot be opened, or its first bytes cannot be read.
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<Reader, Error> {
+        let path = path.as_ref();
+        self.read_from(File::open(path).map_err(|error| Error::io("open", path, None, error))?, path)
+    }
+
+    /// Reads any stream, such as a pipe. Errors call it `name`.
+    ///
+    /// # Errors
+    /// Its first bytes cannot be read.
+    pub fn read_from<R: Read>(&self, mut input: R, name: impl AsRef<Path>) -> Result<Reader<R>, Error> {
+        let path = name.as_ref().to_owned();
+        let mut start = Vec::new();
+        let read = input.by_ref().take(HEADER as u64).read_to_end(&mut start);
+        read.map_err(|error| Error::io("read", &path, None, error))?;
+        let compression = Compression::detect(&start);
+        Ok(Reader {
+            // Text that happens to begin like a zlib stream is still text.
+            disguise: guess_format(&start).filter(|_| compression == Compression::Zlib),
+            window: Window::new(Source::new(start, input, compression)),
+            scanner: (self.salvage && compression == Compression::None).then(Scanner::default),
+            limit: self.max_record_size,
+            path,
+            compression,
+            records: 0,
+            last_size: 0,
+            skipped: Skipped::default(),
+            failure: None,
+        })
+    }
+}
+
+/// What a salvaging reader has passed over.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Skipped {
+    /// Stretches of damage. Each may have held any number of records.
+    pub regions: u64,
+    /// Their total size.
+    pub bytes: u64,
+}
+
+/// Reads a record file, verifying both checksums of every record.
+///
+/// The compression is detected from the content; the name means nothing.
+/// [`read`](Self::read) lends each record. As an iterator it copies them, and
+/// yields an error once, as its last item.
+#[doc(alias = "TFRecordReader", alias = "TFRecordDataset")]
+pub struct Reader<R = File> {
+    window: Window<R>,
+    path: PathBuf,
+    compression: Compression,
+    disguise: Option<&'static str>,
+    limit: u64,
+    records: u64,
+    last_size: usize,
+    scanner: Option<Scanner>,
+    skipped: Skipped,
+    failure: Option<Error>,
+}
+
+enum Defect {
+    Interrupted(Interruption),
+    CutInHeader,
+    BadHeader,
+    TooLarge(u64),
+    CutInPayload(usize),
+    BadPayload,
+}
+
+impl From<Interruption> for Defect {
+    fn from(interruption: Interruption) -> Self {
+        Self::Interrupted(interruption)
+    }
+}
+
+impl Reader {
+    /// [`ReadOptions::open`], with the default options.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        ReadOptions::new().open(path)
+    }
+}
+
+impl<R: Read> Reader<R> {
+    /// [`ReadOptions::read_from`], with the default options.
+    pub fn new(input: R, name: impl AsRef<Path>) -> Result<Self, Error> {
+        ReadOptions::new().read_from(input, name)
+    }
+
+    /// The next record's payload, or `None` at the proper end of the file.
+    ///
+    /// # Errors
+    /// The file is damaged here. Every later call returns the same error.
+    #[inline]
+    pub fn read(&mut self) -> Result<Option<&[u8]>, Error> {
+        if let Some(failure) = &self.failure {
+            return Err(failure.repeated());
+        }
+        let size = match self.scanner {
+            None => self.check_next(),
+            Some(_) => self.salvage_next(),
+        };
+        let Some(size) = size.map_err(|defect| self.fail(defect))? else { return Ok(None) };
+        (self.records, self.last_size) = (self.records + 1, size);
+        Ok(Some(&self.window.consume(size)[HEADER..size - FOOTER]))
+    }
+
+    /// The compression that was detected. An empty file has none.
+    pub fn compression(&self) -> Compression {
+        self.compression
+    }
+
+    /// The file, or the name given to the stream.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Where the record that was just read begins.
+    pub fn position(&self) -> Position {
+        Position { record: self.records.saturating_sub(1), offset: self.window.offset() - self.last_size as u64 }
+    }
+
+    /// What [`ReadOptions::salvage`] has passed over so far.
+    pub fn skipped(&self) -> Skipped {
+        self.skipped
+    }
+
+    /// Verifies the record in view, and returns its whole size.
+    #[inline]
+    fn check_next(&mut self) -> Result<Option<usize>, Defect> {
+        if !self.window.fill(HEADER)? {
+            return if self.window.bytes().is_empty() { Ok(None) } else { Err(Defect::CutInHeader) };
+        }
+        let length = frame::length(self.window.bytes()).ok_or(Defect::BadHeader)?;
+        let size = frame::size(length, self.limit).ok_or(Defect::TooLarge(length))?;
+        if !self.window.fill(size)? {
+            return Err(Defect::CutInPayload(size));
+        }
+        let (payload, footer) = self.window.bytes()[HEADER..size].split_at(size - HEADER - FOOTER);
+        if frame::checksum(payload) != footer {
+            return Err(Defect::BadPayload);
+        }
+        Ok(Some(size))
+    }
+
+    /// Every record goes through the scanner: a plain check of a long false
+    /// claim after each good record would take quadratic time.
+    fn salvage_next(&mut self) -> Result<Option<usize>, Defect> {
+        let start = self.window.offset();
+        if start == 0 && self.window.fill(1)? {
+            self.window.fill(HEADER)?;
+            let first = self.window.bytes();
+            self.disguise = guess_format(&first[..first.len().min(HEADER)]);
+        }
+        let began_well = frame::length(self.window.bytes()).is_some();
+        if let Some(scanner) = &mut self.scanner {
+            scanner.skip_damage(&mut self.window, self.limit)?;
+        }
+        if self.window.offset() > start {
+            self.skipped.regions += 1;
+            self.skipped.bytes += self.window.offset() - start;
+            if self.records == 0 && !began_well && self.window.bytes().is_empty() {
+                return Err(Defect::BadHeader);
+            }
+        }
+        self.check_next()
+    }
+
+    #[cold]
+    fn fail(&mut self, defect: Defect) -> Error {
+        let offset = if self.records == 0 { 0 } else { self.window.offset() };
+        let position = Some(Position { record: self.records, offset });
+        let (compression, in_view) = (self.compression, self.window.bytes());
+        let is_unrecognised = self.records == 0 && frame::length(in_view).is_none();
+        let guess = guess_format(&in_view[..in_view.len().min(HEADER)]).or(self.disguise).filter(|_| is_unrecognised);
+        let inside = if compression == Compression::None { String::new() } else { format!("inside its {compression} stream, ") };
+        let (kind, detail) = match (defect, guess) {
+            (Defect::Interrupted(Interruption::Io(error)), _) => {
+                return self.remember(Error::io("read", &self.path, position, error));
+            }
+            (_, Some(format)) => {
+                let inside = if self.disguise.is_some() { "" } else { &inside };
+                (ErrorKind::NotARecordFile, format!("not a record file: {inside}it looks like {format}"))
+            }
+            (Defect::BadHeader, None) if is_unrecognised => {
+                (ErrorKind::NotARecordFile, format!("not a record file, or {inside}its first header is corrupt"))
+            }
+            (Defect::Interrupted(Interruption::StreamCut), _) => {
+                (ErrorKind::Truncated, format!("truncated: the file ends inside its {compression} stream"))
+            }
+            (Defect::Interrupted(Interruption::StreamDamaged(why)), _) => {
+                (ErrorKind::Corrupt, format!("corrupt {compression} stream: {why}"))
+            }
+            (Defect::CutInHeader, _) => {
+                (ErrorKind::Truncated, format!("truncated: the file ends {} bytes into a {HEADER}-byte header", in_view.len()))
+            }
+            (Defect::CutInPayload(size), _) => {
+                (ErrorKind::Truncated, format!("truncated: the file ends {} bytes into a {size}-byte record", in_view.len()))
+            }
+            (Defect::BadHeader, _) => (ErrorKind::Corrupt, "corrupt: the header's checksum does not match".to_owned()),
+            (Defect::BadPayload, _) => (ErrorKind::Corrupt, "corrupt: the payload's checksum does not match".to_owned()),
+            (Defect::TooLarge(length), _) => {
+                (ErrorKind::TooLarge, format!("the header claims {length} bytes, over the record size limit of {}", self.limit))
+            }
+        };
+        self.remember(Error::new(kind, &self.path, position, detail))
+    }
+
+    fn remember(&mut self, error: Error) -> Error {
+        self.failure = Some(error.repeated());
+        error
+    }
+}
+
+impl<R: Read> Iterator for Reader<R> {
+    type Item = Result<Vec<u8>, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.failure.is_some() {
+            return None;
+        }
+        self.read().map(|record| record.map(<[u8]>::to_vec)).transpose()
+    }
+}
+
+impl<R: Read> FusedIterator for Reader<R> {}
+
+impl<R> fmt::Debug for Reader<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reader")
+            .field("path", &self.path)
+            .field("compression", &self.compression)
+            .field("records", &self.records)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,83 @@
+//! A sliding window over a file's bytes.
+//!
+//! - Earned: the buffer grows only when bytes that really arrived have filled
+//!   it, never because a header claims a length.
+//! - Amortised: bytes are moved down only when at least as many were consumed.
+
+use std::io::Read;
+
+use super::compression::{Interruption, Source};
+
+const SMALLEST: usize = 256 << 10;
+const PAGE: usize = 4096;
+
+pub(super) struct Window<R> {
+    source: Source<R>,
+    buffer: Vec<u8>,
+    start: usize,
+    end: usize,
+    /// The file offset of `start`.
+    offset: u64,
+    is_at_end: bool,
+}
+
+impl<R: Read> Window<R> {
+    pub fn new(source: Source<R>) -> Self {
+        Self { source, buffer: Vec::new(), start: 0, end: 0, offset: 0, is_at_end: false }
+    }
+
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        &self.buffer[self.start..self.end]
+    }
+
+    /// Returns the bytes consumed.
+    #[inline]
+    pub fn consume(&mut self, count: usize) -> &[u8] {
+        self.start += count;
+        self.offset += count as u64;
+        &self.buffer[self.start - count..self.start]
+    }
+
+    /// Reads until `count` bytes are in view. False if the file ends first.
+    #[inline]
+    pub fn fill(&mut self, count: usize) -> Result<bool, Interruption> {
+        if self.end - self.start < count {
+            self.read_until(count)?;
+        }
+        Ok(self.end - self.start >= count)
+    }
+
+    #[cold]
+    fn read_until(&mut self, count: usize) -> Result<(), Interruption> {
+        while self.end - self.start < count && !self.is_at_end {
+            if self.end == self.buffer.len() {
+                self.make_room(count);
+            }
+            let read = self.source.read(&mut self.buffer[self.end..])?;
+            self.is_at_end = read == 0;
+            self.end += read;
+        }
+        Ok(())
+    }
+
+    fn make_room(&mut self, count: usize) {
+        let held = self.end - self.start;
+        if self.start < held + PAGE {
+            // Doubling, but no further than a large record needs.
+            let size = (2 * self.buffer.len()).min(count.saturating_add(count / 2).max(self.buffer.len() * 3 / 2));
+            let size = size.max(SMALLEST);
+            self.buffer.reserve_exact(size - self.buffer.len());
+            self.buffer.resize(size, 0);
+        }
+        // The kernel copies several times faster when the two addresses agree
+        // within a page.
+        let start = (self.offset as usize).wrapping_sub(self.buffer.as_ptr() as usize) % PAGE;
+        self.buffer.copy_within(self.start..self.end, start);
+        (self.start, self.end) = (start, start + held);
+    }
+}
