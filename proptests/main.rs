@@ -3,4 +3,7 @@
 
 #[cfg(feature = "loom")]
 mod checker;
+#[path = "../fuzz/properties/mod.rs"]
+mod properties;
+mod records;
 mod runner;

@@ -4,7 +4,7 @@ use crate::backend::Site;
 use crate::world::Fault;
 
 /// Wider cells run on under the columns to their right.
-const WIDEST_COLUMN: usize = 34;
+const WIDEST_COLUMN: usize = 48;
 /// With more threads than this, each row names its thread instead.
 const MOST_COLUMNS: usize = 6;
 
@@ -53,26 +53,34 @@ pub(super) fn columns(fault: &Fault) -> String {
     }
     let name = |thread: usize| one_line(&fault.threads[thread]);
     let mut lines = Vec::new();
+    // A row with every column empty, to finish each line with.
+    let mut blank = String::new();
     let mut prefixes = vec![String::new(); fault.threads.len()];
     if threads.len() > MOST_COLUMNS {
         let margin = threads.iter().map(|&thread| width(&name(thread))).max().unwrap_or(0);
         threads.iter().for_each(|&thread| prefixes[thread] = format!("{:margin$} | ", name(thread)));
     } else {
-        let (mut header, mut rule, mut prefix) = (String::new(), String::new(), String::new());
+        let (mut header, mut rule) = (String::new(), String::new());
         for &thread in &threads {
-            let own = fault.timeline.iter().filter(|row| row.thread == Some(thread));
+            // Panics and other notes have no source line, so they may run on.
+            let own = fault.timeline.iter().filter(|row| row.thread == Some(thread) && row.site.is_some());
             let widest = own.map(|row| width(&row.what)).max().unwrap_or(0);
             let column = widest.min(WIDEST_COLUMN).max(width(&name(thread)));
             header += &format!("{:column$} | ", name(thread));
             rule += &format!("{:-<column$}-+-", "");
-            prefixes[thread].clone_from(&prefix);
-            prefix += &format!("{:column$} | ", "");
+            prefixes[thread].clone_from(&blank);
+            blank += &format!("{:column$} | ", "");
         }
-        lines.push((header.trim_end_matches("| ").to_owned(), None));
-        lines.push((rule[..rule.len() - 3].to_owned(), None));
+        lines.push((header + "source", None));
+        lines.push((rule + "------", None));
     }
     lines.extend(fault.timeline.iter().map(|row| match row.thread {
-        Some(thread) => (format!("{}{}", prefixes[thread], one_line(&row.what)), row.site),
+        Some(thread) if blank.is_empty() => (format!("{}{}", prefixes[thread], one_line(&row.what)), row.site),
+        Some(thread) => {
+            let cell = format!("{}{} ", prefixes[thread], one_line(&row.what));
+            let rest = blank.get(width(&cell)..).unwrap_or_default();
+            (format!("{cell}{rest}{}", row.site.map(source_line).unwrap_or_default()), None)
+        }
         None => (format!("... {} ...", row.what), None),
     }));
     with_sources(&lines)

@@ -89,7 +89,7 @@ impl<B: Backend> Coordinator<B> {
             result: Arc::new(Slot::new()),
         };
         let (name, result) = (worker.name.clone(), worker.result.clone());
-        let op = Op { verb: "returns its result", site };
+        let op = Op { verb: "", site };
         let started = self.start(&worker.name, site, move |coordinator| {
             result.fill(coordinator.supervise(&name, site, || work(coordinator)), op);
         });
@@ -143,7 +143,7 @@ impl<B: Backend> Coordinator<B> {
     }
 
     fn register(&self, name: &Arc<str>, site: Site) -> Result<Arc<Registration<B>>, Error> {
-        let op = Op { verb: "adds a worker to", site };
+        let op = Op { verb: "", site };
         let mut state = self.state.lock(op);
         if state.joined {
             let message = format!("{name:?} was not started: its coordinator has been joined");

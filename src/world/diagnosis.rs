@@ -5,6 +5,9 @@ use super::{FailureKind, Fault, Gate, ObjectId, Row, ThreadId, Value, Waiting, W
 
 /// Steps kept from each end of a long timeline.
 const TIMELINE_ENDS: usize = 60;
+/// The same for a livelock, whose middle only repeats.
+const LIVELOCK_ENDS: usize = 16;
+pub(super) const PANIC_MARK: &str = "PANIC: ";
 
 impl World {
     /// Ends the schedule with a fault, unless it has ended already.
@@ -22,7 +25,7 @@ impl World {
             origin,
             threads: (0..self.threads.len()).map(|thread| self.thread_name(thread)).collect(),
             waiting: self.waiting(),
-            timeline: self.timeline(),
+            timeline: self.timeline(if kind == FailureKind::Livelock { LIVELOCK_ENDS } else { TIMELINE_ENDS }),
             preemptions: self.preemptions,
             schedule: Some((self.rules, self.pulse.lock().trail.clone())),
             moves: self.moves.clone(),
@@ -65,7 +68,14 @@ impl World {
             }
         }
         lines.extend(consequence.map(str::to_owned));
+        let is_news = !self.ending;
         self.fail_from(FailureKind::Panic, lines.join("\n"), origin);
+        if let Some(fault) = self.fault.as_mut().filter(|_| is_news && consequence.is_none()) {
+            // What follows the last panic is only its unwinding.
+            let last = fault.timeline.iter().rposition(|row| row.what.starts_with(PANIC_MARK));
+            fault.timeline.truncate(last.map_or(usize::MAX, |last| last + 1));
+            fault.waiting.clear();
+        }
     }
 
     pub(super) fn fail_deadlock(&mut self) {
@@ -163,10 +173,10 @@ impl World {
         what
     }
 
-    fn timeline(&self) -> Vec<Row> {
+    fn timeline(&self, ends: usize) -> Vec<Row> {
         let mut rows: Vec<Row> = Vec::new();
         let mut notes = self.notes.iter().peekable();
-        let skipped = TIMELINE_ENDS..self.steps.len().saturating_sub(TIMELINE_ENDS);
+        let skipped = ends..self.steps.len().saturating_sub(ends);
         for done in 0..=self.steps.len() {
             let step = done.checked_sub(1).map(|index| &self.steps[index]);
             let thread = Some(step.map_or(0, |step| step.by.thread));

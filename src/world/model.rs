@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::diagnosis::PANIC_MARK;
 use super::gate::Timer;
 use super::state::Panic;
 use super::{Access, FailureKind, Footprint, Gate, ObjectId, ThreadId, Value, Way, World, OPEN};
@@ -287,7 +288,7 @@ impl Model {
             self.abandon();
         }
         let location = info.location().map_or(String::new(), |site| format!(" at {site}"));
-        world.note_text(format!("PANIC: {}", message.lines().next().unwrap_or_default()), None);
+        world.note_text(format!("{PANIC_MARK}{}", message.lines().next().unwrap_or_default()), None);
         let me = world.me();
         if !std::mem::replace(&mut me.unwinding, true) {
             me.panics.clear();

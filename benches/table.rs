@@ -1,0 +1,37 @@
+//! Interleaved timing, and the table of results.
+
+use std::time::Instant;
+
+pub fn seconds(work: impl FnOnce()) -> f64 {
+    let start = Instant::now();
+    work();
+    start.elapsed().as_secs_f64()
+}
+
+/// Runs the contestants in turn, round after round, so that drift hits all
+/// alike. Returns each one's median time.
+pub fn medians<const N: usize>(rounds: usize, contestants: [&dyn Fn(); N]) -> [f64; N] {
+    let times: Vec<[f64; N]> = (0..rounds).map(|_| contestants.map(seconds)).collect();
+    std::array::from_fn(|contestant| {
+        let mut own: Vec<f64> = times.iter().map(|round| round[contestant]).collect();
+        own.sort_by(f64::total_cmp);
+        own[rounds / 2]
+    })
+}
+
+pub enum Target {
+    AtLeast(f64),
+    AtMost(f64),
+}
+
+pub fn heading() {
+    println!("{:<58} {:>9} {:>9}  {:<7} figures", "work", "ratio", "target", "");
+}
+
+pub fn row(work: &str, ratio: f64, target: Target, figures: &str) {
+    let (target, is_met) = match target {
+        Target::AtLeast(least) => (format!(">= {least}"), ratio >= least),
+        Target::AtMost(most) => (format!("<= {most}"), ratio <= most),
+    };
+    println!("{work:<58} {ratio:>9.2} {target:>9}  {:<7} {figures}", if is_met { "met" } else { "MISSED" });
+}

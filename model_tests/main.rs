@@ -1,0 +1,14 @@
+//! Models of the shipping pipeline. `cargo prove` runs them and tabulates the
+//! results; `docs/guarantees.md` says which promise each one proves.
+
+mod batch;
+mod close;
+mod coordinator;
+mod field;
+mod incidents;
+mod input;
+mod native_slot;
+mod shuffle;
+mod support;
+mod timeouts;
+mod traces;
