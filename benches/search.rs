@@ -38,18 +38,16 @@ macro_rules! batch_join {
             let consumer = thread::spawn(move || {
                 let mut received = 0;
                 loop {
-                    let (mut queue, mut batch) = (own.0.lock().unwrap(), 0);
-                    while batch < 2 {
-                        if queue.size > 0 {
-                            (queue.size, batch) = (queue.size - 1, batch + 1);
-                            own.1.notify_all();
-                        } else if queue.closed {
-                            return received + batch;
-                        } else {
-                            queue = own.1.wait(queue).unwrap();
-                        }
+                    let mut queue = own.0.lock().unwrap();
+                    while queue.size < 2 && !queue.closed {
+                        queue = own.1.wait(queue).unwrap();
                     }
+                    let batch = std::mem::take(&mut queue.size);
+                    own.1.notify_all();
                     received += batch;
+                    if batch < 2 {
+                        return received;
+                    }
                 }
             });
             let mut queue = shared.0.lock().unwrap();

@@ -18,8 +18,13 @@ pub(super) mod parts {
     /// comes sooner than a sleep and a wake-up would take.
     pub const RELAXES: u32 = 16;
 
-    pub fn relax(_round: u32) {
-        std::thread::yield_now();
+    /// Spins for twice as long each round at first, then yields.
+    pub fn relax(round: u32) {
+        if round < 4 {
+            (0..4 << round).for_each(|_| std::hint::spin_loop());
+        } else {
+            std::thread::yield_now();
+        }
     }
 }
 
@@ -79,12 +84,23 @@ impl<T: Send + 'static> Lock<T> for parking_lot::Mutex<T> {
 
     #[inline]
     fn lock(&self, _: Op) -> Self::Guard<'_> {
-        parking_lot::Mutex::lock(self)
+        self.try_lock().unwrap_or_else(|| lock_contended(self))
     }
 
     fn peek<R>(&self, read: impl FnOnce(&T) -> R) -> Option<R> {
         self.try_lock().map(|value| read(&value))
     }
+}
+
+/// Backs off for longer than parking_lot would, so that the holder makes many
+/// calls while the lock is still in its cache.
+#[cold]
+fn lock_contended<T>(mutex: &parking_lot::Mutex<T>) -> parking_lot::MutexGuard<'_, T> {
+    let mut attempts = (2..10).map(|round| {
+        parts::relax(round);
+        mutex.try_lock()
+    });
+    attempts.find_map(|guard| guard).unwrap_or_else(|| mutex.lock())
 }
 
 impl<T: Send + 'static> Slot<T> for NativeSlot<T> {

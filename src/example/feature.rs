@@ -15,10 +15,11 @@ use super::wire::{self, Field, Malformed, Parser, DELIMITED, FIXED_32, VARINT};
 pub struct Feature<'a> {
     kind: Option<Kind>,
     len: usize,
-    /// The encoded list message.
-    list: &'a [u8],
-    /// Further list messages merged into it. Writers almost never make these.
-    merged: Vec<&'a [u8]>,
+    /// The first run of values: a packed run, or a single value.
+    first: &'a [u8],
+    /// Boxed, because most features have one run and an example holds many.
+    #[expect(clippy::box_collection)]
+    rest: Option<Box<Vec<&'a [u8]>>>,
 }
 
 impl<'a> Feature<'a> {
@@ -40,7 +41,8 @@ impl<'a> Feature<'a> {
     /// The values, if they are of type `T`.
     #[inline]
     pub fn values<T: Value<'a>>(&self) -> Option<Values<'_, 'a, T>> {
-        (self.kind == Some(T::KIND)).then(|| Values { run: &[], list: self.list, merged: &self.merged, left: self.len, kind: PhantomData })
+        let rest = self.rest.as_deref().map_or(&[][..], Vec::as_slice);
+        (self.kind == Some(T::KIND)).then_some(Values { run: Some(self.first), rest, left: self.len, kind: PhantomData })
     }
 
     /// The values, if they are of type `T` and as many as `len` says.
@@ -67,28 +69,46 @@ impl<'a> Feature<'a> {
     #[inline]
     pub(super) fn merge(&mut self, parser: &mut Parser, message: &'a [u8]) -> Result<(), Malformed> {
         parser.fields(message, 3, |parser, field| {
-            let (kind, list) = (Kind::BY_FIELD[field.number as usize - 1], field.delimited()?);
-            if self.kind == Some(kind) {
-                self.merged.push(list);
-            } else {
-                (self.kind, self.len, self.list) = (Some(kind), 0, list);
-                self.merged.clear();
+            let kind = Kind::BY_FIELD[field.number as usize - 1];
+            if self.kind != Some(kind) {
+                *self = Self { kind: Some(kind), ..Self::default() };
             }
-            parser.fields(list, 1, |_, run| {
-                self.len += count(kind, &run)?;
+            parser.fields(field.delimited()?, 1, |_, run| {
+                match (count(kind, &run)?, self.len) {
+                    (0, _) => {}
+                    (count, 0) => (self.first, self.len) = (run.body, count),
+                    (count, _) => {
+                        self.rest.get_or_insert_default().push(run.body);
+                        self.len += count;
+                    }
+                }
                 Ok(())
             })
         })
     }
+
+    /// The fast path, for what every writer produces: one list of one run.
+    #[inline(always)]
+    pub(super) fn from_usual(message: &'a [u8]) -> Option<Self> {
+        let number = u32::from(*message.first()? >> 3);
+        let kind = *Kind::BY_FIELD.get(number.checked_sub(1)? as usize)?;
+        let first = wire::only_field(wire::only_field(message, number)?, 1)?;
+        let len = count(kind, &Field { number: 1, wire_type: DELIMITED, body: first }).ok()?;
+        Some(Self { kind: Some(kind), len, first, rest: None })
+    }
 }
 
 /// Validates one field of a list, packed or not.
-#[inline]
+#[inline(always)]
 fn count(kind: Kind, run: &Field<'_>) -> Result<usize, Malformed> {
     match (kind, run.wire_type) {
         (Kind::Bytes, DELIMITED) | (Kind::Float, FIXED_32) | (Kind::Int64, VARINT) => Ok(1),
         (Kind::Float, DELIMITED) if run.body.len().is_multiple_of(4) => Ok(run.body.len() / 4),
         (Kind::Float, DELIMITED) => Err("a float list ends inside a value"),
+        // Too short to hold an overlong varint, so counting last bytes is enough.
+        (Kind::Int64, DELIMITED) if run.body.len() < 10 && matches!(run.body, [.., 0..0x80]) => {
+            Ok(run.body.iter().filter(|&&byte| byte < 0x80).count())
+        }
         (Kind::Int64, DELIMITED) => {
             let (mut rest, mut count) = (run.body, 0);
             while !rest.is_empty() {
@@ -114,16 +134,15 @@ impl fmt::Debug for Feature<'_> {
 /// borrow from the record, `'a`, and may outlive the feature, `'f`.
 #[derive(Clone, Debug)]
 pub struct Values<'f, 'a, T> {
-    run: &'a [u8],
-    list: &'a [u8],
-    merged: &'f [&'a [u8]],
+    run: Option<&'a [u8]>,
+    rest: &'f [&'a [u8]],
     left: usize,
     kind: PhantomData<fn() -> T>,
 }
 
 impl<T> Values<'_, '_, T> {
     pub(super) fn none() -> Self {
-        Self { run: &[], list: &[], merged: &[], left: 0, kind: PhantomData }
+        Self { run: None, rest: &[], left: 0, kind: PhantomData }
     }
 }
 
@@ -133,20 +152,10 @@ impl<'a, T: Value<'a>> Iterator for Values<'_, 'a, T> {
     #[inline]
     fn next(&mut self) -> Option<T> {
         self.left = self.left.checked_sub(1)?;
-        while self.run.is_empty() {
-            while self.list.is_empty() {
-                self.list = self.merged.split_off_first()?;
-            }
-            let field = Field::read(&mut self.list).ok()?;
-            if field.number == 1 {
-                self.run = field.body;
-                // An empty byte string is a value; an empty packed run is none.
-                if T::KIND == Kind::Bytes {
-                    break;
-                }
-            }
-        }
-        T::take(&mut self.run)
+        let mut run = self.run.take().or_else(|| self.rest.split_off_first().copied())?;
+        let value = T::take(&mut run);
+        self.run = Some(run).filter(|run| !run.is_empty());
+        value
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

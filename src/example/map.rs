@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::wire::{Malformed, Parser};
+use super::wire::{self, Malformed, Parser};
 
 /// Up to this many entries live inline and are searched in place. A longer map
 /// is sorted, so that look-ups stay fast and duplicates cannot pile up.
@@ -19,6 +19,37 @@ impl<'a, V: Default> Map<'a, V> {
         Self { entries: SmallVec::new() }
     }
 
+    /// The fast path: adds leading entries that are an ASCII key and then a value
+    /// that `usual` accepts. Returns the rest.
+    #[inline(always)]
+    pub fn merge_usual(&mut self, mut message: &'a [u8], usual: impl Fn(&'a [u8]) -> Option<V>) -> &'a [u8] {
+        let next = |message: &mut &'a [u8]| {
+            let mut entry = wire::next_field(message, 1)?;
+            let key = wire::next_field(&mut entry, 1).filter(|key| key.is_ascii())?;
+            Some((key, usual(wire::only_field(entry, 2)?)?))
+        };
+        loop {
+            let mut rest = message;
+            let Some(entry) = next(&mut rest) else { return message };
+            self.push(entry);
+            message = rest;
+        }
+    }
+
+    #[inline(always)]
+    fn push(&mut self, entry: (&'a [u8], V)) {
+        if self.entries.spilled() && self.entries.len() == self.entries.capacity() {
+            self.make_room();
+        }
+        self.entries.push(entry);
+    }
+
+    #[cold]
+    fn make_room(&mut self) {
+        self.seal();
+        self.entries.reserve(self.entries.len());
+    }
+
     /// Adds the entries in field 1 of `message`. Call `seal` after the last.
     #[inline]
     pub fn merge(
@@ -28,11 +59,7 @@ impl<'a, V: Default> Map<'a, V> {
         merge_value: impl Fn(&mut V, &mut Parser, &'a [u8]) -> Result<(), Malformed>,
     ) -> Result<(), Malformed> {
         parser.fields(message, 1, |parser, entry| {
-            if self.entries.spilled() && self.entries.len() == self.entries.capacity() {
-                self.seal();
-                self.entries.reserve(self.entries.len());
-            }
-            self.entries.push((&[], V::default()));
+            self.push((&[], V::default()));
             let (key, value) = self.entries.last_mut().expect("an entry was just pushed");
             parser.fields(entry.delimited()?, 2, |parser, field| {
                 let body = field.delimited()?;
@@ -55,13 +82,14 @@ impl<'a, V: Default> Map<'a, V> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, name: &str) -> Option<&V> {
         let name = name.as_bytes();
         let place = if self.entries.len() > SHORT {
             self.entries.binary_search_by_key(&name, |(key, _)| key).ok()
         } else {
-            self.entries.iter().rposition(|(key, _)| *key == name)
+            // Names are short, so a call to memcmp would cost more than it saves.
+            self.entries.iter().rposition(|(key, _)| key.len() == name.len() && key.iter().zip(name).all(|(a, b)| a == b))
         };
         place.map(|place| &self.entries[place].1)
     }

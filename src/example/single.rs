@@ -53,7 +53,10 @@ impl<'a> Example<'a> {
     #[inline]
     pub(super) fn merge(&mut self, parser: &mut Parser, features: &'a [u8]) -> Result<(), Malformed> {
         self.has_features = true;
-        self.features.merge(parser, features, Feature::merge)
+        match self.features.merge_usual(features, Feature::from_usual) {
+            [] => Ok(()),
+            rest => self.features.merge(parser, rest, Feature::merge),
+        }
     }
 
     /// Whether the record held fields that an `Example` does not have. If so, it
@@ -68,7 +71,7 @@ impl<'a> Example<'a> {
     }
 
     /// The feature of this name, whatever it holds.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, name: &str) -> Option<&Feature<'a>> {
         self.features.get(name)
     }
@@ -134,7 +137,7 @@ impl<'a> Example<'a> {
         Ok(T::decode(bytes))
     }
 
-    #[inline]
+    #[inline(always)]
     fn optional<T: Value<'a>>(&self, name: &str, len: Option<usize>) -> Result<Option<Values<'_, 'a, T>>, Error> {
         let feature = self.get(name).filter(|feature| feature.kind().is_some());
         feature.map(|feature| feature.expect(name, len)).transpose()

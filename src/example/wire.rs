@@ -16,7 +16,7 @@ pub(super) type Malformed = &'static str;
 pub(super) const WRONG_WIRE_TYPE: Malformed = "a field has the wrong wire type";
 const CUT_SHORT: Malformed = "it ends inside a field";
 
-#[inline]
+#[inline(always)]
 pub(super) fn varint(bytes: &mut &[u8]) -> Result<u64, Malformed> {
     if let [first @ 0..0x80, rest @ ..] = *bytes {
         *bytes = rest;
@@ -78,6 +78,23 @@ impl<'a> Field<'a> {
             Err(WRONG_WIRE_TYPE)
         }
     }
+}
+
+/// Takes a length-delimited field off `bytes`, if it is next and has this
+/// number, which must be below 16.
+#[inline(always)]
+pub(super) fn next_field<'a>(bytes: &mut &'a [u8], number: u32) -> Option<&'a [u8]> {
+    let mut rest = bytes.strip_prefix(&[(number << 3 | DELIMITED) as u8])?;
+    let length = varint(&mut rest).ok()?;
+    let body = take(&mut rest, length).ok()?;
+    *bytes = rest;
+    Some(body)
+}
+
+/// [`next_field`], if nothing follows it.
+#[inline(always)]
+pub(super) fn only_field(mut bytes: &[u8], number: u32) -> Option<&[u8]> {
+    next_field(&mut bytes, number).filter(|_| bytes.is_empty())
 }
 
 fn skip(bytes: &mut &[u8], number: u32, wire_type: u32, depth_left: usize) -> Result<(), Malformed> {

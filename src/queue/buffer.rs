@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use super::config::Shuffle;
 
+#[repr(C)]
 pub(super) struct Buffer<T> {
     items: VecDeque<T>,
     mixer: Option<fastrand::Rng>,

@@ -44,6 +44,8 @@ pub(super) type Locked<T, B> = State<T, Arc<Waiter<T, B>>>;
 pub(super) type Due<T, B> = Answers<T, Arc<Waiter<T, B>>>;
 type Guard<'a, T, B> = <LockOf<B, Locked<T, B>> as Lock<Locked<T, B>>>::Guard<'a>;
 
+/// Aligned so that the lock begins a cache line, away from the `Arc`'s counts.
+#[repr(C, align(64))]
 pub(crate) struct Shared<T: Send + 'static, B: Backend> {
     state: LockOf<B, Locked<T, B>>,
     pub(super) name: Arc<str>,

@@ -25,11 +25,14 @@ pub(super) struct Waiting<R, W> {
     pub waiter: Option<W>,
 }
 
+/// The buffer comes first, to share a cache line with the lock: they are all
+/// that the fast paths write.
+#[repr(C)]
 pub(super) struct State<T, W> {
+    buffer: Buffer<T>,
     pub name: Arc<str>,
     pub capacity: usize,
     min_after_dequeue: usize,
-    buffer: Buffer<T>,
     pub enqueues: VecDeque<Waiting<Offer<T>, W>>,
     pub dequeues: VecDeque<Waiting<Demand, W>>,
     last_ticket: Ticket,

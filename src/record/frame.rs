@@ -1,6 +1,8 @@
 //! One record on disk, all little-endian: an 8-byte length, its masked CRC-32C,
 //! the payload, and the payload's masked CRC-32C.
 
+use std::sync::LazyLock;
+
 pub(super) const HEADER: usize = 12;
 pub(super) const FOOTER: usize = 4;
 
@@ -26,8 +28,13 @@ pub(super) fn header(length: usize) -> [u8; HEADER] {
 /// and its checksum holds.
 #[inline]
 pub(super) fn length(bytes: &[u8]) -> Option<u64> {
-    let (length, rest) = bytes.split_first_chunk()?;
-    (checksum(length) == *rest.first_chunk()?).then(|| u64::from_le_bytes(*length))
+    // For a small record, working this checksum out costs as much as the payload's.
+    static SMALL: LazyLock<Vec<[u8; 4]>> = LazyLock::new(|| (0..1024u64).map(|length| checksum(&length.to_le_bytes())).collect());
+
+    let (encoded, rest) = bytes.split_first_chunk()?;
+    let length = u64::from_le_bytes(*encoded);
+    let known = usize::try_from(length).ok().and_then(|length| SMALL.get(length).copied());
+    (known.unwrap_or_else(|| checksum(encoded)) == *rest.first_chunk()?).then_some(length)
 }
 
 /// The size of a whole record, if its payload is within `limit`.
