@@ -9,13 +9,19 @@ mod search;
 mod table;
 
 fn main() {
-    let wanted: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let wanted: Vec<String> =
+        std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     // `cargo test --all-targets` runs this file too, without `--bench`.
     if scaling::serve_child() || !std::env::args().any(|word| word == "--bench") {
         return;
     }
     table::heading();
-    let groups: [(&str, fn()); 4] = [("search", search::run), ("queue", queue::run), ("records", records::run), ("scaling", scaling::run)];
+    let groups: [(&str, fn()); 4] = [
+        ("search", search::run),
+        ("queue", queue::run),
+        ("records", records::run),
+        ("scaling", scaling::run),
+    ];
     for (name, run) in groups {
         if wanted.is_empty() || wanted.iter().any(|word| word == name) {
             run();

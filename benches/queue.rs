@@ -23,7 +23,10 @@ fn transfer<S: Clone + Send, R: Clone + Send>(
         for (index, sender) in (0..).zip(vec![sender; producers]) {
             scope.spawn(move || produce(sender, index * share..(index + 1) * share));
         }
-        let consumers: Vec<_> = vec![receiver; consumers].into_iter().map(|receiver| scope.spawn(move || consume(receiver))).collect();
+        let consumers: Vec<_> = vec![receiver; consumers]
+            .into_iter()
+            .map(|receiver| scope.spawn(move || consume(receiver)))
+            .collect();
         consumers.into_iter().map(|consumer| consumer.join().unwrap()).sum()
     });
     assert_eq!(total, items * (items - 1) / 2);
@@ -50,7 +53,9 @@ fn ours(shape: (usize, usize), capacity: usize, items: u64, is_batched: bool) {
         },
         |rx| {
             if is_batched {
-                std::iter::from_fn(|| rx.dequeue_many(BATCH as usize).unwrap()).map(|batch| batch.iter().sum::<u64>()).sum()
+                std::iter::from_fn(|| rx.dequeue_many(BATCH as usize).unwrap())
+                    .map(|batch| batch.iter().sum::<u64>())
+                    .sum()
             } else {
                 std::iter::from_fn(|| rx.dequeue().unwrap()).sum()
             }
@@ -59,7 +64,13 @@ fn ours(shape: (usize, usize), capacity: usize, items: u64, is_batched: bool) {
 }
 
 fn crossbeam(shape: (usize, usize), capacity: usize, items: u64) {
-    transfer(shape, items, crossbeam_channel::bounded(capacity), |tx, items| items.for_each(|item| tx.send(item).unwrap()), |rx| rx.iter().sum());
+    transfer(
+        shape,
+        items,
+        crossbeam_channel::bounded(capacity),
+        |tx, items| items.for_each(|item| tx.send(item).unwrap()),
+        |rx| rx.iter().sum(),
+    );
 }
 
 fn crossbeam_vecs(shape: (usize, usize), capacity: usize, items: u64) {
@@ -73,25 +84,50 @@ fn crossbeam_vecs(shape: (usize, usize), capacity: usize, items: u64) {
 }
 
 fn kanal(shape: (usize, usize), capacity: usize, items: u64) {
-    transfer(shape, items, kanal::bounded(capacity), |tx, items| items.for_each(|item| tx.send(item).unwrap()), |rx| rx.sum());
+    transfer(
+        shape,
+        items,
+        kanal::bounded(capacity),
+        |tx, items| items.for_each(|item| tx.send(item).unwrap()),
+        |rx| rx.sum(),
+    );
 }
 
-fn compare(work: &str, (producers, consumers): (usize, usize), items: u64, [ours, peer]: [f64; 2], target: f64) {
+fn compare(
+    work: &str,
+    (producers, consumers): (usize, usize),
+    items: u64,
+    [ours, peer]: [f64; 2],
+    target: f64,
+) {
     let rate = |time: f64| items as f64 / time / 1e6;
     let figures = format!("{:.1} M items/s; peer {:.1}", rate(ours), rate(peer));
-    row(&format!("Queue, {producers}P{consumers}C, {work}"), peer / ours, Target::AtLeast(target), &figures);
+    row(
+        &format!("Queue, {producers}P{consumers}C, {work}"),
+        peer / ours,
+        Target::AtLeast(target),
+        &figures,
+    );
 }
 
 pub fn run() {
     for shape in SHAPES {
         let items = 1 << 21;
-        let [own, first, second] = medians(ROUNDS, [&|| ours(shape, 1024, items, false), &|| crossbeam(shape, 1024, items), &|| kanal(shape, 1024, items)]);
+        let [own, first, second] = medians(
+            ROUNDS,
+            [&|| ours(shape, 1024, items, false), &|| crossbeam(shape, 1024, items), &|| {
+                kanal(shape, 1024, items)
+            }],
+        );
         compare("capacity 1024: over crossbeam-channel", shape, items, [own, first], 2.0);
         compare("capacity 1024: over kanal", shape, items, [own, second], 1.0);
     }
     for shape in SHAPES {
         let items = 1 << 24;
-        let times = medians(ROUNDS, [&|| ours(shape, 1024, items, true), &|| crossbeam_vecs(shape, 1024, items)]);
+        let times = medians(
+            ROUNDS,
+            [&|| ours(shape, 1024, items, true), &|| crossbeam_vecs(shape, 1024, items)],
+        );
         compare("batches of 64: over crossbeam's Vecs", shape, items, times, 1.0);
     }
     for shape in SHAPES {

@@ -22,7 +22,8 @@ const WORDS: [&str; 8] = ["amber", "birch", "cedar", "delta", "ember", "fjord", 
 pub fn shards(name: &str) -> Vec<PathBuf> {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("bench-data");
     std::fs::create_dir_all(&folder).unwrap();
-    let paths: Vec<_> = (0..SHARDS).map(|shard| folder.join(format!("{name}-{shard}.tfrecord"))).collect();
+    let paths: Vec<_> =
+        (0..SHARDS).map(|shard| folder.join(format!("{name}-{shard}.tfrecord"))).collect();
     let mut rng = fastrand::Rng::with_seed(0);
     for path in paths.iter().filter(|path| !path.exists()) {
         let mut writer = FileWriter::create(path, Compression::None).unwrap();
@@ -34,7 +35,10 @@ pub fn shards(name: &str) -> Vec<PathBuf> {
                 example.bytes("img_row", [pixels])
             } else {
                 let text = [(); 5].map(|()| WORDS[rng.usize(..WORDS.len())]).join(" ");
-                example.int64s("id", [rng.u32(..).into()]).floats("score", [rng.f32()]).bytes("text", [text])
+                example
+                    .int64s("id", [rng.u32(..).into()])
+                    .floats("score", [rng.f32()])
+                    .bytes("text", [text])
             };
             writer.write(&example.encode()).unwrap();
         }
@@ -68,11 +72,21 @@ fn read_all(paths: &[PathBuf], visit: impl Fn(&[u8])) {
 }
 
 /// Files to parsed batches of 64. Returns how many records there were.
-pub fn pipeline<T: Send + 'static>(paths: &[PathBuf], epochs: u64, capacity: usize, parse: fn(&[u8]) -> Result<T, BoxError>) -> usize {
+pub fn pipeline<T: Send + 'static>(
+    paths: &[PathBuf],
+    epochs: u64,
+    capacity: usize,
+    parse: fn(&[u8]) -> Result<T, BoxError>,
+) -> usize {
     let run = Coordinator::run(|c| {
         let files = Files::start(c, paths, Epochs::count(epochs))?;
         let readers = (0..2).map(|_| files.parse(parse));
-        let batches = c.batch_join_many(QueueConfig::fifo("batches", capacity), 64, LastBatch::Allow, readers)?;
+        let batches = c.batch_join_many(
+            QueueConfig::fifo("batches", capacity),
+            64,
+            LastBatch::Allow,
+            readers,
+        )?;
         batches.map(|batch| Ok(black_box(batch?).len())).sum()
     });
     run.unwrap().value
@@ -83,7 +97,12 @@ fn tfrecord_peer() -> PathBuf {
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("peer");
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/tools/tfrecord_peer"));
-    assert!(cargo.args(["build", "--release", "--quiet", "--target-dir"]).arg(&target).status().unwrap().success());
+    assert!(cargo
+        .args(["build", "--release", "--quiet", "--target-dir"])
+        .arg(&target)
+        .status()
+        .unwrap()
+        .success());
     target.join("release/tfrecord_peer")
 }
 
@@ -98,30 +117,52 @@ fn tf_data(name: &str, paths: &[PathBuf]) -> Option<f64> {
 
 fn compare(work: &str, records: usize, [ours, peer]: [f64; 2], target: f64) {
     let rate = |time: f64| records as f64 / time / 1e3;
-    row(work, peer / ours, Target::AtLeast(target), &format!("{:.0}k records/s; peer {:.0}k", rate(ours), rate(peer)));
+    row(
+        work,
+        peer / ours,
+        Target::AtLeast(target),
+        &format!("{:.0}k records/s; peer {:.0}k", rate(ours), rate(peer)),
+    );
 }
 
 pub fn run() {
     let (images, smalls) = (shards("images"), shards("small"));
-    let cat = || assert!(Command::new("cat").args(&images).stdout(Stdio::null()).status().unwrap().success());
-    let times = medians(9, [&|| read_all(&images, |record| _ = black_box(image(record).unwrap())), &cat]);
+    let cat = || {
+        assert!(Command::new("cat").args(&images).stdout(Stdio::null()).status().unwrap().success())
+    };
+    let times =
+        medians(9, [&|| read_all(&images, |record| _ = black_box(image(record).unwrap())), &cat]);
     compare("One reader, images: over cat", IMAGES, times, 0.6);
 
     let peer = tfrecord_peer();
-    let peer = || assert_eq!(Command::new(&peer).args(&smalls).output().unwrap().stdout, format!("{SMALL}\n").as_bytes());
-    let times = medians(5, [&|| read_all(&smalls, |record| _ = black_box(small(record).unwrap())), &peer]);
+    let peer = || {
+        assert_eq!(
+            Command::new(&peer).args(&smalls).output().unwrap().stdout,
+            format!("{SMALL}\n").as_bytes()
+        )
+    };
+    let times =
+        medians(5, [&|| read_all(&smalls, |record| _ = black_box(small(record).unwrap())), &peer]);
     compare("One reader, small records: over the tfrecord crate", SMALL, times, 7.0);
 
     let owned_image = |record: &[u8]| image(record).map(|(label, pixels)| (label, pixels.to_vec()));
     let sets: [(_, _, _, _, &dyn Fn()); 2] = [
-        ("images", &images, IMAGES, 2.0, &|| assert_eq!(pipeline(&images, 1, 64, owned_image), IMAGES)),
-        ("small", &smalls, SMALL, 5.0, &|| assert_eq!(pipeline(&smalls, 1, 4096, small_row), SMALL)),
+        ("images", &images, IMAGES, 2.0, &|| {
+            assert_eq!(pipeline(&images, 1, 64, owned_image), IMAGES)
+        }),
+        ("small", &smalls, SMALL, 5.0, &|| {
+            assert_eq!(pipeline(&smalls, 1, 4096, small_row), SMALL)
+        }),
     ];
     for (name, paths, records, target, ours) in sets {
-        let ([ours], work) = (medians(9, [ours]), format!("Files to batches of 64, {name}: over tuned tf.data"));
+        let ([ours], work) =
+            (medians(9, [ours]), format!("Files to batches of 64, {name}: over tuned tf.data"));
         match tf_data(name, paths) {
             Some(peer) => compare(&work, records, [ours, peer], target),
-            None => println!("{work:<58} needs SELVEDGE_TF_PYTHON; ours is {:.0}k records/s", records as f64 / ours / 1e3),
+            None => println!(
+                "{work:<58} needs SELVEDGE_TF_PYTHON; ours is {:.0}k records/s",
+                records as f64 / ours / 1e3
+            ),
         }
     }
 }

@@ -87,22 +87,43 @@ pub fn run() {
     });
     let [small] = medians(21, [&|| _ = prove(1, 1)]);
     let figures = format!("{:.2} ms for {} schedules; loom {loom:.1} s", small * 1e3, prove(1, 1));
-    row("BJ 1, exhaustive: speed over unbounded loom", loom / small, Target::AtLeast(1000.0), &figures);
+    row(
+        "BJ 1, exhaustive: speed over unbounded loom",
+        loom / small,
+        Target::AtLeast(1000.0),
+        &figures,
+    );
 
     let schedules = prove(3, 1);
     assert_eq!(schedules, prove(3, 2));
-    row("BJ 3: schedules over the floor", schedules as f64 / FLOOR, Target::AtMost(1.1), &format!("{schedules} schedules"));
+    row(
+        "BJ 3: schedules over the floor",
+        schedules as f64 / FLOOR,
+        Target::AtMost(1.1),
+        &format!("{schedules} schedules"),
+    );
     let [one, two] = medians(3, [&|| _ = prove(3, 1), &|| _ = prove(3, 2)]);
-    row("BJ 3, one core: time over loom's for BJ 1", one / loom, Target::AtMost(0.33), &format!("{one:.2} s"));
+    row(
+        "BJ 3, one core: time over loom's for BJ 1",
+        one / loom,
+        Target::AtMost(0.33),
+        &format!("{one:.2} s"),
+    );
     row("BJ 3: two cores over one", one / two, Target::AtLeast(1.6), &format!("{two:.2} s"));
 
-    let sample = |workers| _ = untimed(Check::random(SAMPLES)).workers(workers).assert(|| on_harness(2));
+    let sample =
+        |workers| _ = untimed(Check::random(SAMPLES)).workers(workers).assert(|| on_harness(2));
     let stock = || {
         let scheduler = shuttle::scheduler::RandomScheduler::new_from_seed(0, SAMPLES as usize);
         shuttle::Runner::new(scheduler, shuttle::Config::new()).run(|| on_shuttle(2));
     };
     let [one, two, stock] = medians(3, [&|| sample(1), &|| sample(2), &stock]);
     let rate = |time: f64| format!("{:.0}k schedules/s", SAMPLES as f64 / time / 1e3);
-    row("BJ 2, random: rate over unwrapped shuttle", stock / one, Target::AtLeast(0.8), &format!("{}; shuttle {}", rate(one), rate(stock)));
+    row(
+        "BJ 2, random: rate over unwrapped shuttle",
+        stock / one,
+        Target::AtLeast(0.8),
+        &format!("{}; shuttle {}", rate(one), rate(stock)),
+    );
     row("BJ 2, random: two cores over one", one / two, Target::AtLeast(1.6), &rate(two));
 }

@@ -33,5 +33,8 @@ pub fn row(work: &str, ratio: f64, target: Target, figures: &str) {
         Target::AtLeast(least) => (format!(">= {least}"), ratio >= least),
         Target::AtMost(most) => (format!("<= {most}"), ratio <= most),
     };
-    println!("{work:<58} {ratio:>9.2} {target:>9}  {:<7} {figures}", if is_met { "met" } else { "MISSED" });
+    println!(
+        "{work:<58} {ratio:>9.2} {target:>9}  {:<7} {figures}",
+        if is_met { "met" } else { "MISSED" }
+    );
 }

@@ -37,7 +37,9 @@ fn main() -> ExitCode {
     let run = Coordinator::run(|c| {
         let files = Files::start(c, files, epochs)?;
         let readers = (0..READERS).map(|_| files.records());
-        for batch in c.batch_join(QueueConfig::fifo("batches", 256), size, LastBatch::Allow, readers)? {
+        for batch in
+            c.batch_join(QueueConfig::fifo("batches", 256), size, LastBatch::Allow, readers)?
+        {
             match writeln!(io::stdout(), "{}", batch?.len()) {
                 Err(error) if error.kind() == io::ErrorKind::BrokenPipe => break,
                 printed => printed?,

@@ -25,15 +25,24 @@ fn the_final_batch_follows_the_choice() {
         prove_case(Some(format!("{last:?}")), &["2 is last", "3 is last"], move || {
             let ledger = Ledger::default();
             let run = Coordinator::run_in(Sim, |c| {
-                let sources = [vec![1, 2], vec![3]].map(|values| ledger.source(values, Ending::Clean));
+                let sources =
+                    [vec![1, 2], vec![3]].map(|values| ledger.source(values, Ending::Clean));
                 let mut batches = c.batch_join(config(), 2, last, sources)?;
                 let (received, error) = collect(&mut batches);
-                let (sizes, left): (Vec<_>, _) = (received.iter().map(Vec::len).collect(), batches.drain());
+                let (sizes, left): (Vec<_>, _) =
+                    (received.iter().map(Vec::len).collect(), batches.drain());
                 let shortfall = error.map(|error| (error.kind(), error.shortfall()));
                 match last {
-                    LastBatch::Allow => assert_eq!((sizes, left.len(), shortfall), (vec![2, 1], 0, None)),
-                    LastBatch::Skip => assert_eq!((sizes, left.len(), shortfall), (vec![2], 0, None)),
-                    _ => assert_eq!((sizes, left.len(), shortfall), (vec![2], 1, Some((ErrorKind::ShortBatch, Some((2, 1)))))),
+                    LastBatch::Allow => {
+                        assert_eq!((sizes, left.len(), shortfall), (vec![2, 1], 0, None))
+                    }
+                    LastBatch::Skip => {
+                        assert_eq!((sizes, left.len(), shortfall), (vec![2], 0, None))
+                    }
+                    _ => assert_eq!(
+                        (sizes, left.len(), shortfall),
+                        (vec![2], 1, Some((ErrorKind::ShortBatch, Some((2, 1)))))
+                    ),
                 }
                 reach_either(received[0].contains(&3), "2 is last", "3 is last");
                 Ok([received.concat(), left].concat())
@@ -47,18 +56,32 @@ fn the_final_batch_follows_the_choice() {
 
 #[test]
 fn a_source_that_fails_or_panics_anywhere_reaches_the_consumer() {
-    let points = ["Error at 0", "Error at 1", "Error at 2", "Panic at 0", "Panic at 1", "Panic at 2", "a batch came first", "an item was left"];
+    let points = [
+        "Error at 0",
+        "Error at 1",
+        "Error at 2",
+        "Panic at 0",
+        "Panic at 1",
+        "Panic at 2",
+        "a batch came first",
+        "an item was left",
+    ];
     for last in CHOICES {
         prove_case(Some(format!("{last:?}")), &points, move || {
-            let (ending, position) = ([Ending::Error, Ending::Panic][sim::choose(2)], sim::choose(3) as u8);
+            let (ending, position) =
+                ([Ending::Error, Ending::Panic][sim::choose(2)], sim::choose(3) as u8);
             sim::reach(&format!("{ending:?} at {position}"));
             let (ledger, mut seen) = (Ledger::default(), Vec::new());
             let error = Coordinator::run_in(Sim, |c| {
-                let sources = [ledger.source(0..position, ending), ledger.source(9..10, Ending::Clean)];
+                let sources =
+                    [ledger.source(0..position, ending), ledger.source(9..10, Ending::Clean)];
                 let mut batches = c.batch_join(config(), 2, last, sources)?;
                 let (received, error) = collect(&mut batches);
                 assert_is_the_fire(&error.expect("a failure looked like the end of the data"));
-                assert!(received.iter().all(|batch| batch.len() == 2), "a failure gave a short batch");
+                assert!(
+                    received.iter().all(|batch| batch.len() == 2),
+                    "a failure gave a short batch"
+                );
                 let left = batches.drain();
                 reach_either(received.is_empty(), "no batch came", "a batch came first");
                 reach_either(left.is_empty(), "nothing was left", "an item was left");
@@ -79,10 +102,15 @@ fn groups_are_regrouped_and_never_interleaved() {
         run(|c| {
             let sources = [vec![vec![1, 2, 3]], vec![vec![], vec![4, 5]]];
             let sources = sources.map(|groups| groups.into_iter().map(Ok::<_, BoxError>));
-            let (received, error) = collect(&mut c.batch_join_many(config(), 2, LastBatch::Allow, sources)?);
+            let (received, error) =
+                collect(&mut c.batch_join_many(config(), 2, LastBatch::Allow, sources)?);
             assert!(error.is_none());
             sim::reach(&format!("{} first", received[0][0]));
-            assert!(received == [&[1, 2][..], &[3, 4], &[5]] || received == [&[4, 5][..], &[1, 2], &[3]], "{received:?}");
+            assert!(
+                received == [&[1, 2][..], &[3, 4], &[5]]
+                    || received == [&[4, 5][..], &[1, 2], &[3]],
+                "{received:?}"
+            );
             Ok(())
         })
     });
@@ -93,7 +121,8 @@ fn leaving_early_stops_an_endless_source() {
     prove(&["ended"], || {
         let ledger = Ledger::default();
         let run = Coordinator::run_in(Sim, |c| {
-            let batches = c.batch_join(config(), 2, LastBatch::Fail, [ledger.source(0.., Ending::Clean)])?;
+            let batches =
+                c.batch_join(config(), 2, LastBatch::Fail, [ledger.source(0.., Ending::Clean)])?;
             Ok(batches.next_batch()?.unwrap())
         })
         .unwrap();
@@ -109,7 +138,8 @@ const TIMED_POINTS: [&str; 4] = ["timed out", "stopped", "clean end", "some disc
 fn timed_consumer_and_a_stop(items_per_source: u8, last: LastBatch) {
     let ledger = Ledger::default();
     let run = Coordinator::run_in(Sim, |c| {
-        let sources = [0, 10].map(|first| ledger.source(first..first + items_per_source, Ending::Clean));
+        let sources =
+            [0, 10].map(|first| ledger.source(first..first + items_per_source, Ending::Clean));
         let batches = c.batch_join(QueueConfig::fifo("batches", 2), 2, last, sources)?;
         c.spawn("stopper", |c| {
             c.request_stop();
@@ -144,7 +174,9 @@ fn timed_consumer_and_a_stop(items_per_source: u8, last: LastBatch) {
 #[test]
 fn a_timed_consumer_races_the_sources_and_a_stop() {
     for last in [LastBatch::Allow, LastBatch::Fail] {
-        prove_case(Some(format!("{last:?}")), &TIMED_POINTS, move || timed_consumer_and_a_stop(1, last));
+        prove_case(Some(format!("{last:?}")), &TIMED_POINTS, move || {
+            timed_consumer_and_a_stop(1, last)
+        });
     }
 }
 

@@ -13,7 +13,8 @@ fn cancel_returns_what_it_did_not_deliver() {
             // One slot, two items: the enqueue cannot complete.
             let (tx, rx) = rows(c, 1);
             let closer = tx.clone();
-            let producer = c.spawn("producer", move |_| Ok(refusal(tx.enqueue_many(items(&[1, 2])))));
+            let producer =
+                c.spawn("producer", move |_| Ok(refusal(tx.enqueue_many(items(&[1, 2])))));
 
             closer.close(Pending::Cancel);
 
@@ -44,7 +45,10 @@ fn plain_close_lets_waiting_enqueues_complete() {
             let (received, error) = receive_all(&rx);
             assert!(error.is_none());
             sim::reach(&format!("{} got in", received.len() / 2));
-            assert!(received.chunks(2).all(|pair| pair == [1, 2] || pair == [3, 4]), "{received:?}");
+            assert!(
+                received.chunks(2).all(|pair| pair == [1, 2] || pair == [3, 4]),
+                "{received:?}"
+            );
             let [first, second] = producers.map(|producer| producer.join().unwrap());
             assert_eq!(sorted([received, first, second].concat()), [1, 2, 3, 4]);
             Ok(())
@@ -83,7 +87,8 @@ fn close_races_a_producer_and_a_consumer() {
                 let (tx, rx) = rows(c, 1);
                 let closer = tx.clone();
                 let producer = c.spawn("producer", move |_| {
-                    let unsent = [items(&[1]), items(&[2, 3])].map(|items| refusal(tx.enqueue_many(items)).1);
+                    let unsent = [items(&[1]), items(&[2, 3])]
+                        .map(|items| refusal(tx.enqueue_many(items)).1);
                     tx.finish();
                     Ok(unsent.concat())
                 });
@@ -145,7 +150,8 @@ fn dropping_the_last_receiver_frees_a_blocked_producer() {
     prove(&["refused whole", "cancelled midway"], || {
         let run = Coordinator::run_in(Sim, |c| {
             let (tx, rx) = c.queue(QueueConfig::fifo("rows", 1))?;
-            let producer = c.spawn("producer", move |_| Ok(tx.enqueue_many(vec![1, 2]).unwrap_err()));
+            let producer =
+                c.spawn("producer", move |_| Ok(tx.enqueue_many(vec![1, 2]).unwrap_err()));
             drop(rx.clone());
             drop(rx);
             let refused = producer.join()?;

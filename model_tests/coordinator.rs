@@ -2,7 +2,9 @@
 
 use selvedge::sim::panic::{catch_unwind, AssertUnwindSafe};
 use selvedge::sim::{self, sync::mpsc, Sim};
-use selvedge::{BoxError, CallKind, Coordinator, ErrorKind, OwnedCoordinator, Pending, QueueConfig};
+use selvedge::{
+    BoxError, CallKind, Coordinator, ErrorKind, OwnedCoordinator, Pending, QueueConfig,
+};
 
 use crate::support::*;
 
@@ -15,7 +17,8 @@ fn stop_wakes_every_blocked_call_on_every_queue() {
     prove(&["refused whole", "cancelled midway"], || {
         run(|c| {
             let ((full, drain), (_idle, empty)) = (rows(c, 1), rows(c, 1));
-            let producer = c.spawn("producer", move |_| Ok(refusal(full.enqueue_many(items(&[1, 2])))));
+            let producer =
+                c.spawn("producer", move |_| Ok(refusal(full.enqueue_many(items(&[1, 2])))));
             let consumer = c.spawn("consumer", move |_| Ok(empty.dequeue().unwrap_err().kind()));
             let watcher = c.spawn("watcher", |c| {
                 c.wait_for_stop();
@@ -26,7 +29,10 @@ fn stop_wakes_every_blocked_call_on_every_queue() {
             c.request_stop();
 
             let (kind, unsent) = producer.join()?;
-            assert_eq!((kind, consumer.join()?, watcher.join()?), (Some(ErrorKind::Stopped), ErrorKind::Stopped, true));
+            assert_eq!(
+                (kind, consumer.join()?, watcher.join()?),
+                (Some(ErrorKind::Stopped), ErrorKind::Stopped, true)
+            );
             reach_either(unsent.len() == 2, "refused whole", "cancelled midway");
             assert_eq!([settle(drain.drain()), unsent].concat(), [1, 2]);
             Ok(())
@@ -54,13 +60,17 @@ fn stop_behind_a_plain_close_is_not_a_clean_end() {
         run(|c| {
             let (tx, rx) = rows(c, 1);
             let closer = tx.clone();
-            let producer = c.spawn("producer", move |_| Ok(refusal(tx.enqueue_many(items(&[1, 2]))).1));
+            let producer =
+                c.spawn("producer", move |_| Ok(refusal(tx.enqueue_many(items(&[1, 2]))).1));
             closer.close(Pending::Complete);
             c.request_stop();
 
             let (unsent, (received, error)) = (producer.join()?, receive_all(&rx));
             reach_either(unsent.len() == 1, "cut short", "refused whole");
-            assert_eq!(error.map(|error| error.kind()), (unsent.len() == 1).then_some(ErrorKind::Stopped));
+            assert_eq!(
+                error.map(|error| error.kind()),
+                (unsent.len() == 1).then_some(ErrorKind::Stopped)
+            );
             assert_eq!([received, unsent].concat(), [1, 2]);
             Ok(())
         })
@@ -88,32 +98,40 @@ fn a_worker_that_sees_the_stop_cannot_end_a_later_queue_cleanly() {
 
 #[test]
 fn stop_at_any_moment_of_a_two_stage_pipeline() {
-    prove(&["0 delivered", "1 delivered", "2 delivered", "clean end", "stopped", "some discarded"], || {
-        let ledger = Ledger::default();
-        let run = Coordinator::run_in(Sim, |c| {
-            let (to_parser, from_reader) = c.queue(QueueConfig::fifo("lines", 1))?;
-            let (to_main, from_parser) = c.queue(QueueConfig::fifo("rows", 1))?;
-            let (lines, source) = (from_reader.into_iter(), ledger.source([1, 2], Ending::Clean));
-            c.feed("reader", to_parser, source);
-            c.feed("parser", to_main, lines);
-            c.spawn("stopper", |c| {
-                c.request_stop();
-                Ok(())
-            });
+    prove(
+        &["0 delivered", "1 delivered", "2 delivered", "clean end", "stopped", "some discarded"],
+        || {
+            let ledger = Ledger::default();
+            let run = Coordinator::run_in(Sim, |c| {
+                let (to_parser, from_reader) = c.queue(QueueConfig::fifo("lines", 1))?;
+                let (to_main, from_parser) = c.queue(QueueConfig::fifo("rows", 1))?;
+                let (lines, source) =
+                    (from_reader.into_iter(), ledger.source([1, 2], Ending::Clean));
+                c.feed("reader", to_parser, source);
+                c.feed("parser", to_main, lines);
+                c.spawn("stopper", |c| {
+                    c.request_stop();
+                    Ok(())
+                });
 
-            let received: Vec<_> = from_parser.into_iter().collect();
-            let error = received.iter().find_map(|item| item.as_ref().err()).map(|error| error.kind());
-            let received: Vec<u8> = received.into_iter().flatten().collect();
-            assert!([1, 2].starts_with(&received));
-            assert!(error == Some(ErrorKind::Stopped) || (error, received.len()) == (None, 2), "{error:?}");
-            reach_either(error.is_none(), "clean end", "stopped");
-            sim::reach(&format!("{} delivered", received.len()));
-            Ok(received)
-        })
-        .unwrap();
-        reach_either(run.discarded > 0, "some discarded", "none discarded");
-        ledger.assert_balanced(&run.value, run.discarded);
-    });
+                let received: Vec<_> = from_parser.into_iter().collect();
+                let error =
+                    received.iter().find_map(|item| item.as_ref().err()).map(|error| error.kind());
+                let received: Vec<u8> = received.into_iter().flatten().collect();
+                assert!([1, 2].starts_with(&received));
+                assert!(
+                    error == Some(ErrorKind::Stopped) || (error, received.len()) == (None, 2),
+                    "{error:?}"
+                );
+                reach_either(error.is_none(), "clean end", "stopped");
+                sim::reach(&format!("{} delivered", received.len()));
+                Ok(received)
+            })
+            .unwrap();
+            reach_either(run.discarded > 0, "some discarded", "none discarded");
+            ledger.assert_balanced(&run.value, run.discarded);
+        },
+    );
 }
 
 #[test]
@@ -246,7 +264,11 @@ fn a_late_worker_is_a_straggler_or_its_error_is_returned() {
         })
         .unwrap_err();
         let failed = error.kind() == ErrorKind::Failed;
-        reach_either(error.errors().iter().any(|error| error.kind() == ErrorKind::StillRunning), "straggler", "joined");
+        reach_either(
+            error.errors().iter().any(|error| error.kind() == ErrorKind::StillRunning),
+            "straggler",
+            "joined",
+        );
         assert!(failed || error.to_string().contains("late"), "{error}");
     });
 }

@@ -47,11 +47,21 @@ fn an_epoch_of_empty_files_is_an_error_across_readers() {
 fn ranges_and_slices_deliver_every_epoch() {
     prove(&["ended"], || {
         run(|c| {
-            let sources: [Box<dyn Iterator<Item = _> + Send>; 2] =
-                [Box::new(range(1..2, Epochs::count(2))?), Box::new(slice(vec![2, 3], Epochs::once().shuffled(3))?)];
-            let batches = c.batch_join(QueueConfig::shuffle("batches", 2, 1, 5), 2, LastBatch::Fail, sources)?;
+            let sources: [Box<dyn Iterator<Item = _> + Send>; 2] = [
+                Box::new(range(1..2, Epochs::count(2))?),
+                Box::new(slice(vec![2, 3], Epochs::once().shuffled(3))?),
+            ];
+            let batches = c.batch_join(
+                QueueConfig::shuffle("batches", 2, 1, 5),
+                2,
+                LastBatch::Fail,
+                sources,
+            )?;
             let received = batches.collect::<Result<Vec<_>, _>>()?.concat();
-            assert_eq!(sorted(received.into_iter().map(|value| value as u8).collect()), [1, 1, 2, 3]);
+            assert_eq!(
+                sorted(received.into_iter().map(|value| value as u8).collect()),
+                [1, 1, 2, 3]
+            );
             sim::reach("ended");
             Ok(())
         })

@@ -99,7 +99,8 @@ fn a_wait_ends_with_the_value_or_after_its_deadline() {
         let slot = Arc::new(on_harness::slot::OneShot::empty());
         let filler = slot.clone();
         sim::thread::spawn(move || filler.put(7));
-        let (start, timeout) = (sim::time::Instant::now(), (sim::choose(2) == 1).then_some(TIMEOUT));
+        let (start, timeout) =
+            (sim::time::Instant::now(), (sim::choose(2) == 1).then_some(TIMEOUT));
         match slot.take(timeout) {
             Some(value) => {
                 assert_eq!(value, 7);
@@ -117,7 +118,10 @@ fn a_wait_ends_with_the_value_or_after_its_deadline() {
 #[test]
 fn on_unwrapped_loom_a_filled_slot_publishes_what_came_before() {
     loom::model(|| {
-        let shared = loom::sync::Arc::new((on_loom::slot::OneShot::empty(), loom::sync::atomic::AtomicU8::new(0)));
+        let shared = loom::sync::Arc::new((
+            on_loom::slot::OneShot::empty(),
+            loom::sync::atomic::AtomicU8::new(0),
+        ));
         let filler = shared.clone();
         let thread = loom::thread::spawn(move || {
             filler.1.store(1, std::sync::atomic::Ordering::Relaxed);

@@ -21,7 +21,8 @@ fn an_open_queue_keeps_its_minimum() {
                 tx.finish();
                 Ok(())
             });
-            let attempts = [(); 2].map(|()| rx.dequeue_timeout(TIMEOUT).map(settle).unwrap_or_default());
+            let attempts =
+                [(); 2].map(|()| rx.dequeue_timeout(TIMEOUT).map(settle).unwrap_or_default());
             let received = attempts.concat();
             assert!(received.len() <= 1, "the minimum was not kept");
             reach_either(attempts[0].is_empty(), "timed out", "served");
@@ -40,7 +41,10 @@ fn a_batch_plus_the_minimum_may_exceed_the_capacity() {
             let keeper = rx.clone();
             let consumer = c.spawn("consumer", move |_| Ok(rx.dequeue_many(2)?.map(settle)));
             tx.enqueue_many(items(&[1, 2, 3]))?;
-            assert_eq!(sorted([consumer.join()?.unwrap(), settle(keeper.drain())].concat()), [1, 2, 3]);
+            assert_eq!(
+                sorted([consumer.join()?.unwrap(), settle(keeper.drain())].concat()),
+                [1, 2, 3]
+            );
             sim::reach("ended");
             Ok(())
         })
@@ -64,7 +68,10 @@ fn every_end_lifts_the_minimum() {
             }
             let (received, error) = consumer.join()?;
             let expected = [None, None, None, Some(ErrorKind::Stopped), Some(ErrorKind::Abandoned)];
-            assert_eq!((sorted(received), error.map(|error| error.kind())), (vec![1, 2, 3], expected[end]));
+            assert_eq!(
+                (sorted(received), error.map(|error| error.kind())),
+                (vec![1, 2, 3], expected[end])
+            );
             sim::reach(&format!("end {end}"));
             Ok(())
         })

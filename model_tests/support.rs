@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use selvedge::check::{Check, Coverage};
 use selvedge::sim::{self, Sim, Tracked};
-use selvedge::{BoxError, Coordinator, EnqueueError, Error, ErrorKind, QueueConfig, Receiver, Sender};
+use selvedge::{
+    BoxError, Coordinator, EnqueueError, Error, ErrorKind, QueueConfig, Receiver, Sender,
+};
 
 /// Virtual time, so its length costs nothing.
 pub const TIMEOUT: Duration = Duration::from_secs(1);
@@ -23,11 +25,18 @@ pub fn prove(points: &[&str], body: impl Fn() + Clone + Send + Sync + 'static) {
 }
 
 #[track_caller]
-pub fn prove_case(label: Option<String>, points: &[&str], body: impl Fn() + Clone + Send + Sync + 'static) {
+pub fn prove_case(
+    label: Option<String>,
+    points: &[&str],
+    body: impl Fn() + Clone + Send + Sync + 'static,
+) {
     let labelled = |check| label.iter().fold(check, Check::label);
     let exhaustive = points.iter().copied().fold(Check::exhaustive(), Check::must_reach);
     assert_eq!(labelled(exhaustive).assert(body.clone()).coverage(), Coverage::Exhaustive);
-    labelled(Check::loom().max_schedules(LOOM_SCHEDULES)).assert(body);
+    // Mutation testing runs every model hundreds of times, and needs no second opinion.
+    if std::env::var_os("SELVEDGE_SKIP_LOOM").is_none() {
+        labelled(Check::loom().max_schedules(LOOM_SCHEDULES)).assert(body);
+    }
 }
 
 /// Runs a pipeline that must end with no error and nothing discarded.
@@ -57,7 +66,10 @@ pub fn sorted(mut values: Vec<u8>) -> Vec<u8> {
 
 /// Why an enqueue was refused, if it was, and what came back.
 pub fn refusal(result: Result<(), EnqueueError<Vec<Item>>>) -> (Option<ErrorKind>, Vec<u8>) {
-    result.map_or_else(|refused| (Some(refused.kind()), settle(refused.into_unsent())), |()| (None, Vec::new()))
+    result.map_or_else(
+        |refused| (Some(refused.kind()), settle(refused.into_unsent())),
+        |()| (None, Vec::new()),
+    )
 }
 
 /// Receives items one by one up to the end, and returns the error if there is one.
@@ -90,7 +102,11 @@ pub enum Ending {
 pub struct Ledger(Arc<AtomicU64>);
 
 impl Ledger {
-    pub fn source(&self, values: impl IntoIterator<Item = u8>, ending: Ending) -> impl Iterator<Item = Result<u8, BoxError>> {
+    pub fn source(
+        &self,
+        values: impl IntoIterator<Item = u8>,
+        ending: Ending,
+    ) -> impl Iterator<Item = Result<u8, BoxError>> {
         let produced = self.0.clone();
         let values = values.into_iter().inspect(move |_| _ = produced.fetch_add(1, Relaxed));
         values.map(Ok).chain(std::iter::from_fn(move || match ending {
@@ -104,7 +120,11 @@ impl Ledger {
     #[track_caller]
     pub fn assert_balanced(&self, seen: &[u8], discarded: u64) {
         assert!(sorted(seen.to_vec()).is_sorted_by(|a, b| a < b), "an item came twice: {seen:?}");
-        assert_eq!(seen.len() as u64 + discarded, self.0.load(Relaxed), "saw {seen:?}, discarded {discarded}");
+        assert_eq!(
+            seen.len() as u64 + discarded,
+            self.0.load(Relaxed),
+            "saw {seen:?}, discarded {discarded}"
+        );
     }
 }
 

@@ -21,7 +21,9 @@ fn a_timed_out_dequeue_has_taken_nothing() {
             let start = Instant::now();
             let first = rx.dequeue_many_timeout(2, TIMEOUT).map(|batch| settle(batch.unwrap()));
             match (&first, start.elapsed() >= TIMEOUT) {
-                (Ok(_), is_late) => reach_either(is_late, "completed after its deadline", "completed"),
+                (Ok(_), is_late) => {
+                    reach_either(is_late, "completed after its deadline", "completed")
+                }
                 (Err(error), is_late) => {
                     assert!(is_late && error.kind() == ErrorKind::TimedOut);
                     sim::reach("timed out");
@@ -61,7 +63,9 @@ fn single_item_timeouts_race_each_other() {
             let (tx, rx) = rows(c, 1);
             let closer = tx.clone();
             let producer = c.spawn("producer", move |_| {
-                let unsent = items(&[1, 2]).into_iter().filter_map(|item| tx.enqueue_timeout(item, TIMEOUT).err());
+                let unsent = items(&[1, 2])
+                    .into_iter()
+                    .filter_map(|item| tx.enqueue_timeout(item, TIMEOUT).err());
                 let unsent = settle(unsent.map(|refused| refused.into_unsent()));
                 tx.finish();
                 Ok(unsent)
@@ -87,7 +91,9 @@ fn a_timed_out_head_passes_its_turn_on() {
             let (tx, rx) = rows(c, 1);
             tx.enqueue_many(items(&[1]))?;
             let greedy = rx.clone();
-            let head = c.spawn("head", move |_| Ok(greedy.dequeue_many_timeout(2, TIMEOUT).unwrap_err().kind()));
+            let head = c.spawn("head", move |_| {
+                Ok(greedy.dequeue_many_timeout(2, TIMEOUT).unwrap_err().kind())
+            });
 
             assert_eq!(settle(rx.dequeue()?), [1]);
 
@@ -104,7 +110,9 @@ fn the_last_waiting_enqueue_ends_a_closed_queue_by_timing_out() {
         run(|c| {
             let (tx, rx) = rows(c, 1);
             let closer = tx.clone();
-            let producer = c.spawn("producer", move |_| Ok((refusal(tx.enqueue_many_timeout(items(&[1, 2]), TIMEOUT)), tx)));
+            let producer = c.spawn("producer", move |_| {
+                Ok((refusal(tx.enqueue_many_timeout(items(&[1, 2]), TIMEOUT)), tx))
+            });
             closer.close(Pending::Complete);
 
             let ((kind, unsent), _tx) = producer.join()?;
@@ -117,18 +125,28 @@ fn the_last_waiting_enqueue_ends_a_closed_queue_by_timing_out() {
 }
 
 /// The ways for another thread to end a queue.
-const ENDS: [(&str, ErrorKind); 3] = [("close", ErrorKind::Closed), ("cancel", ErrorKind::Closed), ("stop", ErrorKind::Stopped)];
+const ENDS: [(&str, ErrorKind); 3] =
+    [("close", ErrorKind::Closed), ("cancel", ErrorKind::Closed), ("stop", ErrorKind::Stopped)];
 
 #[test]
 fn timed_calls_race_close_and_stop() {
     for (end, refused_as) in ENDS {
-        let points = ["enqueue timed out", "enqueue refused", "enqueue done", "dequeue timed out", "dequeue answered"];
+        let points = [
+            "enqueue timed out",
+            "enqueue refused",
+            "enqueue done",
+            "dequeue timed out",
+            "dequeue answered",
+        ];
         prove_case(Some(end.to_owned()), &points, move || {
             run(|c| {
                 let (tx, rx) = rows(c, 1);
                 let (closer, keeper) = (tx.clone(), rx.clone());
-                let producer = c.spawn("producer", move |_| Ok((refusal(tx.enqueue_many_timeout(items(&[1, 2, 3]), TIMEOUT)), tx)));
-                let consumer = c.spawn("consumer", move |_| Ok((rx.dequeue_up_to_timeout(2, TIMEOUT), rx)));
+                let producer = c.spawn("producer", move |_| {
+                    Ok((refusal(tx.enqueue_many_timeout(items(&[1, 2, 3]), TIMEOUT)), tx))
+                });
+                let consumer =
+                    c.spawn("consumer", move |_| Ok((rx.dequeue_up_to_timeout(2, TIMEOUT), rx)));
 
                 match end {
                     "close" => closer.close(Pending::Complete),
@@ -146,11 +164,23 @@ fn timed_calls_race_close_and_stop() {
                     None => sim::reach("enqueue done"),
                 }
                 let kind = batch.as_ref().err().map(|error| error.kind());
-                reach_either(kind == Some(ErrorKind::TimedOut), "dequeue timed out", "dequeue answered");
-                assert!(kind.is_none_or(|kind| kind == ErrorKind::TimedOut || (kind, end) == (refused_as, "stop")));
+                reach_either(
+                    kind == Some(ErrorKind::TimedOut),
+                    "dequeue timed out",
+                    "dequeue answered",
+                );
+                assert!(kind.is_none_or(
+                    |kind| kind == ErrorKind::TimedOut || (kind, end) == (refused_as, "stop")
+                ));
                 let batch = batch.ok().flatten().map(settle);
-                assert!(end != "stop" || batch.as_ref().is_none_or(|batch| batch.len() == 2), "a stop gave a short batch");
-                assert_eq!([batch.unwrap_or_default(), settle(keeper.drain()), unsent].concat(), [1, 2, 3]);
+                assert!(
+                    end != "stop" || batch.as_ref().is_none_or(|batch| batch.len() == 2),
+                    "a stop gave a short batch"
+                );
+                assert_eq!(
+                    [batch.unwrap_or_default(), settle(keeper.drain()), unsent].concat(),
+                    [1, 2, 3]
+                );
                 Ok(())
             })
         });
@@ -170,7 +200,10 @@ fn a_timeout_withdraws_only_its_own_call() {
 
             let (patient, hasty) = (patient.join()?, hasty.join()?);
             reach_either(hasty.is_none(), "timed out", "completed");
-            assert_eq!(sorted([patient, hasty.unwrap_or_default(), settle(keeper.drain())].concat()), [1, 2]);
+            assert_eq!(
+                sorted([patient, hasty.unwrap_or_default(), settle(keeper.drain())].concat()),
+                [1, 2]
+            );
             Ok(())
         })
     });
@@ -183,7 +216,10 @@ fn a_zero_timeout_never_waits() {
             let (tx, rx) = rows(c, 1);
             let start = Instant::now();
             assert_eq!(rx.dequeue_timeout(Duration::ZERO).unwrap_err().kind(), ErrorKind::TimedOut);
-            assert_eq!(refusal(tx.enqueue_many_timeout(items(&[1, 2]), Duration::ZERO)), (Some(ErrorKind::TimedOut), vec![2]));
+            assert_eq!(
+                refusal(tx.enqueue_many_timeout(items(&[1, 2]), Duration::ZERO)),
+                (Some(ErrorKind::TimedOut), vec![2])
+            );
             assert_eq!(rx.dequeue_many_timeout(1, Duration::ZERO)?.map(settle), Some(vec![1]));
             assert!(!c.wait_for_stop_timeout(Duration::ZERO));
             assert_eq!(start.elapsed(), Duration::ZERO);

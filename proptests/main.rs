@@ -5,5 +5,7 @@
 mod checker;
 #[path = "../fuzz/properties/mod.rs"]
 mod properties;
+#[cfg(feature = "loom")]
+mod queue;
 mod records;
 mod runner;

@@ -108,7 +108,9 @@ impl<B: Backend> Coordinator<B> {
     ) -> Result<Plan<T, B, S>, Error> {
         let name = config.name().to_owned();
         if size == 0 {
-            return Err(Error::invalid(format!("{name:?} has batch size 0; it must be at least 1")));
+            return Err(Error::invalid(format!(
+                "{name:?} has batch size 0; it must be at least 1"
+            )));
         }
         let sources: Vec<S> = sources.into_iter().collect();
         if sources.is_empty() {
@@ -169,7 +171,9 @@ impl<T: Send + 'static, B: Backend> Batches<T, B> {
     pub fn next_batch_timeout(&self, timeout: Duration) -> Result<Option<Vec<T>>, Error> {
         let batch = match self.last {
             LastBatch::Fail => self.receiver.dequeue_many_timeout(self.size, timeout),
-            LastBatch::Allow | LastBatch::Skip => self.receiver.dequeue_up_to_timeout(self.size, timeout),
+            LastBatch::Allow | LastBatch::Skip => {
+                self.receiver.dequeue_up_to_timeout(self.size, timeout)
+            }
         };
         Ok(batch?.and_then(|batch| self.unless_skipped(batch)))
     }

@@ -57,13 +57,7 @@ impl Error {
         cause: Option<BoxError>,
         shortfall: Option<(usize, usize)>,
     ) -> Self {
-        Self(Arc::new(Inner {
-            kind,
-            message,
-            cause,
-            shortfall,
-            sightings: AtomicIsize::new(0),
-        }))
+        Self(Arc::new(Inner { kind, message, cause, shortfall, sightings: AtomicIsize::new(0) }))
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
@@ -136,9 +130,7 @@ pub(crate) fn chain<'a>(
 /// The text of a panic.
 pub(crate) fn panic_text(payload: &(dyn std::any::Any + Send)) -> &str {
     let owned = payload.downcast_ref::<String>().map(String::as_str);
-    owned
-        .or(payload.downcast_ref::<&str>().copied())
-        .unwrap_or("(the payload is not text)")
+    owned.or(payload.downcast_ref::<&str>().copied()).unwrap_or("(the payload is not text)")
 }
 
 impl fmt::Display for Error {

@@ -21,5 +21,6 @@ pub use batch::{Batches, LastBatch};
 pub use coordinator::{Coordinator, Finished, OwnedCoordinator, RunError, Snapshot, Worker};
 pub use error::{BoxError, Error, ErrorKind};
 pub use queue::{
-    BlockedCall, CallKind, EnqueueError, IntoIter, Pending, QueueConfig, QueueSnapshot, Receiver, Sender,
+    BlockedCall, CallKind, EnqueueError, IntoIter, Pending, QueueConfig, QueueSnapshot, Receiver,
+    Sender,
 };

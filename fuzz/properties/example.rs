@@ -6,8 +6,12 @@ use selvedge::example::{Error, Example, Feature, SequenceExample};
 use super::oracle::{self, BytesList, FloatList, Int64List, Kind};
 
 fn feature(ours: &Feature<'_>) -> oracle::Feature {
-    let bytes = ours.values().map(|values| Kind::Bytes(BytesList { value: values.map(<[u8]>::to_vec).collect() }));
-    let floats = ours.values().map(|values| Kind::Float(FloatList { value: values.map(f32::to_bits).collect() }));
+    let bytes = ours
+        .values()
+        .map(|values| Kind::Bytes(BytesList { value: values.map(<[u8]>::to_vec).collect() }));
+    let floats = ours
+        .values()
+        .map(|values| Kind::Float(FloatList { value: values.map(f32::to_bits).collect() }));
     let ints = ours.values().map(|values| Kind::Int64(Int64List { value: values.collect() }));
     oracle::Feature { kind: bytes.or(floats).or(ints) }
 }
@@ -19,9 +23,14 @@ fn features(ours: &Example<'_>) -> Option<oracle::Features> {
 }
 
 fn sequence(ours: &SequenceExample<'_>) -> oracle::SequenceExample {
-    let list = |(name, steps): (&str, &[Feature<'_>])| (name.to_owned(), oracle::FeatureList { feature: steps.iter().map(feature).collect() });
+    let list = |(name, steps): (&str, &[Feature<'_>])| {
+        (name.to_owned(), oracle::FeatureList { feature: steps.iter().map(feature).collect() })
+    };
     let lists = oracle::FeatureLists { feature_list: ours.iter().map(list).collect() };
-    oracle::SequenceExample { context: features(ours.context()), feature_lists: ours.has_feature_lists().then_some(lists) }
+    oracle::SequenceExample {
+        context: features(ours.context()),
+        feature_lists: ours.has_feature_lists().then_some(lists),
+    }
 }
 
 fn agree<M: Message + Default + PartialEq + std::fmt::Debug>(input: &[u8], ours: Result<M, Error>) {

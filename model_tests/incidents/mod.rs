@@ -25,29 +25,50 @@ fn assert_found(model: fn(), kind: FailureKind, names: &[&str]) {
 
 #[test]
 fn first_is_found_runners_never_started() {
-    assert_found(tensorflow_way::runners_never_started, FailureKind::Deadlock, &["main  waits on condvar", "dequeue from filenames"]);
+    assert_found(
+        tensorflow_way::runners_never_started,
+        FailureKind::Deadlock,
+        &["main  waits on condvar", "dequeue from filenames"],
+    );
 }
 
 #[test]
 fn first_is_found_empty_file() {
-    assert_found(tensorflow_way::empty_file_with_endless_epochs, FailureKind::Livelock, &["input_producer", "dequeue from filenames"]);
+    assert_found(
+        tensorflow_way::empty_file_with_endless_epochs,
+        FailureKind::Livelock,
+        &["input_producer", "dequeue from filenames"],
+    );
 }
 
 #[test]
 fn second_is_found_stop_misses_upstream() {
-    let names = ["joins batch_runner", "batch_runner  waits on condvar", "dequeue from examples", "tensorflow_way.rs:"];
+    let names = [
+        "joins batch_runner",
+        "batch_runner  waits on condvar",
+        "dequeue from examples",
+        "tensorflow_way.rs:",
+    ];
     assert_found(tensorflow_way::stop_misses_the_upstream_queue, FailureKind::Deadlock, &names);
 }
 
 #[test]
 fn second_is_found_plain_close_hangs() {
-    assert_found(tensorflow_way::plain_close_waits_behind_a_producer, FailureKind::Deadlock, &["feeder  waits on condvar", "close examples"]);
+    assert_found(
+        tensorflow_way::plain_close_waits_behind_a_producer,
+        FailureKind::Deadlock,
+        &["feeder  waits on condvar", "close examples"],
+    );
 }
 
 #[test]
 fn third_is_found_swallowed_timeout() {
     let model = tensorflow_way::a_timeout_looks_like_the_end;
-    assert_found(model, FailureKind::Panic, &["batch_runner", "TIMEOUT", "a normal end, after 1 of 2 items"]);
+    assert_found(
+        model,
+        FailureKind::Panic,
+        &["batch_runner", "TIMEOUT", "a normal end, after 1 of 2 items"],
+    );
     // This is the vacuous pass that an engine without timeouts gives.
     Check::exhaustive().early_timeouts(0).assert(model);
 }
@@ -59,7 +80,8 @@ fn first_is_gone() {
         let run = Coordinator::run_in(Sim, |c| {
             let files = Files::start(c, ["train.tfrecord"], Epochs::forever())?;
             let reader = files.read_with(|_: &Path| Ok(std::iter::empty::<Result<u8, BoxError>>()));
-            Ok(c.batch_join(QueueConfig::fifo("batches", 1), 1, LastBatch::Allow, [reader])?.next_batch()?)
+            Ok(c.batch_join(QueueConfig::fifo("batches", 1), 1, LastBatch::Allow, [reader])?
+                .next_batch()?)
         });
         assert!(run.unwrap_err().to_string().ends_with("every file is empty: train.tfrecord"));
         sim::reach("ended");
@@ -77,7 +99,11 @@ fn an_unfed_queue_is_a_deadlock_with_its_name_and_fill() {
             Ok(())
         })
     };
-    assert_found(model, FailureKind::Deadlock, &[r#"main  dequeues 2 from "rows" (1/4, open, 1 sender)  model_tests/incidents/mod.rs:"#]);
+    assert_found(
+        model,
+        FailureKind::Deadlock,
+        &[r#"main  dequeues 2 from "rows" (1/4, open, 1 sender)  model_tests/incidents/mod.rs:"#],
+    );
 }
 
 #[test]
@@ -86,7 +112,8 @@ fn second_is_gone() {
         let ledger = Ledger::default();
         let run = Coordinator::run_in(Sim, |c| {
             let (by_hand, examples) = c.queue(QueueConfig::fifo("examples", 1))?;
-            let batches = c.batch_join(QueueConfig::fifo("batches", 1), 1, LastBatch::Allow, [examples])?;
+            let batches =
+                c.batch_join(QueueConfig::fifo("batches", 1), 1, LastBatch::Allow, [examples])?;
             c.feed("feeder", by_hand.clone(), ledger.source(0.., Ending::Clean));
             let first = batches.next_batch()?.unwrap();
             if sim::choose(2) == 1 {
@@ -122,7 +149,10 @@ fn third_is_gone() {
         match run {
             Ok(_) => assert_eq!(received, [vec![1, 2], vec![3]]),
             Err(error) => {
-                assert_eq!(error.first().find::<Error>().map(Error::kind), Some(ErrorKind::TimedOut));
+                assert_eq!(
+                    error.first().find::<Error>().map(Error::kind),
+                    Some(ErrorKind::TimedOut)
+                );
                 assert!(received.iter().all(|batch| batch.len() == 2));
             }
         }

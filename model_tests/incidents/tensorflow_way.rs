@@ -5,9 +5,9 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use selvedge::sim;
 use selvedge::sim::sync::{Arc, Condvar, Mutex};
 use selvedge::sim::thread::{Builder, JoinHandle};
-use selvedge::sim;
 
 struct Queue {
     name: &'static str,
@@ -86,7 +86,9 @@ pub fn empty_file_with_endless_epochs() {
 pub fn stop_misses_the_upstream_queue() {
     let (examples, batches) = (Queue::new("examples"), Queue::new("batches"));
     let (input, output) = (examples.clone(), batches.clone());
-    let batcher = runner("batch_runner", move || while input.dequeue().is_some_and(|item| output.enqueue(item, Duration::MAX)) {});
+    let batcher = runner("batch_runner", move || {
+        while input.dequeue().is_some_and(|item| output.enqueue(item, Duration::MAX)) {}
+    });
     examples.enqueue(1, Duration::MAX);
     batches.dequeue();
     batches.close(true);

@@ -219,7 +219,9 @@ macro_rules! interpreter {
 }
 
 pub mod harness {
-    use selvedge::sim::{choose, panic::catch_unwind, parking_lot as lot, sync, thread, thread_local, time};
+    use selvedge::sim::{
+        choose, panic::catch_unwind, parking_lot as lot, sync, thread, thread_local, time,
+    };
 
     fn clock() -> Box<dyn Fn() -> i64 + Send + Sync> {
         let start = time::Instant::now();

@@ -19,7 +19,10 @@ type Outcomes = BTreeSet<Outcome>;
 
 /// Threads that block for ever are part of the outcome, not a failure.
 fn within_budgets(check: Check, program: &Program) -> Check {
-    check.allow_blocked_threads().early_timeouts(program.early_timeouts).spurious_wakeups(program.spurious_wakeups)
+    check
+        .allow_blocked_threads()
+        .early_timeouts(program.early_timeouts)
+        .spurious_wakeups(program.spurious_wakeups)
 }
 
 fn run_in_harness(program: &Program) -> Outcome {
@@ -54,7 +57,11 @@ fn never_blocks(outcomes: &Outcomes) -> bool {
 
 /// Compares `other` with the reduced search. It returns its outcomes and
 /// whether they are all, or `None` to skip the program.
-fn cross_check(name: &str, quick_cases: u32, other: impl Fn(&Program, &Outcomes) -> Option<(Outcomes, bool)>) -> u32 {
+fn cross_check(
+    name: &str,
+    quick_cases: u32,
+    other: impl Fn(&Program, &Outcomes) -> Option<(Outcomes, bool)>,
+) -> u32 {
     let (generated, compared, complete) = (Cell::new(0), Cell::new(0), Cell::new(0));
     for_all(quick_cases, programs(), |program| {
         generated.set(generated.get() + 1);
@@ -67,14 +74,23 @@ fn cross_check(name: &str, quick_cases: u32, other: impl Fn(&Program, &Outcomes)
         compared.set(compared.get() + 1);
         complete.set(complete.get() + u32::from(is_complete));
     });
-    println!("{name}: {} programs, {} compared, {} of them in full", generated.get(), compared.get(), complete.get());
-    assert!(compared.get() * 20 > generated.get(), "too few programs were compared to mean anything");
+    println!(
+        "{name}: {} programs, {} compared, {} of them in full",
+        generated.get(),
+        compared.get(),
+        complete.get()
+    );
+    assert!(
+        compared.get() * 20 > generated.get(),
+        "too few programs were compared to mean anything"
+    );
     complete.get() * 100 / compared.get()
 }
 
 #[test]
 fn reduction_loses_no_outcome() {
-    let unreduced = |program: &Program, _: &_| Some(search(Check::unreduced().max_schedules(30_000), program));
+    let unreduced =
+        |program: &Program, _: &_| Some(search(Check::unreduced().max_schedules(30_000), program));
     assert!(cross_check("the unreduced search", 400, unreduced) > 70);
 }
 
@@ -101,23 +117,35 @@ fn unwrapped_shuttle_agrees_on_untimed_programs() {
     // recursive read.
     let is_beyond_shuttle = |op: &Op| {
         use Op::*;
-        matches!(op, Wait { timed: true } | Receive { timed: true } | Park { .. } | TimedLock(_) | LotWait | LotNotify)
-            || matches!(op, Sleep(_) | Now | Choose | IsFinished | PanicHolding(_))
+        matches!(
+            op,
+            Wait { timed: true }
+                | Receive { timed: true }
+                | Park { .. }
+                | TimedLock(_)
+                | LotWait
+                | LotNotify
+        ) || matches!(op, Sleep(_) | Now | Choose | IsFinished | PanicHolding(_))
             || matches!(op, Read(Some(inner)) if matches!(**inner, Read(_) | TryRead))
     };
     let share = cross_check("unwrapped shuttle", 300, |program, expected| {
         let waits = program.uses(&|op| matches!(op, Op::Wait { .. }));
-        if program.uses(&is_beyond_shuttle) || (waits && program.spurious_wakeups > 0) || !never_blocks(expected) {
+        if program.uses(&is_beyond_shuttle)
+            || (waits && program.spurious_wakeups > 0)
+            || !never_blocks(expected)
+        {
             return None;
         }
         let found = Arc::new(Mutex::new(Outcomes::new()));
         let (own, sink) = (program.clone(), found.clone());
         let mut config = shuttle::Config::new();
         config.silence_warnings = true;
-        let runs = shuttle::Runner::new(shuttle::scheduler::DfsScheduler::new(Some(LIMIT), false), config).run(move || {
-            let outcome = stock_shuttle::run(&own, |join_all| join_all());
-            sink.lock().unwrap().insert(outcome);
-        });
+        let runs =
+            shuttle::Runner::new(shuttle::scheduler::DfsScheduler::new(Some(LIMIT), false), config)
+                .run(move || {
+                    let outcome = stock_shuttle::run(&own, |join_all| join_all());
+                    sink.lock().unwrap().insert(outcome);
+                });
         let found = found.lock().unwrap().clone();
         Some((found, runs < LIMIT))
     });
@@ -129,13 +157,20 @@ fn real_threads_stay_inside_the_set() {
     cross_check("real threads", 300, |program, _| {
         // Reality has no budgets, so allow one for every wait.
         let generous = Program { early_timeouts: 6, spurious_wakeups: 6, ..program.clone() };
-        let (possible, is_complete) = search(Check::exhaustive().yields(6).max_schedules(30_000), &generous);
-        if program.uses(&|op| matches!(op, Op::Now | Op::Choose | Op::IsFinished)) || !is_complete || !never_blocks(&possible) {
+        let (possible, is_complete) =
+            search(Check::exhaustive().yields(6).max_schedules(30_000), &generous);
+        if program.uses(&|op| matches!(op, Op::Now | Op::Choose | Op::IsFinished))
+            || !is_complete
+            || !never_blocks(&possible)
+        {
             return None;
         }
         for _ in 0..20 {
             let outcome = real::run(program, |join_all| join_all());
-            assert!(possible.contains(&outcome), "real threads gave {outcome:?}, outside {possible:?}");
+            assert!(
+                possible.contains(&outcome),
+                "real threads gave {outcome:?}, outside {possible:?}"
+            );
         }
         Some((Outcomes::new(), false))
     });
@@ -147,14 +182,25 @@ fn every_token_replays() {
         let Some(outcomes) = reduced(&program).map(Vec::from_iter) else { return };
         let (own, forbidden) = (program.clone(), outcomes[pick % outcomes.len()].clone());
         let body = move || assert_ne!(run_in_harness(&own), forbidden);
-        let engines = [Check::exhaustive(), Check::loom().max_schedules(300), Check::pct(300), Check::random(300)];
+        let engines = [
+            Check::exhaustive(),
+            Check::loom().max_schedules(300),
+            Check::pct(300),
+            Check::random(300),
+        ];
         for (index, check) in engines.into_iter().enumerate() {
             let limit = std::time::Duration::from_millis(if pick % 2 == 0 { 0 } else { 50 });
             let result = within_budgets(check, &program).shrink_limit(limit).run(body.clone());
             assert!(index > 0 || result.is_err(), "the exhaustive search lost an outcome");
-            if let Some(failure) = result.err().filter(|failure| failure.kind() != FailureKind::TooManyThreads) {
+            if let Some(failure) =
+                result.err().filter(|failure| failure.kind() != FailureKind::TooManyThreads)
+            {
                 let again = Check::replay(&failure.token()).run(body.clone()).unwrap_err();
-                assert_eq!((again.kind(), again.preemptions()), (FailureKind::Panic, failure.preemptions()), "{again}");
+                assert_eq!(
+                    (again.kind(), again.preemptions()),
+                    (FailureKind::Panic, failure.preemptions()),
+                    "{again}"
+                );
             }
         }
     });
@@ -162,7 +208,12 @@ fn every_token_replays() {
 
 #[test]
 fn the_comparison_fails_on_an_access_hidden_from_the_reduction() {
-    let program = Program { threads: vec![vec![Op::Hidden]; 2], channel_bound: None, early_timeouts: 1, spurious_wakeups: 1 };
+    let program = Program {
+        threads: vec![vec![Op::Hidden]; 2],
+        channel_bound: None,
+        early_timeouts: 1,
+        spurious_wakeups: 1,
+    };
     assert_eq!(search(Check::unreduced(), &program).0.len(), 2);
     assert_eq!(reduced(&program).unwrap().len(), 1);
 }

@@ -16,8 +16,13 @@ pub enum Op {
     PanicHolding(usize),
     ClearPoison(usize),
     /// One wait, with no loop, unless mutex 0's count is odd.
-    Wait { timed: bool },
-    Notify { all: bool, locked: bool },
+    Wait {
+        timed: bool,
+    },
+    Notify {
+        all: bool,
+        locked: bool,
+    },
     LotWait,
     LotNotify,
     Read(Option<Box<Op>>),
@@ -26,9 +31,13 @@ pub enum Op {
     TryWrite,
     Send,
     TrySend,
-    Receive { timed: bool },
+    Receive {
+        timed: bool,
+    },
     TryReceive,
-    Park { timed: bool },
+    Park {
+        timed: bool,
+    },
     /// Aims at the thread spawned just before.
     Unpark,
     IsFinished,
@@ -58,7 +67,10 @@ impl Program {
         fn visit(op: &Op, wanted: &dyn Fn(&Op) -> bool) -> bool {
             wanted(op)
                 || match op {
-                    Op::Locked(_, Some(inner)) | Op::TimedLock(Some(inner)) | Op::Read(Some(inner)) | Op::Spawn(inner) => visit(inner, wanted),
+                    Op::Locked(_, Some(inner))
+                    | Op::TimedLock(Some(inner))
+                    | Op::Read(Some(inner))
+                    | Op::Spawn(inner) => visit(inner, wanted),
                     _ => false,
                 }
         }
@@ -70,13 +82,15 @@ impl Program {
 /// over all of them would rarely touch anything twice.
 fn groups() -> Vec<Vec<Op>> {
     use Op::*;
-    let notifies = [(false, false), (false, true), (true, false), (true, true)].map(|(all, locked)| Notify { all, locked });
+    let notifies = [(false, false), (false, true), (true, false), (true, true)]
+        .map(|(all, locked)| Notify { all, locked });
     vec![
         vec![Load(0), Load(1), Store(0), Store(1), FetchAdd(0), Exchange(0), Yield],
         vec![Locked(0, None), Locked(0, None), Locked(1, None), TryLocked(0)],
         vec![Locked(0, None), PanicHolding(0), ClearPoison(0), TimedLock(None), TimedLock(None)],
         [&[Wait { timed: false }, Wait { timed: false }, Locked(0, None)], &notifies[..]].concat(),
-        [&[Wait { timed: false }, Wait { timed: true }, Wait { timed: true }], &notifies[..]].concat(),
+        [&[Wait { timed: false }, Wait { timed: true }, Wait { timed: true }], &notifies[..]]
+            .concat(),
         vec![LotWait, LotNotify, TimedLock(None)],
         vec![Read(None), Read(None), Write, Write, TryRead, TryWrite],
         vec![Send, Send, TrySend, Receive { timed: false }, Receive { timed: true }, TryReceive],
@@ -106,6 +120,11 @@ pub fn programs() -> impl Strategy<Value = Program> {
         prop_oneof![prop::collection::vec(ops(3), 2), prop::collection::vec(ops(2), 3)]
     });
     (threads, select(vec![None, Some(0), Some(1)]), select(vec![0, 1, 1, 2]), 0..=1u32).prop_map(
-        |(threads, channel_bound, early_timeouts, spurious_wakeups)| Program { threads, channel_bound, early_timeouts, spurious_wakeups },
+        |(threads, channel_bound, early_timeouts, spurious_wakeups)| Program {
+            threads,
+            channel_bound,
+            early_timeouts,
+            spurious_wakeups,
+        },
     )
 }

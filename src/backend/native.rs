@@ -5,8 +5,8 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use super::{sealed, Backend, Describe, Lock, Op, Primitives, Site, Slot, ThreadName};
 pub(crate) use super::slot::OneShot as NativeSlot;
+use super::{sealed, Backend, Describe, Lock, Op, Primitives, Site, Slot, ThreadName};
 
 /// What the slot is made of in production.
 pub(super) mod parts {

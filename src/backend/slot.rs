@@ -21,11 +21,7 @@ pub struct OneShot<T> {
 
 impl<T> OneShot<T> {
     pub(crate) fn empty() -> Self {
-        Self {
-            filled: AtomicBool::new(false),
-            value: Mutex::new(None),
-            arrival: Condvar::new(),
-        }
+        Self { filled: AtomicBool::new(false), value: Mutex::new(None), arrival: Condvar::new() }
     }
 
     pub(crate) fn put(&self, value: T) {

@@ -40,7 +40,6 @@ impl Evidence {
             "spurious_wakeups": check.rules.spurious_wakeups,
             "yields": check.rules.yields,
             "allow_blocked": check.rules.allow_blocked,
-            "max_schedules": check.max_schedules,
         });
         let evidence = Self { path: folder.join(name), heading };
         evidence.progress(0);
@@ -59,6 +58,7 @@ impl Evidence {
                 "seconds": seconds,
                 "coverage": report.coverage.to_string(),
                 "bound": report.bound,
+                "reached": report.reached,
                 "warnings": report.warnings,
             }),
             Err(failure) => json!({
@@ -76,7 +76,9 @@ impl Evidence {
         }
         // Renamed into place, because the command reads while tests run.
         let draft = self.path.with_extension("draft");
-        if let Err(error) = fs::write(&draft, fields.to_string()).and_then(|()| fs::rename(&draft, &self.path)) {
+        if let Err(error) =
+            fs::write(&draft, fields.to_string()).and_then(|()| fs::rename(&draft, &self.path))
+        {
             // A check that went unreported could let a regression through.
             panic!("SELVEDGE_REPORTS: cannot write {}: {error}", self.path.display());
         }
@@ -87,9 +89,13 @@ fn describe(failure: &Failure) -> Value {
     let details = &failure.0;
     let fault = &details.fault;
     let timeline = fault.timeline.iter();
-    let timeline = timeline.map(|row| json!({ "thread": row.thread, "what": row.what, "site": row.site.map(source_line) }));
+    let timeline = timeline.map(
+        |row| json!({ "thread": row.thread, "what": row.what, "site": row.site.map(source_line) }),
+    );
     let waiting = fault.waiting.iter();
-    let waiting = waiting.map(|wait| json!({ "thread": wait.thread, "what": wait.what, "site": source_line(wait.site) }));
+    let waiting = waiting.map(
+        |wait| json!({ "thread": wait.thread, "what": wait.what, "site": source_line(wait.site) }),
+    );
     let command = details.replay_command.as_ref().filter(|_| !details.token.is_empty());
     json!({
         "kind": kind_name(fault.kind),

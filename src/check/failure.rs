@@ -62,13 +62,18 @@ pub(super) fn kind_name(kind: FailureKind) -> &'static str {
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Details { fault, model, engine, schedules, seed, replay_command, remarks, token } = &*self.0;
+        let Details { fault, model, engine, schedules, seed, replay_command, remarks, token } =
+            &*self.0;
         write!(f, "{} in {model} ({engine}", kind_name(fault.kind))?;
         if let Some(seed) = seed {
             write!(f, ", seed {seed}")?;
         }
         if !fault.timeline.is_empty() {
-            write!(f, ", schedule {schedules}, {}", counted(fault.preemptions as u64, "preemption"))?;
+            write!(
+                f,
+                ", schedule {schedules}, {}",
+                counted(fault.preemptions as u64, "preemption")
+            )?;
         }
         writeln!(f, ")\n")?;
         for line in fault.message.lines() {

@@ -51,7 +51,9 @@ struct Target {
 impl Target {
     fn get() -> &'static Self {
         static TARGET: OnceLock<Target> = OnceLock::new();
-        TARGET.get_or_init(|| env::current_exe().ok().and_then(|path| Self::at(&path)).unwrap_or_default())
+        TARGET.get_or_init(|| {
+            env::current_exe().ok().and_then(|path| Self::at(&path)).unwrap_or_default()
+        })
     }
 
     /// Cargo names a test executable `PROFILE/deps/NAME-HASH`.
@@ -60,7 +62,11 @@ impl Target {
         let profile = executable.parent()?.parent()?;
         let release = if profile.ends_with("release") { "--release " } else { "" };
         let selection = selection(profile, hash).unwrap_or_default();
-        Some(Self { name: name.to_owned(), is_test: true, arguments: format!("{release}{selection}") })
+        Some(Self {
+            name: name.to_owned(),
+            is_test: true,
+            arguments: format!("{release}{selection}"),
+        })
     }
 }
 
@@ -82,6 +88,10 @@ fn selection(profile: &Path, hash: &str) -> Option<String> {
     let fingerprint: serde_json::Value = serde_json::from_slice(&fs::read(&file).ok()?).ok()?;
     let mut features: Vec<String> = serde_json::from_str(fingerprint["features"].as_str()?).ok()?;
     features.retain(|feature| feature != "default");
-    let features = if features.is_empty() { String::new() } else { format!("--features {} ", features.join(",")) };
+    let features = if features.is_empty() {
+        String::new()
+    } else {
+        format!("--features {} ", features.join(","))
+    };
     Some(format!("-p {package} {features}{target} "))
 }

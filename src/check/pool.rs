@@ -75,7 +75,8 @@ pub(super) fn explore<S: Search>(search: &mut S, plan: &Plan<'_>) -> Outcome {
     let mut pool = match Pool::start(&brief, plan) {
         Ok(pool) => pool,
         Err(error) => {
-            outcome.fault = Some(Fault::bare(FailureKind::Engine, format!("cannot start a worker: {error}")));
+            outcome.fault =
+                Some(Fault::bare(FailureKind::Engine, format!("cannot start a worker: {error}")));
             return outcome;
         }
     };
@@ -83,7 +84,9 @@ pub(super) fn explore<S: Search>(search: &mut S, plan: &Plan<'_>) -> Outcome {
     let (mut issued, mut absorbed, mut reserved) = (0, 0, 0);
     while outcome.fault.is_none() && !outcome.out_of_time {
         while issued < absorbed + WINDOW && reserved < plan.max_schedules {
-            let Some((job, allowance)) = search.next_job(plan.max_schedules - reserved) else { break };
+            let Some((job, allowance)) = search.next_job(plan.max_schedules - reserved) else {
+                break;
+            };
             // If every worker has gone, one of them has a fault to tell of.
             let _ = orders.send(Order { number: issued, job, allowance });
             (issued, reserved) = (issued + 1, reserved + allowance);
@@ -130,11 +133,19 @@ impl<J: Job> Pool<J> {
         let workers = (0..plan.workers).map(|index| {
             let pulse = Arc::<Mutex<Pulse>>::default();
             let desk = Desk::new(index, brief.clone(), pulse.clone(), sender.clone());
-            let thread = thread::Builder::new().name("selvedge worker".to_owned()).spawn(move || {
-                super::hook::silence_this_thread();
-                J::serve(desk);
-            })?;
-            Ok(Worker { thread, pulse, beats: 0, silent_for: Duration::ZERO, lost: false, left: false })
+            let thread =
+                thread::Builder::new().name("selvedge worker".to_owned()).spawn(move || {
+                    super::hook::silence_this_thread();
+                    J::serve(desk);
+                })?;
+            Ok(Worker {
+                thread,
+                pulse,
+                beats: 0,
+                silent_for: Duration::ZERO,
+                lost: false,
+                left: false,
+            })
         });
         let workers = workers.collect::<std::io::Result<_>>()?;
         Ok(Self { workers, results, stall_limit: plan.stall_limit, last_watched: Instant::now() })
@@ -151,7 +162,10 @@ impl<J: Job> Pool<J> {
             }
             Err(RecvTimeoutError::Timeout) => None,
             Err(RecvTimeoutError::Disconnected) => {
-                return Err(Box::new(Fault::bare(FailureKind::Engine, "every worker ended before the search did")));
+                return Err(Box::new(Fault::bare(
+                    FailureKind::Engine,
+                    "every worker ended before the search did",
+                )));
             }
         };
         if self.last_watched.elapsed() >= WATCH_INTERVAL {
@@ -185,7 +199,8 @@ impl Worker {
     /// process is not mistaken for a stalled model.
     fn watch(&mut self, limit: Duration) -> Result<(), Box<Fault>> {
         let pulse = self.pulse.lock();
-        let is_silent = pulse.busy && std::mem::replace(&mut self.beats, pulse.beats) == pulse.beats;
+        let is_silent =
+            pulse.busy && std::mem::replace(&mut self.beats, pulse.beats) == pulse.beats;
         self.silent_for = if is_silent { self.silent_for + WATCH_INTERVAL } else { Duration::ZERO };
         if self.lost || !is_silent || self.silent_for < limit {
             return Ok(());
@@ -193,7 +208,9 @@ impl Worker {
         self.lost = true;
         let thread = pulse.last.map_or(0, |(thread, _)| thread);
         let name = pulse.names.iter().find(|(named, _)| *named == thread).map(|(_, name)| &**name);
-        let since = pulse.last.map_or("it started".to_owned(), |(_, op)| format!("its operation at {}", op.site));
+        let since = pulse
+            .last
+            .map_or("it started".to_owned(), |(_, op)| format!("its operation at {}", op.site));
         let message = format!(
             "{} has taken no step for {limit:?}, since {since}. It is blocked on something the \
              harness cannot see, such as a real lock, channel or sleep, or it loops without using \

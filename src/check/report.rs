@@ -105,7 +105,11 @@ impl Report {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { engine, coverage, elapsed, budgets, .. } = self;
-        write!(f, "{coverage} pass: {} by the {engine} search in {elapsed:.1?}", counted(self.schedules, "schedule"))?;
+        write!(
+            f,
+            "{coverage} pass: {} by the {engine} search in {elapsed:.1?}",
+            counted(self.schedules, "schedule")
+        )?;
         if let Some(bound) = &self.bound {
             write!(f, " ({bound})")?;
         }

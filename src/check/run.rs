@@ -46,10 +46,13 @@ impl Check {
     fn run_shared(&self, body: Body) -> Result<Report, Failure> {
         let (identity, started) = (Identity::next(), Instant::now());
         let evidence = Evidence::open(self, &identity);
-        let progress = |schedules| evidence.iter().for_each(|evidence| evidence.progress(schedules));
+        let progress =
+            |schedules| evidence.iter().for_each(|evidence| evidence.progress(schedules));
         let result = match self.clone().validated(&identity) {
             Ok(check) => check.search(body, &identity, &progress),
-            Err(message) => Err(self.failure(Fault::bare(FailureKind::InvalidConfig, message), &identity, 0)),
+            Err(message) => {
+                Err(self.failure(Fault::bare(FailureKind::InvalidConfig, message), &identity, 0))
+            }
         };
         if let Some(evidence) = evidence {
             evidence.close(&result, started.elapsed().as_secs_f64());
@@ -60,7 +63,12 @@ impl Check {
     /// Applies the environment, and refuses nonsense.
     fn validated(mut self, identity: &Identity) -> Result<Self, String> {
         if let Some(seed) = variable("SELVEDGE_SEED")? {
-            let malformed = |_| format!("SELVEDGE_SEED is {seed:?}; it must be a whole number from 0 to {}", u64::MAX);
+            let malformed = |_| {
+                format!(
+                    "SELVEDGE_SEED is {seed:?}; it must be a whole number from 0 to {}",
+                    u64::MAX
+                )
+            };
             self.seed = seed.parse().map_err(malformed)?;
         }
         if let Some(text) = variable("SELVEDGE_REPLAY")? {
@@ -74,16 +82,33 @@ impl Check {
         }
         let problems = [
             (Model::current().is_some(), "a check cannot run inside another check's body"),
-            (self.max_schedules == Some(0), "a check of zero schedules proves nothing; ask for at least 1"),
+            (
+                self.max_schedules == Some(0),
+                "a check of zero schedules proves nothing; ask for at least 1",
+            ),
             (self.workers == 0, "`workers` is 0; a check needs at least 1"),
             (self.rules.max_steps == 0, "`max_steps` is 0; a schedule needs at least 1"),
-            (self.stall_limit.is_zero(), "`stall_limit` is zero; every model would count as stalled"),
-            (self.stack_size < SMALLEST_STACK, "`stack_size` is in bytes, and must be at least 65536"),
+            (
+                self.stall_limit.is_zero(),
+                "`stall_limit` is zero; every model would count as stalled",
+            ),
+            (
+                self.stack_size < SMALLEST_STACK,
+                "`stack_size` is in bytes, and must be at least 65536",
+            ),
         ];
-        problems.iter().find(|(applies, _)| *applies).map_or(Ok(self), |(_, problem)| Err((*problem).to_owned()))
+        problems
+            .iter()
+            .find(|(applies, _)| *applies)
+            .map_or(Ok(self), |(_, problem)| Err((*problem).to_owned()))
     }
 
-    fn search(&self, body: Body, identity: &Identity, progress: &dyn Fn(u64)) -> Result<Report, Failure> {
+    fn search(
+        &self,
+        body: Body,
+        identity: &Identity,
+        progress: &dyn Fn(u64),
+    ) -> Result<Report, Failure> {
         let started = Instant::now();
         let plan = Plan {
             body,
@@ -104,7 +129,9 @@ impl Check {
             Method::Pct => self.sample(&plan, Sampling::Pct),
             Method::Random => self.sample(&plan, Sampling::Random),
             Method::Replay(text) => {
-                let malformed = |message: String| self.failure(Fault::bare(FailureKind::InvalidConfig, message), identity, 0);
+                let malformed = |message: String| {
+                    self.failure(Fault::bare(FailureKind::InvalidConfig, message), identity, 0)
+                };
                 let token: Token = text.parse().map_err(malformed)?;
                 budgets = Budgets::of(&token.rules);
                 (replay(token, &plan), Coverage::Bounded, Some("one replayed schedule".to_owned()))
@@ -112,7 +139,9 @@ impl Check {
         };
         let Outcome { schedules, seen, fault, .. } = outcome;
         let is_replay = matches!(self.method, Method::Replay(_));
-        if let Some(fault) = fault.or_else(|| self.unreached(&seen, schedules).filter(|_| !is_replay)) {
+        if let Some(fault) =
+            fault.or_else(|| self.unreached(&seen, schedules).filter(|_| !is_replay))
+        {
             let (fault, remark) = if is_replay || self.shrink_limit.is_zero() {
                 (fault, None)
             } else {
@@ -150,7 +179,8 @@ impl Check {
     fn search_on_loom(&self, plan: &Plan<'_>) -> Searched {
         let mut search = super::search::loom::LoomSearch::new(self.rules);
         let outcome = explore(&mut search, &Plan { workers: 1, ..plan.clone() });
-        let bound = search.shortfall().map(|shortfall| format!("{}; {shortfall}", limit_reached(&outcome)));
+        let bound =
+            search.shortfall().map(|shortfall| format!("{}; {shortfall}", limit_reached(&outcome)));
         (outcome, if bound.is_some() { Coverage::Bounded } else { Coverage::Exhaustive }, bound)
     }
 
@@ -163,7 +193,8 @@ impl Check {
     }
 
     fn unreached(&self, seen: &Observations, schedules: u64) -> Option<Fault> {
-        let missed: Vec<_> = self.required.iter().filter(|point| !seen.reached.contains(*point)).collect();
+        let missed: Vec<_> =
+            self.required.iter().filter(|point| !seen.reached.contains(*point)).collect();
         let message = format!(
             "{} passed, but none reached {missed:?}, so the pass proves nothing about that; the \
              points reached were {:?}",
@@ -174,7 +205,11 @@ impl Check {
     }
 
     fn failure(&self, fault: Fault, identity: &Identity, schedules: u64) -> Failure {
-        let token = fault.schedule.clone().map(|(rules, trail)| Token { check: identity.hash(), rules, trail });
+        let token = fault.schedule.clone().map(|(rules, trail)| Token {
+            check: identity.hash(),
+            rules,
+            trail,
+        });
         let is_sampled = matches!(self.method, Method::Pct | Method::Random);
         Failure(Box::new(Details {
             model: match &self.label {

@@ -32,16 +32,24 @@ pub(super) fn shrink(fault: Fault, needs: Detail, plan: &Plan<'_>) -> (Fault, Op
     while bound <= best.preemptions && allowance > 0 && !is_out_of_time() {
         let mut search = Frontier::new(rules, Pruning::Preemptions(bound));
         // Half the time is kept for editing.
-        let halfway = plan.deadline.map(|deadline| deadline - deadline.saturating_duration_since(Instant::now()) / 2);
-        let outcome = explore(&mut search, &Plan { max_schedules: allowance, deadline: halfway, ..plan.clone() });
+        let halfway = plan
+            .deadline
+            .map(|deadline| deadline - deadline.saturating_duration_since(Instant::now()) / 2);
+        let outcome = explore(
+            &mut search,
+            &Plan { max_schedules: allowance, deadline: halfway, ..plan.clone() },
+        );
         match outcome.fault {
             Some(simpler) if simpler.is_like(&original) => return (simpler, None),
-            None if search.is_exhausted() => (bound, allowance) = (bound + 1, allowance - outcome.schedules),
+            None if search.is_exhausted() => {
+                (bound, allowance) = (bound + 1, allowance - outcome.schedules)
+            }
             _ => break,
         }
     }
     if bound > best.preemptions {
-        let remark = "this failure did not happen again when its schedule was repeated, so the body \
+        let remark =
+            "this failure did not happen again when its schedule was repeated, so the body \
                       may not be deterministic";
         return (best, Some(remark.to_owned()));
     }

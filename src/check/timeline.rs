@@ -14,7 +14,9 @@ pub(super) fn source_line(site: Site) -> String {
 
 /// Text from the model, made safe for one line of a terminal.
 fn one_line(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+    text.chars()
+        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
 }
 
 fn width(text: &str) -> usize {
@@ -58,12 +60,17 @@ pub(super) fn columns(fault: &Fault) -> String {
     let mut prefixes = vec![String::new(); fault.threads.len()];
     if threads.len() > MOST_COLUMNS {
         let margin = threads.iter().map(|&thread| width(&name(thread))).max().unwrap_or(0);
-        threads.iter().for_each(|&thread| prefixes[thread] = format!("{:margin$} | ", name(thread)));
+        threads
+            .iter()
+            .for_each(|&thread| prefixes[thread] = format!("{:margin$} | ", name(thread)));
     } else {
         let (mut header, mut rule) = (String::new(), String::new());
         for &thread in &threads {
             // Panics and other notes have no source line, so they may run on.
-            let own = fault.timeline.iter().filter(|row| row.thread == Some(thread) && row.site.is_some());
+            let own = fault
+                .timeline
+                .iter()
+                .filter(|row| row.thread == Some(thread) && row.site.is_some());
             let widest = own.map(|row| width(&row.what)).max().unwrap_or(0);
             let column = widest.min(WIDEST_COLUMN).max(width(&name(thread)));
             header += &format!("{:column$} | ", name(thread));
@@ -75,7 +82,9 @@ pub(super) fn columns(fault: &Fault) -> String {
         lines.push((rule + "------", None));
     }
     lines.extend(fault.timeline.iter().map(|row| match row.thread {
-        Some(thread) if blank.is_empty() => (format!("{}{}", prefixes[thread], one_line(&row.what)), row.site),
+        Some(thread) if blank.is_empty() => {
+            (format!("{}{}", prefixes[thread], one_line(&row.what)), row.site)
+        }
         Some(thread) => {
             let cell = format!("{}{} ", prefixes[thread], one_line(&row.what));
             let rest = blank.get(width(&cell)..).unwrap_or_default();

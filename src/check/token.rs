@@ -33,8 +33,12 @@ fn checksum(numbers: &[u32]) -> u32 {
 impl fmt::Display for Token {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { check, rules, trail } = self;
-        let flags = u32::from(rules.eager) | u32::from(rules.detail.gated_releases) << 1 | u32::from(rules.allow_blocked) << 2 | u32::from(rules.detail.shared_clock) << 3;
-        let mut numbers = vec![*check, flags, rules.early_timeouts, rules.spurious_wakeups, rules.yields];
+        let flags = u32::from(rules.eager)
+            | u32::from(rules.detail.gated_releases) << 1
+            | u32::from(rules.allow_blocked) << 2
+            | u32::from(rules.detail.shared_clock) << 3;
+        let mut numbers =
+            vec![*check, flags, rules.early_timeouts, rules.spurious_wakeups, rules.yields];
         // The limit matters only to a schedule that ran into it.
         numbers.push(u32::from(trail.steps >= rules.max_steps));
         numbers.extend([trail.steps, short_hash(trail.hash)]);
@@ -64,11 +68,18 @@ impl FromStr for Token {
         if let Some(token) = text.strip_prefix(PREFIX).and_then(decode) {
             return Ok(token);
         }
-        let version = text.strip_prefix('s').and_then(|rest| rest.split_once('-')?.0.parse::<u32>().ok());
+        let version =
+            text.strip_prefix('s').and_then(|rest| rest.split_once('-')?.0.parse::<u32>().ok());
         Err(match version {
-            Some(1) => format!("the replay token {text:?} is malformed: part of it is missing or mistyped"),
-            Some(version) => format!("the replay token {text:?} has version {version}; this selvedge reads version 1"),
-            None => format!("the replay token {text:?} is malformed: a token begins with {PREFIX:?}"),
+            Some(1) => {
+                format!("the replay token {text:?} is malformed: part of it is missing or mistyped")
+            }
+            Some(version) => format!(
+                "the replay token {text:?} has version {version}; this selvedge reads version 1"
+            ),
+            None => {
+                format!("the replay token {text:?} is malformed: a token begins with {PREFIX:?}")
+            }
         })
     }
 }

@@ -74,7 +74,11 @@ impl<B: Backend> Coordinator<B> {
     /// [`InvalidConfig`](crate::ErrorKind::InvalidConfig) if the capacity is 0,
     /// or does not exceed a shuffle queue's minimum.
     #[track_caller]
-    pub fn queue<T: Send + 'static>(&self, config: QueueConfig) -> Result<(Sender<T, B>, Receiver<T, B>), Error> {
+    #[expect(clippy::type_complexity, reason = "the pair reads better in the docs than an alias")]
+    pub fn queue<T: Send + 'static>(
+        &self,
+        config: QueueConfig,
+    ) -> Result<(Sender<T, B>, Receiver<T, B>), Error> {
         let site = Location::caller();
         let queue = Shared::<T, B>::new(&config, self.discards.clone(), site)?;
         let mut state = self.state.lock(Op::here("adds a queue to"));
@@ -110,10 +114,7 @@ fn prune<T>(list: &mut Vec<T>, is_alive: impl FnMut(&T) -> bool) {
 
 impl<B: Backend> Clone for Coordinator<B> {
     fn clone(&self) -> Self {
-        Self {
-            state: self.state.clone(),
-            discards: self.discards.clone(),
-        }
+        Self { state: self.state.clone(), discards: self.discards.clone() }
     }
 }
 

@@ -52,7 +52,8 @@ impl fmt::Display for RunError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.first())?;
         // Parallel readers often fail alike, and saying so once is enough.
-        let cause = |error: &Error| error.source().map_or_else(|| error.to_string(), ToString::to_string);
+        let cause =
+            |error: &Error| error.source().map_or_else(|| error.to_string(), ToString::to_string);
         let mut said = HashSet::from([cause(self.first())]);
         let mut news = self.errors.iter().filter(|error| said.insert(cause(error)));
         news.try_for_each(|later| write!(f, "\nalso: {later}"))

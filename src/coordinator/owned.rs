@@ -29,7 +29,9 @@ impl Coordinator {
     /// # Ok::<(), selvedge::RunError>(())
     /// ```
     #[track_caller]
-    pub fn run<T>(body: impl FnOnce(&Self) -> Result<T, BoxError>) -> Result<Finished<T>, RunError> {
+    pub fn run<T>(
+        body: impl FnOnce(&Self) -> Result<T, BoxError>,
+    ) -> Result<Finished<T>, RunError> {
         Self::run_in(Native, body)
     }
 }
@@ -37,7 +39,10 @@ impl Coordinator {
 impl<B: Backend> Coordinator<B> {
     /// [`run`](Coordinator::run) on the given backend: `Sim`, inside a check.
     #[track_caller]
-    pub fn run_in<T>(backend: B, body: impl FnOnce(&Self) -> Result<T, BoxError>) -> Result<Finished<T>, RunError> {
+    pub fn run_in<T>(
+        backend: B,
+        body: impl FnOnce(&Self) -> Result<T, BoxError>,
+    ) -> Result<Finished<T>, RunError> {
         let site = Location::caller();
         let owner = OwnedCoordinator::new_in(backend);
         let result = match Raw::<B>::catch(|| body(&owner)) {
@@ -60,7 +65,9 @@ impl<B: Backend> Coordinator<B> {
         let op = Op { verb: "stops and joins", site };
         let mut state = self.state.lock(op);
         state.stop_cleanly(site);
-        let deadline = state.grace_period.map(|period| (period, Raw::<B>::now(op.site).saturating_add(period)));
+        let deadline = state
+            .grace_period
+            .map(|period| (period, Raw::<B>::now(op.site).saturating_add(period)));
         let mut stragglers = Vec::new();
         // A worker may start others, so look again after each round.
         loop {
@@ -83,7 +90,8 @@ impl<B: Backend> Coordinator<B> {
         let mut errors = state.errors.clone();
         stragglers.retain(|worker| !worker.done.was_filled(op));
         if let Some((period, _)) = deadline.filter(|_| !stragglers.is_empty()) {
-            let names: Vec<_> = stragglers.iter().map(|worker| format!("{:?}", worker.name)).collect();
+            let names: Vec<_> =
+                stragglers.iter().map(|worker| format!("{:?}", worker.name)).collect();
             let message = format!("still running {period:?} after the stop: {}", names.join(", "));
             errors.push(Error::new(ErrorKind::StillRunning, message));
         }
@@ -141,11 +149,7 @@ impl<B: Backend> OwnedCoordinator<B> {
     /// [`new`](OwnedCoordinator::new) on the given backend: `Sim`, inside a check.
     #[track_caller]
     pub fn new_in(_backend: B) -> Self {
-        Self {
-            coordinator: Coordinator::new(),
-            created: Location::caller(),
-            joined: false,
-        }
+        Self { coordinator: Coordinator::new(), created: Location::caller(), joined: false }
     }
 
     /// Stops the pipeline and joins every worker.
@@ -184,7 +188,9 @@ impl<B: Backend> Drop for OwnedCoordinator<B> {
             return;
         }
         let unseen = RunError { errors, discarded: self.discards.total() };
-        Raw::<B>::raise(format!("a pipeline was dropped with an error that nobody had seen: {unseen}"));
+        Raw::<B>::raise(format!(
+            "a pipeline was dropped with an error that nobody had seen: {unseen}"
+        ));
     }
 }
 

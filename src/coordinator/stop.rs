@@ -59,7 +59,8 @@ impl<B: Backend> Coordinator<B> {
     /// A stop, or a failure on record, that merely came back through a queue is
     /// not news. Anything else is recorded, and stops the pipeline.
     pub(super) fn report(&self, worker: Option<&str>, error: BoxError, site: Site) -> Error {
-        let received: Option<Error> = chain(&*error).find_map(|cause| cause.downcast_ref()).cloned();
+        let received: Option<Error> =
+            chain(&*error).find_map(|cause| cause.downcast_ref()).cloned();
         let error = match &received {
             Some(stop) if stop.kind() == ErrorKind::Stopped => return stop.clone(),
             Some(lost) if lost.kind() == ErrorKind::Abandoned => lost.clone(),
@@ -68,7 +69,8 @@ impl<B: Backend> Coordinator<B> {
         received.iter().for_each(Error::passed_back);
 
         let mut state = self.state.lock(Op { verb: "reports an error to", site });
-        let is_echo = |known: &&Error| received.as_ref().is_some_and(|got| got.is_same_failure(known));
+        let is_echo =
+            |known: &&Error| received.as_ref().is_some_and(|got| got.is_same_failure(known));
         if let Some(known) = state.errors.iter().find(is_echo) {
             return known.clone();
         }
@@ -96,7 +98,8 @@ impl<B: Backend> State<B> {
 
     fn stop_with(&mut self, cause: &Error, site: Site) {
         self.stop = Some(cause.clone());
-        let held: Vec<_> = self.queues.iter().map(|queue| queue.abort_and_hold(cause, site)).collect();
+        let held: Vec<_> =
+            self.queues.iter().map(|queue| queue.abort_and_hold(cause, site)).collect();
         for queue in held {
             queue.release(site);
         }

@@ -84,10 +84,7 @@ impl<B: Backend> Coordinator<B> {
         F: FnOnce(&Self) -> Result<T, BoxError> + Send + 'static,
     {
         let site = Location::caller();
-        let worker: Worker<T, B> = Worker {
-            name: name.into(),
-            result: Arc::new(Slot::new()),
-        };
+        let worker: Worker<T, B> = Worker { name: name.into(), result: Arc::new(Slot::new()) };
         let (name, result) = (worker.name.clone(), worker.result.clone());
         let op = Op { verb: "", site };
         let started = self.start(&worker.name, site, move |coordinator| {

@@ -42,7 +42,11 @@ impl ExampleBuilder {
     }
 
     /// Sets a `bytes_list`. Each value is a whole byte string.
-    pub fn bytes(self, name: impl Into<String>, values: impl IntoIterator<Item: AsRef<[u8]>>) -> Self {
+    pub fn bytes(
+        self,
+        name: impl Into<String>,
+        values: impl IntoIterator<Item: AsRef<[u8]>>,
+    ) -> Self {
         self.with(name, bytes_feature(values))
     }
 
@@ -65,17 +69,29 @@ impl SequenceExampleBuilder {
     }
 
     /// Sets a list with an `int64_list` at each step.
-    pub fn int64_steps(self, name: impl Into<String>, steps: impl IntoIterator<Item: IntoIterator<Item = i64>>) -> Self {
+    pub fn int64_steps(
+        self,
+        name: impl Into<String>,
+        steps: impl IntoIterator<Item: IntoIterator<Item = i64>>,
+    ) -> Self {
         self.with(name, steps.into_iter().map(int64_feature))
     }
 
     /// Sets a list with a `float_list` at each step.
-    pub fn float_steps(self, name: impl Into<String>, steps: impl IntoIterator<Item: IntoIterator<Item = f32>>) -> Self {
+    pub fn float_steps(
+        self,
+        name: impl Into<String>,
+        steps: impl IntoIterator<Item: IntoIterator<Item = f32>>,
+    ) -> Self {
         self.with(name, steps.into_iter().map(float_feature))
     }
 
     /// Sets a list with a `bytes_list` at each step.
-    pub fn bytes_steps(self, name: impl Into<String>, steps: impl IntoIterator<Item: IntoIterator<Item: AsRef<[u8]>>>) -> Self {
+    pub fn bytes_steps(
+        self,
+        name: impl Into<String>,
+        steps: impl IntoIterator<Item: IntoIterator<Item: AsRef<[u8]>>>,
+    ) -> Self {
         self.with(name, steps.into_iter().map(bytes_feature))
     }
 

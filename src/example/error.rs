@@ -37,7 +37,11 @@ impl Error {
 
     #[cold]
     pub(super) fn about(feature: &str, kind: ErrorKind, detail: fmt::Arguments<'_>) -> Self {
-        Self(Box::new(Inner { kind, feature: Some(feature.to_owned()), detail: detail.to_string() }))
+        Self(Box::new(Inner {
+            kind,
+            feature: Some(feature.to_owned()),
+            detail: detail.to_string(),
+        }))
     }
 
     pub(super) fn at_step(mut self, step: usize) -> Self {

@@ -42,17 +42,30 @@ impl<'a> Feature<'a> {
     #[inline]
     pub fn values<T: Value<'a>>(&self) -> Option<Values<'_, 'a, T>> {
         let rest = self.rest.as_deref().map_or(&[][..], Vec::as_slice);
-        (self.kind == Some(T::KIND)).then_some(Values { run: Some(self.first), rest, left: self.len, kind: PhantomData })
+        (self.kind == Some(T::KIND)).then_some(Values {
+            run: Some(self.first),
+            rest,
+            left: self.len,
+            kind: PhantomData,
+        })
     }
 
     /// The values, if they are of type `T` and as many as `len` says.
     #[inline]
-    pub(super) fn expect<T: Value<'a>>(&self, name: &str, len: Option<usize>) -> Result<Values<'_, 'a, T>, Error> {
+    pub(super) fn expect<T: Value<'a>>(
+        &self,
+        name: &str,
+        len: Option<usize>,
+    ) -> Result<Values<'_, 'a, T>, Error> {
         let values = match (self.values(), self.kind) {
             (Some(values), _) => values,
             (None, None) => Values::none(),
             (None, Some(found)) => {
-                return Err(Error::about(name, ErrorKind::WrongType, format_args!("expected {}, found {found}", T::KIND)));
+                return Err(Error::about(
+                    name,
+                    ErrorKind::WrongType,
+                    format_args!("expected {}, found {found}", T::KIND),
+                ));
             }
         };
         match len {
@@ -67,7 +80,11 @@ impl<'a> Feature<'a> {
     /// Merges in an encoded `Feature`: a list of the same kind is appended, and
     /// one of another kind replaces what came before.
     #[inline]
-    pub(super) fn merge(&mut self, parser: &mut Parser, message: &'a [u8]) -> Result<(), Malformed> {
+    pub(super) fn merge(
+        &mut self,
+        parser: &mut Parser,
+        message: &'a [u8],
+    ) -> Result<(), Malformed> {
         parser.fields(message, 3, |parser, field| {
             let kind = Kind::BY_FIELD[field.number as usize - 1];
             if self.kind != Some(kind) {
@@ -124,7 +141,12 @@ fn count(kind: Kind, run: &Field<'_>) -> Result<usize, Malformed> {
 impl fmt::Debug for Feature<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut list = f.debug_list();
-        list.entries(self.values::<&[u8]>().into_iter().flatten().map(|bytes| bytes.escape_ascii().to_string()));
+        list.entries(
+            self.values::<&[u8]>()
+                .into_iter()
+                .flatten()
+                .map(|bytes| bytes.escape_ascii().to_string()),
+        );
         list.entries(self.values::<f32>().into_iter().flatten());
         list.entries(self.values::<i64>().into_iter().flatten()).finish()
     }

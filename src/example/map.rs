@@ -22,7 +22,11 @@ impl<'a, V: Default> Map<'a, V> {
     /// The fast path: adds leading entries that are an ASCII key and then a value
     /// that `usual` accepts. Returns the rest.
     #[inline(always)]
-    pub fn merge_usual(&mut self, mut message: &'a [u8], usual: impl Fn(&'a [u8]) -> Option<V>) -> &'a [u8] {
+    pub fn merge_usual(
+        &mut self,
+        mut message: &'a [u8],
+        usual: impl Fn(&'a [u8]) -> Option<V>,
+    ) -> &'a [u8] {
         let next = |message: &mut &'a [u8]| {
             let mut entry = wire::next_field(message, 1)?;
             let key = wire::next_field(&mut entry, 1).filter(|key| key.is_ascii())?;
@@ -89,7 +93,9 @@ impl<'a, V: Default> Map<'a, V> {
             self.entries.binary_search_by_key(&name, |(key, _)| key).ok()
         } else {
             // Names are short, so a call to memcmp would cost more than it saves.
-            self.entries.iter().rposition(|(key, _)| key.len() == name.len() && key.iter().zip(name).all(|(a, b)| a == b))
+            self.entries.iter().rposition(|(key, _)| {
+                key.len() == name.len() && key.iter().zip(name).all(|(a, b)| a == b)
+            })
         };
         place.map(|place| &self.entries[place].1)
     }
@@ -97,7 +103,9 @@ impl<'a, V: Default> Map<'a, V> {
     /// In order of name.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&'a str, &V)> {
         let entries = self.entries.iter().rev();
-        let mut entries: Vec<_> = entries.filter_map(|(key, value)| Some((std::str::from_utf8(key).ok()?, value))).collect();
+        let mut entries: Vec<_> = entries
+            .filter_map(|(key, value)| Some((std::str::from_utf8(key).ok()?, value)))
+            .collect();
         entries.sort_by_key(|(key, _)| *key);
         entries.dedup_by_key(|(key, _)| *key);
         entries.into_iter()

@@ -38,7 +38,8 @@ impl<'a> SequenceExample<'a> {
     /// # Errors
     /// [`Malformed`](super::ErrorKind::Malformed).
     pub fn parse(record: &'a [u8]) -> Result<Self, Error> {
-        let mut sequence = Self { context: Example::empty(), lists: Map::new(), has_feature_lists: false };
+        let mut sequence =
+            Self { context: Example::empty(), lists: Map::new(), has_feature_lists: false };
         let mut parser = Parser::default();
         let parsed = parser.fields(record, 2, |parser, field| {
             if field.number == 1 {
@@ -93,12 +94,17 @@ impl<'a> SequenceExample<'a> {
     /// The list is missing, or a step is of another type or length.
     #[doc(alias = "FixedLenSequenceFeature")]
     pub fn fixed_steps<T: Value<'a>>(&self, name: &str, len: usize) -> Result<Vec<Vec<T>>, Error> {
-        let steps = self.get(name).ok_or_else(|| missing::<T>(name, self.iter().map(|(name, _)| name)))?;
+        let steps =
+            self.get(name).ok_or_else(|| missing::<T>(name, self.iter().map(|(name, _)| name)))?;
         collect(name, steps, Some(len))
     }
 }
 
-fn merge_steps<'a>(steps: &mut Vec<Feature<'a>>, parser: &mut Parser, list: &'a [u8]) -> Result<(), Malformed> {
+fn merge_steps<'a>(
+    steps: &mut Vec<Feature<'a>>,
+    parser: &mut Parser,
+    list: &'a [u8],
+) -> Result<(), Malformed> {
     parser.fields(list, 1, |parser, field| {
         let mut step = Feature::default();
         step.merge(parser, field.delimited()?)?;
@@ -107,7 +113,11 @@ fn merge_steps<'a>(steps: &mut Vec<Feature<'a>>, parser: &mut Parser, list: &'a 
     })
 }
 
-fn collect<'a, T: Value<'a>>(name: &str, steps: &[Feature<'a>], len: Option<usize>) -> Result<Vec<Vec<T>>, Error> {
+fn collect<'a, T: Value<'a>>(
+    name: &str,
+    steps: &[Feature<'a>],
+    len: Option<usize>,
+) -> Result<Vec<Vec<T>>, Error> {
     let steps = steps.iter().map(|step| step.expect(name, len).map(Iterator::collect));
     steps.enumerate().map(|(index, step)| step.map_err(|error| error.at_step(index))).collect()
 }
@@ -115,6 +125,9 @@ fn collect<'a, T: Value<'a>>(name: &str, steps: &[Feature<'a>], len: Option<usiz
 impl fmt::Debug for SequenceExample<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let lists = fmt::from_fn(|f| f.debug_map().entries(self.iter()).finish());
-        f.debug_struct("SequenceExample").field("context", &self.context).field("lists", &lists).finish()
+        f.debug_struct("SequenceExample")
+            .field("context", &self.context)
+            .field("lists", &lists)
+            .finish()
     }
 }

@@ -37,7 +37,8 @@ impl<'a> Example<'a> {
     #[inline]
     pub fn parse(record: &'a [u8]) -> Result<Self, Error> {
         let (mut example, mut parser) = (Self::empty(), Parser::default());
-        let parsed = parser.fields(record, 1, |parser, field| example.merge(parser, field.delimited()?));
+        let parsed =
+            parser.fields(record, 1, |parser, field| example.merge(parser, field.delimited()?));
         parsed.map_err(|why| Error::malformed("Example", why))?;
         example.features.seal();
         example.has_unknown_fields = parser.saw_unknown_field;
@@ -51,7 +52,11 @@ impl<'a> Example<'a> {
 
     /// Merges in an encoded `Features`.
     #[inline]
-    pub(super) fn merge(&mut self, parser: &mut Parser, features: &'a [u8]) -> Result<(), Malformed> {
+    pub(super) fn merge(
+        &mut self,
+        parser: &mut Parser,
+        features: &'a [u8],
+    ) -> Result<(), Malformed> {
         self.has_features = true;
         match self.features.merge_usual(features, Feature::from_usual) {
             [] => Ok(()),
@@ -103,13 +108,21 @@ impl<'a> Example<'a> {
     /// It is missing, of another type, or of another length.
     #[doc(alias = "FixedLenFeature")]
     pub fn fixed<T: Value<'a>>(&self, name: &str, len: usize) -> Result<Vec<T>, Error> {
-        self.optional(name, Some(len))?.map(Iterator::collect).ok_or_else(|| self.missing::<T>(name))
+        self.optional(name, Some(len))?
+            .map(Iterator::collect)
+            .ok_or_else(|| self.missing::<T>(name))
     }
 
     /// [`fixed`](Self::fixed) at the length of `default`, or `default` if the
     /// feature is missing.
-    pub fn fixed_or<T: Value<'a> + Clone>(&self, name: &str, default: &[T]) -> Result<Vec<T>, Error> {
-        Ok(self.optional(name, Some(default.len()))?.map_or_else(|| default.to_vec(), Iterator::collect))
+    pub fn fixed_or<T: Value<'a> + Clone>(
+        &self,
+        name: &str,
+        default: &[T],
+    ) -> Result<Vec<T>, Error> {
+        Ok(self
+            .optional(name, Some(default.len()))?
+            .map_or_else(|| default.to_vec(), Iterator::collect))
     }
 
     /// A feature's values, however many. A missing feature has none.
@@ -128,32 +141,51 @@ impl<'a> Example<'a> {
     /// As for [`one`](Self::one), or the string is not exactly that large.
     pub fn decode_raw<T: RawValue>(&self, name: &str, shape: &[usize]) -> Result<Vec<T>, Error> {
         let bytes: &[u8] = self.one(name)?;
-        let expected = shape.iter().fold(size_of::<T>() as u128, |size, &side| size.saturating_mul(side as u128));
+        let expected = shape
+            .iter()
+            .fold(size_of::<T>() as u128, |size, &side| size.saturating_mul(side as u128));
         if expected != bytes.len() as u128 {
             let element = std::any::type_name::<T>();
-            let detail = format_args!("expected {expected} bytes for shape {shape:?} of {element}, found {}", bytes.len());
+            let detail = format_args!(
+                "expected {expected} bytes for shape {shape:?} of {element}, found {}",
+                bytes.len()
+            );
             return Err(Error::about(name, ErrorKind::WrongLength, detail));
         }
         Ok(T::decode(bytes))
     }
 
     #[inline(always)]
-    fn optional<T: Value<'a>>(&self, name: &str, len: Option<usize>) -> Result<Option<Values<'_, 'a, T>>, Error> {
+    fn optional<T: Value<'a>>(
+        &self,
+        name: &str,
+        len: Option<usize>,
+    ) -> Result<Option<Values<'_, 'a, T>>, Error> {
         let feature = self.get(name).filter(|feature| feature.kind().is_some());
         feature.map(|feature| feature.expect(name, len)).transpose()
     }
 
     #[cold]
     fn missing<T: Value<'a>>(&self, name: &str) -> Error {
-        missing::<T>(name, self.iter().filter(|(_, feature)| feature.kind().is_some()).map(|(name, _)| name))
+        missing::<T>(
+            name,
+            self.iter().filter(|(_, feature)| feature.kind().is_some()).map(|(name, _)| name),
+        )
     }
 }
 
 /// Lists what is there, since the usual cause is a misspelling.
-pub(super) fn missing<'a, T: Value<'a>>(name: &str, mut present: impl Iterator<Item = &'a str>) -> Error {
+pub(super) fn missing<'a, T: Value<'a>>(
+    name: &str,
+    mut present: impl Iterator<Item = &'a str>,
+) -> Error {
     let shown: Vec<_> = present.by_ref().take(12).collect();
     let more = if present.next().is_some() { " and more" } else { "" };
-    Error::about(name, ErrorKind::Missing, format_args!("expected {}, found nothing; the record has {shown:?}{more}", T::KIND))
+    Error::about(
+        name,
+        ErrorKind::Missing,
+        format_args!("expected {}, found nothing; the record has {shown:?}{more}", T::KIND),
+    )
 }
 
 impl fmt::Debug for Example<'_> {

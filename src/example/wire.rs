@@ -97,14 +97,20 @@ pub(super) fn only_field(mut bytes: &[u8], number: u32) -> Option<&[u8]> {
     next_field(&mut bytes, number).filter(|_| bytes.is_empty())
 }
 
-fn skip(bytes: &mut &[u8], number: u32, wire_type: u32, depth_left: usize) -> Result<(), Malformed> {
+fn skip(
+    bytes: &mut &[u8],
+    number: u32,
+    wire_type: u32,
+    depth_left: usize,
+) -> Result<(), Malformed> {
     let length = match wire_type {
         VARINT => return varint(bytes).map(drop),
         FIXED_64 => 8,
         FIXED_32 => 4,
         DELIMITED => varint(bytes)?,
         GROUP_START => loop {
-            let depth_left = depth_left.checked_sub(1).ok_or("unknown fields nest more than 100 deep")?;
+            let depth_left =
+                depth_left.checked_sub(1).ok_or("unknown fields nest more than 100 deep")?;
             match key(bytes)? {
                 (end, GROUP_END) if end == number => return Ok(()),
                 (inner, wire_type) => skip(bytes, inner, wire_type, depth_left)?,

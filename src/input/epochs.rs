@@ -37,7 +37,11 @@ impl Epochs {
     }
 
     /// The indices of `len` items, pass after pass.
-    pub(super) fn indices(self, len: u64, what: &str) -> Result<impl Iterator<Item = u64> + Send + use<>, Error> {
+    pub(super) fn indices(
+        self,
+        len: u64,
+        what: &str,
+    ) -> Result<impl Iterator<Item = u64> + Send + use<>, Error> {
         if len == 0 {
             return Err(Error::invalid(format!("there are no {what} to read; give at least 1")));
         }
@@ -46,8 +50,11 @@ impl Epochs {
         }
         let mut order: Vec<u64> = Vec::new();
         if self.seed.is_some() {
-            let reserved = usize::try_from(len).ok().and_then(|len| order.try_reserve_exact(len).ok());
-            reserved.ok_or_else(|| Error::invalid(format!("{len} {what} are too many to shuffle in memory")))?;
+            let reserved =
+                usize::try_from(len).ok().and_then(|len| order.try_reserve_exact(len).ok());
+            reserved.ok_or_else(|| {
+                Error::invalid(format!("{len} {what} are too many to shuffle in memory"))
+            })?;
             order.extend(0..len);
         }
         let mut mixer = self.seed.map(fastrand::Rng::with_seed);
@@ -77,7 +84,10 @@ impl Epochs {
 /// # Ok::<(), selvedge::Error>(())
 /// ```
 #[doc(alias = "range_input_producer")]
-pub fn range(range: Range<u64>, epochs: Epochs) -> Result<impl Iterator<Item = Result<u64, Infallible>> + Send + 'static, Error> {
+pub fn range(
+    range: Range<u64>,
+    epochs: Epochs,
+) -> Result<impl Iterator<Item = Result<u64, Infallible>> + Send + 'static, Error> {
     let indices = epochs.indices(range.end.saturating_sub(range.start), "numbers in the range")?;
     Ok(indices.map(move |index| Ok(range.start + index)))
 }

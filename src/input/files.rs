@@ -59,16 +59,24 @@ impl<B: Backend> Files<B> {
     /// [`InvalidConfig`](crate::ErrorKind::InvalidConfig) if there are no paths
     /// or 0 epochs.
     #[track_caller]
-    pub fn start(coordinator: &Coordinator<B>, paths: impl IntoIterator<Item: AsRef<Path>>, epochs: Epochs) -> Result<Self, Error> {
-        let paths: Arc<[PathBuf]> = paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
+    pub fn start(
+        coordinator: &Coordinator<B>,
+        paths: impl IntoIterator<Item: AsRef<Path>>,
+        epochs: Epochs,
+    ) -> Result<Self, Error> {
+        let paths: Arc<[PathBuf]> =
+            paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
         let count = paths.len();
         let indices = epochs.indices(count as u64, "files")?;
         let new_epoch = move || {
             let empty_files = Lock::new(0, || "an epoch's tally".to_owned());
             Arc::new(Epoch { paths: paths.clone(), empty_files })
         };
-        let epoch_of_each = std::iter::repeat_with(new_epoch).flat_map(move |epoch| std::iter::repeat_n(epoch, count));
-        let visits = indices.zip(epoch_of_each).map(|(index, epoch)| Ok::<_, Infallible>(Visit { index: index as usize, epoch }));
+        let epoch_of_each = std::iter::repeat_with(new_epoch)
+            .flat_map(move |epoch| std::iter::repeat_n(epoch, count));
+        let visits = indices
+            .zip(epoch_of_each)
+            .map(|(index, epoch)| Ok::<_, Infallible>(Visit { index: index as usize, epoch }));
         let (sender, names) = coordinator.queue(QueueConfig::fifo("files", count.min(32)))?;
         coordinator.feed("files", sender, visits);
         Ok(Self { names, options: ReadOptions::new(), skipped: Arc::default() })
@@ -77,13 +85,17 @@ impl<B: Backend> Files<B> {
     /// A source of whatever `open` reads from each file: the way to read a
     /// format other than TFRecord. Its errors should name the file.
     #[track_caller]
-    pub fn read_with<T, E, S, F>(&self, mut open: F) -> impl Iterator<Item = Result<T, BoxError>> + Send + use<B, T, E, S, F>
+    pub fn read_with<T, E, S, F>(
+        &self,
+        mut open: F,
+    ) -> impl Iterator<Item = Result<T, BoxError>> + Send + use<B, T, E, S, F>
     where
         E: Into<BoxError>,
         S: Iterator<Item = Result<T, E>> + Send,
         F: FnMut(&Path) -> Result<S, E> + Send,
     {
-        let (mut visits, op) = (self.names.clone().into_iter(), Op::here("counts an empty file in"));
+        let (mut visits, op) =
+            (self.names.clone().into_iter(), Op::here("counts an empty file in"));
         let mut current: Option<S> = None;
         std::iter::from_fn(move || loop {
             if let Some(item) = current.as_mut().and_then(Iterator::next) {
@@ -92,11 +104,14 @@ impl<B: Backend> Files<B> {
             current = None;
             let begin = |Visit { index, epoch }: Visit<B>| -> Result<_, BoxError> {
                 let mut items = open(&epoch.paths[index]).map_err(Into::into)?;
-                let Some(first) = items.next() else { return epoch.count_empty_file(op).map(|()| None) };
+                let Some(first) = items.next() else {
+                    return epoch.count_empty_file(op).map(|()| None);
+                };
                 current = Some(items);
                 first.map(Some).map_err(Into::into)
             };
-            if let Some(first) = visits.next()?.map_err(BoxError::from).and_then(begin).transpose() {
+            if let Some(first) = visits.next()?.map_err(BoxError::from).and_then(begin).transpose()
+            {
                 return Some(first);
             }
         })
@@ -111,11 +126,13 @@ impl<B: Backend> Epoch<B> {
         if *empty_files < self.paths.len() {
             return Ok(());
         }
-        let mut names: Vec<_> = self.paths.iter().take(NAMED).map(|path| path.display().to_string()).collect();
+        let mut names: Vec<_> =
+            self.paths.iter().take(NAMED).map(|path| path.display().to_string()).collect();
         if self.paths.len() > NAMED {
             names.push(format!("and {} more", self.paths.len() - NAMED));
         }
-        Err(format!("a whole epoch yielded no records; every file is empty: {}", names.join(", ")).into())
+        Err(format!("a whole epoch yielded no records; every file is empty: {}", names.join(", "))
+            .into())
     }
 }
 

@@ -35,7 +35,9 @@ impl<B: Backend> Files<B> {
         let opener = self.opener();
         self.read_with(move |path| {
             let mut file = opener(path)?;
-            Ok::<_, BoxError>(std::iter::from_fn(move || file.read(|record| Ok(record.to_vec())).transpose()))
+            Ok::<_, BoxError>(std::iter::from_fn(move || {
+                file.read(|record| Ok(record.to_vec())).transpose()
+            }))
         })
     }
 
@@ -47,7 +49,10 @@ impl<B: Backend> Files<B> {
     /// good records before it.
     #[track_caller]
     #[doc(alias = "read_up_to")]
-    pub fn parse<T, F>(&self, parse: F) -> impl Iterator<Item = Result<Vec<T>, BoxError>> + Send + use<B, T, F>
+    pub fn parse<T, F>(
+        &self,
+        parse: F,
+    ) -> impl Iterator<Item = Result<Vec<T>, BoxError>> + Send + use<B, T, F>
     where
         F: Fn(&[u8]) -> Result<T, BoxError> + Send + Sync,
     {
@@ -60,7 +65,15 @@ impl<B: Backend> Files<B> {
 
     fn opener(&self) -> impl Fn(&std::path::Path) -> Result<RecordFile, BoxError> + Send + use<B> {
         let (options, total) = (self.options.clone(), self.skipped.clone());
-        move |path| Ok(RecordFile { reader: options.open(path)?, deferred: None, has_failed: false, group_len: 0, total: total.clone() })
+        move |path| {
+            Ok(RecordFile {
+                reader: options.open(path)?,
+                deferred: None,
+                has_failed: false,
+                group_len: 0,
+                total: total.clone(),
+            })
+        }
     }
 }
 
@@ -77,17 +90,28 @@ impl RecordFile {
     /// After an error the file counts as ended, so that a caller who skips
     /// errors moves on to the next.
     #[inline]
-    fn read<T>(&mut self, parse: impl FnOnce(&[u8]) -> Result<T, BoxError>) -> Result<Option<T>, BoxError> {
+    fn read<T>(
+        &mut self,
+        parse: impl FnOnce(&[u8]) -> Result<T, BoxError>,
+    ) -> Result<Option<T>, BoxError> {
         if self.has_failed {
             return Ok(None);
         }
         let record = self.reader.read().inspect_err(|_| self.has_failed = true)?;
         record.map(parse).transpose().map_err(|cause| {
-            BadRecord { path: self.reader.path().to_owned(), position: self.reader.position(), cause }.into()
+            BadRecord {
+                path: self.reader.path().to_owned(),
+                position: self.reader.position(),
+                cause,
+            }
+            .into()
         })
     }
 
-    fn read_group<T>(&mut self, parse: &impl Fn(&[u8]) -> Result<T, BoxError>) -> Result<Option<Vec<T>>, BoxError> {
+    fn read_group<T>(
+        &mut self,
+        parse: &impl Fn(&[u8]) -> Result<T, BoxError>,
+    ) -> Result<Option<Vec<T>>, BoxError> {
         if let Some(error) = self.deferred.take() {
             return Err(error);
         }

@@ -49,7 +49,10 @@ pub(super) enum Call<T> {
 
 pub(super) enum Answer<T> {
     Enqueued,
-    Refused { unsent: Vec<T>, reason: Error },
+    Refused {
+        unsent: Vec<T>,
+        reason: Error,
+    },
     Item(T),
     Batch(Vec<T>),
     /// The queue ended cleanly and is empty.
@@ -72,10 +75,7 @@ pub(super) struct Answers<T, W> {
 
 impl<T, W> Answers<T, W> {
     pub fn none() -> Self {
-        Self {
-            own: None,
-            blocked: smallvec::SmallVec::new(),
-        }
+        Self { own: None, blocked: smallvec::SmallVec::new() }
     }
 
     pub fn give(&mut self, waiter: Option<W>, answer: Answer<T>) {

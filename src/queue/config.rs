@@ -22,11 +22,7 @@ impl QueueConfig {
     /// First in, first out.
     #[doc(alias = "FIFOQueue")]
     pub fn fifo(name: impl Into<String>, capacity: usize) -> Self {
-        Self {
-            name: name.into(),
-            capacity,
-            shuffle: None,
-        }
+        Self { name: name.into(), capacity, shuffle: None }
     }
 
     /// Items leave in random order, and until the queue ends a dequeue leaves
@@ -40,13 +36,7 @@ impl QueueConfig {
         min_after_dequeue: usize,
         seed: u64,
     ) -> Self {
-        Self {
-            shuffle: Some(Shuffle {
-                min_after_dequeue,
-                seed,
-            }),
-            ..Self::fifo(name, capacity)
-        }
+        Self { shuffle: Some(Shuffle { min_after_dequeue, seed }), ..Self::fifo(name, capacity) }
     }
 
     pub(crate) fn name(&self) -> &str {

@@ -55,7 +55,11 @@ impl<T: Send + 'static, B: Backend> Receiver<T, B> {
     /// [`dequeue_many`](Self::dequeue_many), waiting at most `timeout`. A call
     /// that times out has taken nothing. Zero never waits.
     #[track_caller]
-    pub fn dequeue_many_timeout(&self, count: usize, timeout: Duration) -> Result<Option<Vec<T>>, Error> {
+    pub fn dequeue_many_timeout(
+        &self,
+        count: usize,
+        timeout: Duration,
+    ) -> Result<Option<Vec<T>>, Error> {
         self.take_batch(Demand::Exactly(count), Some(timeout))
     }
 
@@ -72,7 +76,11 @@ impl<T: Send + 'static, B: Backend> Receiver<T, B> {
     /// [`dequeue_up_to`](Self::dequeue_up_to), waiting at most `timeout`. A
     /// call that times out has taken nothing. Zero never waits.
     #[track_caller]
-    pub fn dequeue_up_to_timeout(&self, count: usize, timeout: Duration) -> Result<Option<Vec<T>>, Error> {
+    pub fn dequeue_up_to_timeout(
+        &self,
+        count: usize,
+        timeout: Duration,
+    ) -> Result<Option<Vec<T>>, Error> {
         self.take_batch(Demand::UpTo(count), Some(timeout))
     }
 
@@ -113,7 +121,11 @@ impl<T: Send + 'static, B: Backend> Receiver<T, B> {
     }
 
     #[track_caller]
-    fn take_batch(&self, demand: Demand, timeout: Option<Duration>) -> Result<Option<Vec<T>>, Error> {
+    fn take_batch(
+        &self,
+        demand: Demand,
+        timeout: Option<Duration>,
+    ) -> Result<Option<Vec<T>>, Error> {
         if demand.count() == 0 {
             return Ok(Some(Vec::new()));
         }
@@ -144,7 +156,8 @@ impl<T: Send + 'static, B: Backend> Clone for Receiver<T, B> {
 impl<T: Send + 'static, B: Backend> Drop for Receiver<T, B> {
     fn drop(&mut self) {
         let (verb, site) = ("drops a receiver of", self.queue.created);
-        let stranded = self.queue.update(Op { verb, site }, |state, answers| state.lose_receiver(answers));
+        let stranded =
+            self.queue.update(Op { verb, site }, |state, answers| state.lose_receiver(answers));
         self.discard(stranded);
     }
 }
@@ -161,11 +174,7 @@ impl<T: Send + 'static, B: Backend> IntoIterator for Receiver<T, B> {
 
     #[track_caller]
     fn into_iter(self) -> IntoIter<T, B> {
-        IntoIter {
-            receiver: self,
-            op: Op::here("dequeues from"),
-            ended: false,
-        }
+        IntoIter { receiver: self, op: Op::here("dequeues from"), ended: false }
     }
 }
 

@@ -67,7 +67,11 @@ impl<T: Send + 'static, B: Backend> Sender<T, B> {
     /// [`enqueue_many`](Self::enqueue_many), waiting at most `timeout` in all.
     /// Zero never waits.
     #[track_caller]
-    pub fn enqueue_many_timeout(&self, items: Vec<T>, timeout: Duration) -> Result<(), EnqueueError<Vec<T>>> {
+    pub fn enqueue_many_timeout(
+        &self,
+        items: Vec<T>,
+        timeout: Duration,
+    ) -> Result<(), EnqueueError<Vec<T>>> {
         self.send_many(items, Some(timeout), Op::here("enqueues on"))
     }
 
@@ -112,7 +116,12 @@ impl<T: Send + 'static, B: Backend> Sender<T, B> {
     }
 
     #[inline]
-    pub(crate) fn send_one(&self, item: T, timeout: Option<Duration>, op: Op) -> Result<(), EnqueueError<T>> {
+    pub(crate) fn send_one(
+        &self,
+        item: T,
+        timeout: Option<Duration>,
+        op: Op,
+    ) -> Result<(), EnqueueError<T>> {
         let mut state = self.queue.lock(op);
         let Some(item) = state.push_unopposed(item) else {
             return Ok(());
@@ -125,7 +134,12 @@ impl<T: Send + 'static, B: Backend> Sender<T, B> {
         })
     }
 
-    pub(crate) fn send_many(&self, items: Vec<T>, timeout: Option<Duration>, op: Op) -> Result<(), EnqueueError<Vec<T>>> {
+    pub(crate) fn send_many(
+        &self,
+        items: Vec<T>,
+        timeout: Option<Duration>,
+        op: Op,
+    ) -> Result<(), EnqueueError<Vec<T>>> {
         if items.is_empty() {
             return Ok(());
         }
@@ -137,10 +151,7 @@ impl<T: Send + 'static, B: Backend> Sender<T, B> {
 fn into_result<T>(answer: Answer<T>) -> Result<(), EnqueueError<Vec<T>>> {
     match answer {
         Answer::Enqueued => Ok(()),
-        Answer::Refused { unsent, reason } => Err(EnqueueError {
-            reason: reason.shown(),
-            unsent,
-        }),
+        Answer::Refused { unsent, reason } => Err(EnqueueError { reason: reason.shown(), unsent }),
         _ => unreachable!("an enqueue got a dequeue's answer"),
     }
 }
@@ -193,9 +204,7 @@ impl<P> EnqueueError<P> {
 
 impl<P> fmt::Debug for EnqueueError<P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("EnqueueError")
-            .field("reason", &self.reason)
-            .finish_non_exhaustive()
+        f.debug_struct("EnqueueError").field("reason", &self.reason).finish_non_exhaustive()
     }
 }
 

@@ -16,7 +16,9 @@ use super::receiver::Receiver;
 use super::sender::Sender;
 use super::snapshot::{BlockedCall, CallKind, QueueSnapshot};
 use super::state::State;
-use crate::backend::{Backend, Describe, Lock, LockOf, Op, Primitives, Raw, Site, Slot, SlotOf, ThreadName};
+use crate::backend::{
+    Backend, Describe, Lock, LockOf, Op, Primitives, Raw, Site, Slot, SlotOf, ThreadName,
+};
 use crate::error::Error;
 
 /// The items that a pipeline has thrown away. Additions commute and the total
@@ -54,7 +56,11 @@ pub(crate) struct Shared<T: Send + 'static, B: Backend> {
 }
 
 impl<T: Send + 'static, B: Backend> Shared<T, B> {
-    pub fn new(config: &QueueConfig, discards: DiscardCount, created: Site) -> Result<Arc<Self>, Error> {
+    pub fn new(
+        config: &QueueConfig,
+        discards: DiscardCount,
+        created: Site,
+    ) -> Result<Arc<Self>, Error> {
         config.validate()?;
         let state = State::new(config);
         Ok(Arc::new(Self {
@@ -76,7 +82,11 @@ impl<T: Send + 'static, B: Backend> Shared<T, B> {
     }
 
     /// Applies a change that never blocks, then wakes the callers it answered.
-    pub(super) fn update<R>(&self, op: Op, change: impl FnOnce(&mut Locked<T, B>, &mut Due<T, B>) -> R) -> R {
+    pub(super) fn update<R>(
+        &self,
+        op: Op,
+        change: impl FnOnce(&mut Locked<T, B>, &mut Due<T, B>) -> R,
+    ) -> R {
         let mut answers = Answers::none();
         let result = change(&mut self.lock(op), &mut answers);
         self.deliver(&mut answers, op.site);
@@ -102,10 +112,7 @@ impl<T: Send + 'static, B: Backend> Shared<T, B> {
             state.withdraw(ticket, &mut answers);
         }
         let immediate = answers.own.take().ok_or_else(|| {
-            let waiter = Arc::new(Waiter {
-                slot: Slot::new(),
-                thread: Raw::<B>::thread_name(),
-            });
+            let waiter = Arc::new(Waiter { slot: Slot::new(), thread: Raw::<B>::thread_name() });
             state.block(ticket, waiter.clone());
             waiter
         });

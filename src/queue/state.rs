@@ -270,18 +270,15 @@ impl<T, W> State<T, W> {
 
     fn timed_out(&self, waiting_for: &str) -> Error {
         let (name, size, capacity) = (&self.name, self.size(), self.capacity);
-        let message = format!("timed out waiting for {waiting_for} queue {name:?} ({size}/{capacity})");
+        let message =
+            format!("timed out waiting for {waiting_for} queue {name:?} ({size}/{capacity})");
         Error::new(ErrorKind::TimedOut, message)
     }
 }
 
 impl<R, W> Waiting<R, W> {
     fn new(ticket: Ticket, request: R) -> Self {
-        Self {
-            ticket,
-            request,
-            waiter: None,
-        }
+        Self { ticket, request, waiter: None }
     }
 }
 

@@ -31,7 +31,13 @@ impl Compression {
             _ if frame::length(start).is_some() => Self::None,
             [0x1f, 0x8b, ..] => Self::Gzip,
             // Deflate, a window of at most 32 KiB, no preset dictionary, and the check bits.
-            [method, flags, ..] if method & 0x8f == 8 && flags & 0x20 == 0 && u16::from_be_bytes([method, flags]) % 31 == 0 => Self::Zlib,
+            [method, flags, ..]
+                if method & 0x8f == 8
+                    && flags & 0x20 == 0
+                    && u16::from_be_bytes([method, flags]) % 31 == 0 =>
+            {
+                Self::Zlib
+            }
             _ => Self::None,
         }
     }
@@ -98,7 +104,8 @@ impl<R: Read> Source<R> {
                 Self::Plain(input) => input.read(buffer).map_err(Interruption::Io),
                 Self::Compressed(inflater) => inflater.read(buffer),
             };
-            if !matches!(&result, Err(Interruption::Io(error)) if error.kind() == io::ErrorKind::Interrupted) {
+            if !matches!(&result, Err(Interruption::Io(error)) if error.kind() == io::ErrorKind::Interrupted)
+            {
                 return result;
             }
         }
@@ -125,7 +132,10 @@ impl<R: Read> Inflater<R> {
                 Ok(Status::StreamEnd) => self.member = None,
                 Ok(_) if is_exhausted && produced == 0 => return Err(Interruption::StreamCut),
                 Ok(_) => {}
-                Err(error) => self.damage = Some(error.message().map_or_else(|| error.to_string(), str::to_owned)),
+                Err(error) => {
+                    self.damage =
+                        Some(error.message().map_or_else(|| error.to_string(), str::to_owned))
+                }
             }
             if produced > 0 {
                 return Ok(produced);
@@ -151,7 +161,8 @@ pub(super) fn guess_format(start: &[u8]) -> Option<&'static str> {
     ];
     let known = MAGIC.iter().find(|(magic, _)| start.starts_with(magic)).map(|(_, name)| *name);
     // A real length has zeros in its high bytes.
-    let is_text = start.len() >= 4 && start.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace());
+    let is_text = start.len() >= 4
+        && start.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace());
     let is_wide_text = start.starts_with(b"\xff\xfe") || start.starts_with(b"\xfe\xff");
     known.or((is_text || is_wide_text).then_some("text, such as CSV or JSON"))
 }

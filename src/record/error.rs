@@ -52,12 +52,23 @@ struct Inner {
 }
 
 impl Error {
-    pub(super) fn new(kind: ErrorKind, path: &Path, position: Option<Position>, detail: String) -> Self {
+    pub(super) fn new(
+        kind: ErrorKind,
+        path: &Path,
+        position: Option<Position>,
+        detail: String,
+    ) -> Self {
         Self(Box::new(Inner { kind, path: path.to_owned(), position, detail, source: None }))
     }
 
-    pub(super) fn io(action: &str, path: &Path, position: Option<Position>, source: io::Error) -> Self {
-        let mut error = Self::new(ErrorKind::Io, path, position, format!("cannot {action}: {source}"));
+    pub(super) fn io(
+        action: &str,
+        path: &Path,
+        position: Option<Position>,
+        source: io::Error,
+    ) -> Self {
+        let mut error =
+            Self::new(ErrorKind::Io, path, position, format!("cannot {action}: {source}"));
         error.0.source = Some(source);
         error
     }

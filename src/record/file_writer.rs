@@ -47,7 +47,8 @@ impl FileWriter {
         if path.symlink_metadata().is_ok() {
             return Err(already_exists(path, "use `FileWriter::replace` to overwrite it"));
         }
-        Self::start(path, compression, false).map_err(|error| Error::io("create", path, None, error))
+        Self::start(path, compression, false)
+            .map_err(|error| Error::io("create", path, None, error))
     }
 
     /// Starts a file that will replace any old one. The old one stays intact
@@ -60,7 +61,9 @@ impl FileWriter {
         let start = || {
             let Ok(old) = fs::metadata(path) else { return Self::start(path, compression, true) };
             if !old.is_file() {
-                return Err(io::Error::other("it is not a regular file; use `Writer::new` for a device or a pipe"));
+                return Err(io::Error::other(
+                    "it is not a regular file; use `Writer::new` for a device or a pipe",
+                ));
             }
             // Through a symbolic link, it is the target that is replaced.
             let writer = Self::start(&fs::canonicalize(path)?, compression, true)?;
@@ -75,9 +78,17 @@ impl FileWriter {
         let folder = absolute.parent().ok_or(io::ErrorKind::InvalidFilename)?;
         // Opened by hand, to get the usual permissions and not a temporary file's.
         let open = |draft: &Path| OpenOptions::new().write(true).create_new(true).open(draft);
-        let draft = tempfile::Builder::new().prefix(".selvedge-").suffix(".partial").make_in(folder, open)?;
+        let draft = tempfile::Builder::new()
+            .prefix(".selvedge-")
+            .suffix(".partial")
+            .make_in(folder, open)?;
         let (file, draft) = draft.into_parts();
-        Ok(Self { writer: Writer::named(file, compression, path), draft, path: absolute, may_replace })
+        Ok(Self {
+            writer: Writer::named(file, compression, path),
+            draft,
+            path: absolute,
+            may_replace,
+        })
     }
 
     /// Adds a record.

@@ -29,7 +29,8 @@ pub(super) fn header(length: usize) -> [u8; HEADER] {
 #[inline]
 pub(super) fn length(bytes: &[u8]) -> Option<u64> {
     // For a small record, working this checksum out costs as much as the payload's.
-    static SMALL: LazyLock<Vec<[u8; 4]>> = LazyLock::new(|| (0..1024u64).map(|length| checksum(&length.to_le_bytes())).collect());
+    static SMALL: LazyLock<Vec<[u8; 4]>> =
+        LazyLock::new(|| (0..1024u64).map(|length| checksum(&length.to_le_bytes())).collect());
 
     let (encoded, rest) = bytes.split_first_chunk()?;
     let length = u64::from_le_bytes(*encoded);

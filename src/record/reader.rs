@@ -51,14 +51,21 @@ impl ReadOptions {
     /// The file cannot be opened, or its first bytes cannot be read.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Reader, Error> {
         let path = path.as_ref();
-        self.read_from(File::open(path).map_err(|error| Error::io("open", path, None, error))?, path)
+        self.read_from(
+            File::open(path).map_err(|error| Error::io("open", path, None, error))?,
+            path,
+        )
     }
 
     /// Reads any stream, such as a pipe. Errors call it `name`.
     ///
     /// # Errors
     /// Its first bytes cannot be read.
-    pub fn read_from<R: Read>(&self, mut input: R, name: impl AsRef<Path>) -> Result<Reader<R>, Error> {
+    pub fn read_from<R: Read>(
+        &self,
+        mut input: R,
+        name: impl AsRef<Path>,
+    ) -> Result<Reader<R>, Error> {
         let path = name.as_ref().to_owned();
         let mut start = Vec::new();
         let read = input.by_ref().take(HEADER as u64).read_to_end(&mut start);
@@ -167,7 +174,10 @@ impl<R: Read> Reader<R> {
 
     /// Where the record that was just read begins.
     pub fn position(&self) -> Position {
-        Position { record: self.records.saturating_sub(1), offset: self.window.offset() - self.last_size as u64 }
+        Position {
+            record: self.records.saturating_sub(1),
+            offset: self.window.offset() - self.last_size as u64,
+        }
     }
 
     /// What [`ReadOptions::salvage`] has passed over so far.
@@ -179,7 +189,11 @@ impl<R: Read> Reader<R> {
     #[inline]
     fn check_next(&mut self) -> Result<Option<usize>, Defect> {
         if !self.window.fill(HEADER)? {
-            return if self.window.bytes().is_empty() { Ok(None) } else { Err(Defect::CutInHeader) };
+            return if self.window.bytes().is_empty() {
+                Ok(None)
+            } else {
+                Err(Defect::CutInHeader)
+            };
         }
         let length = frame::length(self.window.bytes()).ok_or(Defect::BadHeader)?;
         let size = frame::size(length, self.limit).ok_or(Defect::TooLarge(length))?;
@@ -222,36 +236,63 @@ impl<R: Read> Reader<R> {
         let position = Some(Position { record: self.records, offset });
         let (compression, in_view) = (self.compression, self.window.bytes());
         let is_unrecognised = self.records == 0 && frame::length(in_view).is_none();
-        let guess = guess_format(&in_view[..in_view.len().min(HEADER)]).or(self.disguise).filter(|_| is_unrecognised);
-        let inside = if compression == Compression::None { String::new() } else { format!("inside its {compression} stream, ") };
+        let guess = guess_format(&in_view[..in_view.len().min(HEADER)])
+            .or(self.disguise)
+            .filter(|_| is_unrecognised);
+        let inside = if compression == Compression::None {
+            String::new()
+        } else {
+            format!("inside its {compression} stream, ")
+        };
         let (kind, detail) = match (defect, guess) {
             (Defect::Interrupted(Interruption::Io(error)), _) => {
                 return self.remember(Error::io("read", &self.path, position, error));
             }
             (_, Some(format)) => {
                 let inside = if self.disguise.is_some() { "" } else { &inside };
-                (ErrorKind::NotARecordFile, format!("not a record file: {inside}it looks like {format}"))
+                (
+                    ErrorKind::NotARecordFile,
+                    format!("not a record file: {inside}it looks like {format}"),
+                )
             }
-            (Defect::BadHeader, None) if is_unrecognised => {
-                (ErrorKind::NotARecordFile, format!("not a record file, or {inside}its first header is corrupt"))
-            }
-            (Defect::Interrupted(Interruption::StreamCut), _) => {
-                (ErrorKind::Truncated, format!("truncated: the file ends inside its {compression} stream"))
-            }
+            (Defect::BadHeader, None) if is_unrecognised => (
+                ErrorKind::NotARecordFile,
+                format!("not a record file, or {inside}its first header is corrupt"),
+            ),
+            (Defect::Interrupted(Interruption::StreamCut), _) => (
+                ErrorKind::Truncated,
+                format!("truncated: the file ends inside its {compression} stream"),
+            ),
             (Defect::Interrupted(Interruption::StreamDamaged(why)), _) => {
                 (ErrorKind::Corrupt, format!("corrupt {compression} stream: {why}"))
             }
-            (Defect::CutInHeader, _) => {
-                (ErrorKind::Truncated, format!("truncated: the file ends {} bytes into a {HEADER}-byte header", in_view.len()))
+            (Defect::CutInHeader, _) => (
+                ErrorKind::Truncated,
+                format!(
+                    "truncated: the file ends {} bytes into a {HEADER}-byte header",
+                    in_view.len()
+                ),
+            ),
+            (Defect::CutInPayload(size), _) => (
+                ErrorKind::Truncated,
+                format!(
+                    "truncated: the file ends {} bytes into a {size}-byte record",
+                    in_view.len()
+                ),
+            ),
+            (Defect::BadHeader, _) => {
+                (ErrorKind::Corrupt, "corrupt: the header's checksum does not match".to_owned())
             }
-            (Defect::CutInPayload(size), _) => {
-                (ErrorKind::Truncated, format!("truncated: the file ends {} bytes into a {size}-byte record", in_view.len()))
+            (Defect::BadPayload, _) => {
+                (ErrorKind::Corrupt, "corrupt: the payload's checksum does not match".to_owned())
             }
-            (Defect::BadHeader, _) => (ErrorKind::Corrupt, "corrupt: the header's checksum does not match".to_owned()),
-            (Defect::BadPayload, _) => (ErrorKind::Corrupt, "corrupt: the payload's checksum does not match".to_owned()),
-            (Defect::TooLarge(length), _) => {
-                (ErrorKind::TooLarge, format!("the header claims {length} bytes, over the record size limit of {}", self.limit))
-            }
+            (Defect::TooLarge(length), _) => (
+                ErrorKind::TooLarge,
+                format!(
+                    "the header claims {length} bytes, over the record size limit of {}",
+                    self.limit
+                ),
+            ),
         };
         self.remember(Error::new(kind, &self.path, position, detail))
     }

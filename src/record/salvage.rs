@@ -54,7 +54,11 @@ pub(super) struct Scanner {
 
 impl Scanner {
     /// Whether the window begins with a whole, valid record within the limit.
-    fn is_at_record<R: Read>(&mut self, window: &mut Window<R>, limit: u64) -> Result<bool, Interruption> {
+    fn is_at_record<R: Read>(
+        &mut self,
+        window: &mut Window<R>,
+        limit: u64,
+    ) -> Result<bool, Interruption> {
         window.fill(HEADER)?;
         let Some(end) = claimed_size(window.bytes(), limit) else {
             return Ok(false);
@@ -79,7 +83,9 @@ impl Scanner {
         if self.checkpoints.is_empty() {
             self.checkpoints.push_back((start, 0));
         }
-        while let Some(&(at, crc)) = self.checkpoints.back().filter(|(at, _)| at + BLOCK as u64 <= end) {
+        while let Some(&(at, crc)) =
+            self.checkpoints.back().filter(|(at, _)| at + BLOCK as u64 <= end)
+        {
             let next = at + BLOCK as u64;
             self.checkpoints.push_back((next, crc32c::crc32c_append(crc, range(at, next))));
         }
@@ -91,7 +97,11 @@ impl Scanner {
     }
 
     /// Skips to the next valid one, or to the end.
-    pub fn skip_damage<R: Read>(&mut self, window: &mut Window<R>, limit: u64) -> Result<(), Interruption> {
+    pub fn skip_damage<R: Read>(
+        &mut self,
+        window: &mut Window<R>,
+        limit: u64,
+    ) -> Result<(), Interruption> {
         while window.fill(1)? && !self.is_at_record(window, limit)? {
             // If only the payload is damaged, records stored inside it are not ours.
             let step = intact_frame(window, limit)?.unwrap_or(1);
@@ -107,7 +117,10 @@ fn claimed_size(bytes: &[u8], limit: u64) -> Option<usize> {
 
 /// The size of the record in view, if its header is valid and it is followed by
 /// another valid header or by the end of the file.
-fn intact_frame<R: Read>(window: &mut Window<R>, limit: u64) -> Result<Option<usize>, Interruption> {
+fn intact_frame<R: Read>(
+    window: &mut Window<R>,
+    limit: u64,
+) -> Result<Option<usize>, Interruption> {
     let Some(end) = claimed_size(window.bytes(), limit) else {
         return Ok(None);
     };

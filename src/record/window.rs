@@ -69,7 +69,8 @@ impl<R: Read> Window<R> {
         let held = self.end - self.start;
         if self.start < held + PAGE {
             // Doubling, but no further than a large record needs.
-            let size = (2 * self.buffer.len()).min(count.saturating_add(count / 2).max(self.buffer.len() * 3 / 2));
+            let size = (2 * self.buffer.len())
+                .min(count.saturating_add(count / 2).max(self.buffer.len() * 3 / 2));
             let size = size.max(SMALLEST);
             self.buffer.reserve_exact(size - self.buffer.len());
             self.buffer.resize(size, 0);

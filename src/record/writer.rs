@@ -58,7 +58,9 @@ impl<W: Write> Writer<W> {
     /// fails too.
     pub fn write(&mut self, payload: &[u8]) -> Result<(), Error> {
         let parts = [&frame::header(payload.len())[..], payload, &frame::checksum(payload)];
-        self.attempt(Some(self.next), |output| parts.iter().try_for_each(|part| output.write_all(part)))?;
+        self.attempt(Some(self.next), |output| {
+            parts.iter().try_for_each(|part| output.write_all(part))
+        })?;
         self.next.record += 1;
         self.next.offset += (HEADER + payload.len() + FOOTER) as u64;
         Ok(())
@@ -78,14 +80,25 @@ impl<W: Write> Writer<W> {
             }?;
             output.get_mut().stream().0.as_mut().map_or(Ok(()), W::flush)
         })?;
-        Ok(self.output.get_mut().stream().0.take().expect("the stream is detached only here and on drop"))
+        Ok(self
+            .output
+            .get_mut()
+            .stream()
+            .0
+            .take()
+            .expect("the stream is detached only here and on drop"))
     }
 
-    fn attempt(&mut self, at: Option<Position>, action: impl FnOnce(&mut BufWriter<Encoder<W>>) -> io::Result<()>) -> Result<(), Error> {
+    fn attempt(
+        &mut self,
+        at: Option<Position>,
+        action: impl FnOnce(&mut BufWriter<Encoder<W>>) -> io::Result<()>,
+    ) -> Result<(), Error> {
         if let Some(failure) = &self.failure {
             return Err(failure.repeated());
         }
-        let result = action(&mut self.output).map_err(|error| Error::io("write", &self.path, at, error));
+        let result =
+            action(&mut self.output).map_err(|error| Error::io("write", &self.path, at, error));
         result.inspect_err(|error| self.failure = Some(error.repeated()))
     }
 }

@@ -7,7 +7,10 @@ use std::time::Duration;
 use super::origin::Origin;
 use super::parking_lot::{Mutex, MutexGuard};
 use super::waits::Patience;
-use crate::backend::{sealed, Backend, Describe, Lock, NativePrimitives, NativeSlot, Op, Primitives, Site, Slot, ThreadName};
+use crate::backend::{
+    sealed, Backend, Describe, Lock, NativePrimitives, NativeSlot, Op, Primitives, Site, Slot,
+    ThreadName,
+};
 use crate::world::{Access, Gate, Model, Way, OPEN, SHUT};
 
 /// The [`Backend`] on which a check can schedule a pipeline. Outside a check it
@@ -69,7 +72,8 @@ impl Primitives for SimPrimitives {
     }
 
     fn now(site: Site) -> Duration {
-        Model::current().map_or_else(|| NativePrimitives::now(site), |model| model.now(Op { verb: "", site }))
+        Model::current()
+            .map_or_else(|| NativePrimitives::now(site), |model| model.now(Op { verb: "", site }))
     }
 
     fn thread_name() -> ThreadName {
@@ -97,7 +101,10 @@ impl<T: Send + 'static> Lock<T> for SimLock<T> {
     }
 
     fn lock(&self, op: Op) -> MutexGuard<'_, T> {
-        self.0.acquire(op, Patience::Always).expect("an untimed lock succeeds").without_unlock_line()
+        self.0
+            .acquire(op, Patience::Always)
+            .expect("an untimed lock succeeds")
+            .without_unlock_line()
     }
 
     fn peek<R>(&self, read: impl FnOnce(&T) -> R) -> Option<R> {

@@ -56,13 +56,18 @@ impl Entry {
     fn close(&mut self, is_settled: bool) {
         let (Some((epoch, place)), Some(model)) = (self.0.take(), Model::current()) else { return };
         let mut world = model.world();
-        let Some((name, site)) = (world.epoch == epoch).then(|| world.unsettled[place].take()).flatten() else {
+        let Some((name, site)) =
+            (world.epoch == epoch).then(|| world.unsettled[place].take()).flatten()
+        else {
             return;
         };
         if is_settled {
             return;
         }
-        let message = format!("{} dropped {name}, created at {site}, without settling it", world.thread_name(world.current));
+        let message = format!(
+            "{} dropped {name}, created at {site}, without settling it",
+            world.thread_name(world.current)
+        );
         world.note_text(format!("DROPS {name}"), None);
         if world.is_unwinding() {
             // The panic is the better explanation, if it ends up failing the check.

@@ -16,7 +16,13 @@ pub(super) enum Patience {
 /// Takes a step on `object`, waiting for `needs` as long as `patience` allows.
 /// Returns whether `needs` holds. A timed wait has a last look after its
 /// deadline, so it can also succeed late.
-pub(super) fn wait_for(model: &Model, op: Op, object: ObjectId, needs: u8, patience: Patience) -> bool {
+pub(super) fn wait_for(
+    model: &Model,
+    op: Op,
+    object: ObjectId,
+    needs: u8,
+    patience: Patience,
+) -> bool {
     if patience != Patience::Never {
         let timer = match patience {
             Patience::For(timeout) => model.timer(Some(timeout), op.site),
@@ -30,14 +36,24 @@ pub(super) fn wait_for(model: &Model, op: Op, object: ObjectId, needs: u8, patie
     let mut world = model.world();
     let holds = world.is(object, needs);
     if !holds {
-        world.note_result(Value::Word(if patience == Patience::Never { "would block" } else { "timed out" }));
+        world.note_result(Value::Word(if patience == Patience::Never {
+            "would block"
+        } else {
+            "timed out"
+        }));
     }
     holds
 }
 
 /// [`wait_for`] on a lock. One that is tried can be seen to be held, so its
 /// releases must be scheduling points.
-pub(super) fn wait_for_lock(model: &Model, op: Op, lock: ObjectId, needs: u8, patience: Patience) -> bool {
+pub(super) fn wait_for_lock(
+    model: &Model,
+    op: Op,
+    lock: ObjectId,
+    needs: u8,
+    patience: Patience,
+) -> bool {
     if patience != Patience::Always {
         model.world().seen.needs.gated_releases = true;
     }

@@ -25,7 +25,11 @@ impl World {
             origin,
             threads: (0..self.threads.len()).map(|thread| self.thread_name(thread)).collect(),
             waiting: self.waiting(),
-            timeline: self.timeline(if kind == FailureKind::Livelock { LIVELOCK_ENDS } else { TIMELINE_ENDS }),
+            timeline: self.timeline(if kind == FailureKind::Livelock {
+                LIVELOCK_ENDS
+            } else {
+                TIMELINE_ENDS
+            }),
             preemptions: self.preemptions,
             schedule: Some((self.rules, self.pulse.lock().trail.clone())),
             moves: self.moves.clone(),
@@ -51,7 +55,9 @@ impl World {
     }
 
     fn has_unhandled_panic(&self) -> bool {
-        self.threads.iter().any(|thread| thread.unwinding || (thread.died_of.is_some() && !thread.joined))
+        self.threads
+            .iter()
+            .any(|thread| thread.unwinding || (thread.died_of.is_some() && !thread.joined))
     }
 
     /// Fails with every panic that ended a thread, or is ending one.
@@ -63,7 +69,12 @@ impl World {
             let thread = &self.threads[id];
             let unwinding = thread.panics.iter().filter(|_| thread.unwinding);
             for panic in thread.died_of.iter().chain(unwinding) {
-                lines.push(format!("{} panicked{}: {}", self.thread_name(id), panic.location, panic.message));
+                lines.push(format!(
+                    "{} panicked{}: {}",
+                    self.thread_name(id),
+                    panic.location,
+                    panic.message
+                ));
                 origin.push_str(&panic.location);
             }
         }
@@ -87,7 +98,10 @@ impl World {
         } else {
             ""
         };
-        self.fail(FailureKind::Deadlock, format!("no thread can run, and no timeout is pending{hint}"));
+        self.fail(
+            FailureKind::Deadlock,
+            format!("no thread can run, and no timeout is pending{hint}"),
+        );
     }
 
     pub(super) fn fail_livelock(&mut self) {
@@ -101,7 +115,8 @@ impl World {
             "a loop never blocks or yields; if it waits for another thread, call `yield_now` or \
              `spin_loop` in it, and if it is only long, raise `Check::max_steps`"
         };
-        let message = format!("the schedule did not end within {} steps: {advice}", self.rules.max_steps);
+        let message =
+            format!("the schedule did not end within {} steps: {advice}", self.rules.max_steps);
         self.fail(FailureKind::Livelock, message);
     }
 
@@ -122,7 +137,10 @@ impl World {
         };
         let file = site.file().rsplit(['/', '\\']).next().unwrap_or_default();
         let same_line = |other: &&super::state::Object| {
-            other.kind == object.kind && other.created.is_some_and(|at| (at.file(), at.line()) == (site.file(), site.line()))
+            other.kind == object.kind
+                && other
+                    .created
+                    .is_some_and(|at| (at.file(), at.line()) == (site.file(), site.line()))
         };
         match self.objects[..id.index()].iter().filter(same_line).count() {
             0 => format!("{}@{file}:{}", object.kind, site.line()),
@@ -150,7 +168,9 @@ impl World {
     fn waiting(&self) -> Vec<Waiting> {
         let gates = self.threads.iter().enumerate();
         let gates = gates.filter_map(|(thread, state)| Some((thread, state.gate.as_ref()?)));
-        gates.map(|(thread, gate)| Waiting { thread, what: self.explain(gate), site: gate.op.site }).collect()
+        gates
+            .map(|(thread, gate)| Waiting { thread, what: self.explain(gate), site: gate.op.site })
+            .collect()
     }
 
     fn explain(&self, gate: &Gate) -> String {
@@ -184,17 +204,29 @@ impl World {
             if shown {
                 rows.extend(step.and_then(|step| self.row(step)));
             } else if done == skipped.start {
-                rows.push(Row { thread: None, what: format!("{} more steps", skipped.len()), site: None });
+                rows.push(Row {
+                    thread: None,
+                    what: format!("{} more steps", skipped.len()),
+                    site: None,
+                });
             }
             while let Some((_, note)) = notes.next_if(|(steps, _)| *steps == done) {
                 match (note, rows.last_mut()) {
                     _ if !shown => {}
-                    (Note::Result(value), Some(row)) => row.what = format!("{} -> {}", row.what, self.show(*value)),
+                    (Note::Result(value), Some(row)) => {
+                        row.what = format!("{} -> {}", row.what, self.show(*value))
+                    }
                     (Note::Result(_), None) => {}
                     (Note::Op(op, subject), _) => {
-                        rows.push(Row { thread, what: self.phrase(op.verb, *subject), site: Some(op.site) });
+                        rows.push(Row {
+                            thread,
+                            what: self.phrase(op.verb, *subject),
+                            site: Some(op.site),
+                        });
                     }
-                    (Note::Text(text, site), _) => rows.push(Row { thread, what: text.clone(), site: *site }),
+                    (Note::Text(text, site), _) => {
+                        rows.push(Row { thread, what: text.clone(), site: *site })
+                    }
                 }
             }
         }

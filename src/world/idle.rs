@@ -24,7 +24,8 @@ impl World {
     pub(super) fn can_idle(&self) -> bool {
         let mut gates = self.threads.iter().filter_map(|thread| thread.gate.as_ref()).peekable();
         gates.peek().is_some()
-            && (self.may_end_blocked() || gates.any(|gate| gate.timer.is_some() || gate.hold.is_some()))
+            && (self.may_end_blocked()
+                || gates.any(|gate| gate.timer.is_some() || gate.hold.is_some()))
     }
 
     fn may_end_blocked(&self) -> bool {
@@ -46,15 +47,19 @@ impl World {
                 return self.wake(watcher);
             }
         }
-        let overdue = |spinner: ThreadId| self.threads[spinner].held_spins.checked_sub(SPIN_PATIENCE);
+        let overdue =
+            |spinner: ThreadId| self.threads[spinner].held_spins.checked_sub(SPIN_PATIENCE);
         match (spinner, earliest) {
             (Some(spinner), None) => {
                 // The spinner may be watching the clock, so let it run ever faster.
-                let leap = overdue(spinner).map(|rounds| Duration::from_millis(1 << rounds.min(22)));
+                let leap =
+                    overdue(spinner).map(|rounds| Duration::from_millis(1 << rounds.min(22)));
                 self.clock += leap.unwrap_or_default();
                 self.let_spin(spinner);
             }
-            (Some(spinner), Some(_)) if overdue(spinner).is_none() || self.idling.timers_went_last => {
+            (Some(spinner), Some(_))
+                if overdue(spinner).is_none() || self.idling.timers_went_last =>
+            {
                 self.let_spin(spinner);
             }
             (_, Some(earliest)) => self.reach(earliest),
@@ -63,7 +68,9 @@ impl World {
     }
 
     fn holding(&self, hold: Hold) -> Option<ThreadId> {
-        let is_held = |&id: &ThreadId| self.threads[id].gate.as_ref().is_some_and(|gate| gate.hold == Some(hold));
+        let is_held = |&id: &ThreadId| {
+            self.threads[id].gate.as_ref().is_some_and(|gate| gate.hold == Some(hold))
+        };
         let held = (0..self.threads.len()).filter(is_held);
         held.min_by_key(|&id| (self.threads[id].held_spins, self.threads[id].key))
     }

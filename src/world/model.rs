@@ -27,7 +27,13 @@ pub(crate) trait Engine {
     /// made it take its step.
     fn pass(&self, model: &Model, me: ThreadId);
     /// Arranges for `body` to run once `thread` has taken its first step.
-    fn spawn(&self, model: &Model, thread: ThreadId, stack_size: Option<usize>, body: Box<dyn FnOnce()>);
+    fn spawn(
+        &self,
+        model: &Model,
+        thread: ThreadId,
+        stack_size: Option<usize>,
+        body: Box<dyn FnOnce()>,
+    );
     /// Picks one of `0..values`.
     fn choose(&self, world: &mut World, values: usize) -> usize;
     /// Hands over the fault and parks this OS thread for good.
@@ -163,7 +169,11 @@ impl Model {
         let is_shared = self.world().rules.detail.shared_clock;
         Some(Timer {
             deadline: now + timeout.max(Duration::from_nanos(1)),
-            footprint: if is_shared { Footprint::of(Access::write(ObjectId::CLOCK)) } else { Footprint::EMPTY },
+            footprint: if is_shared {
+                Footprint::of(Access::write(ObjectId::CLOCK))
+            } else {
+                Footprint::EMPTY
+            },
             due: timeout.is_zero() && self.spend_yield(site),
         })
     }
@@ -256,7 +266,8 @@ impl Model {
         // A payload passed to `resume_unwind` never meets the hook.
         let message = panic_text(payload);
         let hooked = me.panics.pop().filter(|panic| panic.message == message);
-        me.died_of = hooked.or(Some(Panic { message: message.to_owned(), location: String::new() }));
+        me.died_of =
+            hooked.or(Some(Panic { message: message.to_owned(), location: String::new() }));
         if world.current == 0 {
             world.fail_panic(None);
         }
@@ -283,12 +294,15 @@ impl Model {
         }
         if message.starts_with("panic in a destructor during cleanup") {
             // The runtime aborts the process as soon as this hook returns.
-            world.fail_panic(Some("a destructor panicked during unwinding, which aborts a real program"));
+            world.fail_panic(Some(
+                "a destructor panicked during unwinding, which aborts a real program",
+            ));
             drop(world);
             self.abandon();
         }
         let location = info.location().map_or(String::new(), |site| format!(" at {site}"));
-        world.note_text(format!("{PANIC_MARK}{}", message.lines().next().unwrap_or_default()), None);
+        world
+            .note_text(format!("{PANIC_MARK}{}", message.lines().next().unwrap_or_default()), None);
         let me = world.me();
         if !std::mem::replace(&mut me.unwinding, true) {
             me.panics.clear();

@@ -62,7 +62,9 @@ impl World {
         if !self.ending && self.echo.differs(event) {
             let place = op.map_or("its end".to_owned(), |op| op.site.to_string());
             let thread = self.thread_name(self.current);
-            self.fail_nondeterministic(&format!("{thread} got to {place}, and last time it did not"));
+            self.fail_nondeterministic(&format!(
+                "{thread} got to {place}, and last time it did not"
+            ));
         }
     }
 
@@ -155,14 +157,20 @@ impl World {
                 early.is_some_and(|timer| self.allows(&timer.footprint))
             });
             self.add_options(&mut options, Way::Spurious, |thread, gate| {
-                thread.spurious_wakeups > 0 && gate.spurious.as_ref().is_some_and(|way| self.allows(way))
+                thread.spurious_wakeups > 0
+                    && gate.spurious.as_ref().is_some_and(|way| self.allows(way))
             });
         }
         self.options = options;
         None
     }
 
-    fn add_options(&self, options: &mut Vec<Move>, way: Way, is_possible: impl Fn(&Thread, &Gate) -> bool) {
+    fn add_options(
+        &self,
+        options: &mut Vec<Move>,
+        way: Way,
+        is_possible: impl Fn(&Thread, &Gate) -> bool,
+    ) {
         for (thread, state) in self.threads.iter().enumerate() {
             if state.gate.as_ref().is_some_and(|gate| is_possible(state, gate)) {
                 options.push(Move { thread, way });
@@ -173,7 +181,9 @@ impl World {
     /// Whether taking this option interrupts a thread that could go on.
     pub fn preempts(&self, option: Move) -> bool {
         let first = self.options[0];
-        first.way == Way::Ready && Some(first.thread) == self.last_mover && option.thread != first.thread
+        first.way == Way::Ready
+            && Some(first.thread) == self.last_mover
+            && option.thread != first.thread
     }
 
     /// Whether this option spends a budget.
@@ -237,7 +247,13 @@ impl World {
         self.record(by, gate.op, gate.subject, &gate.footprint(by.way));
     }
 
-    fn record(&mut self, by: Move, op: Op, subject: Option<super::ObjectId>, footprint: &Footprint) {
+    fn record(
+        &mut self,
+        by: Move,
+        op: Op,
+        subject: Option<super::ObjectId>,
+        footprint: &Footprint,
+    ) {
         let first_touch = self.touches.len();
         self.steps.push(Step { by, op, subject, first_touch, hides_a_wakeup: false });
         for &access in footprint.accesses() {
@@ -263,8 +279,10 @@ impl World {
         if !state.unwinding || self.allows(&gate.ready) {
             return Some(Way::Ready);
         }
-        let mut others = self.threads.iter().filter_map(|other| Some((other, other.gate.as_ref()?)));
-        let others_can_run = others.any(|(other, gate)| !other.unwinding || self.allows(&gate.ready));
+        let mut others =
+            self.threads.iter().filter_map(|other| Some((other, other.gate.as_ref()?)));
+        let others_can_run =
+            others.any(|(other, gate)| !other.unwinding || self.allows(&gate.ready));
         match (gate.timer, gate.hold) {
             _ if others_can_run => None,
             (Some(_), _) => Some(Way::Timeout),

@@ -231,10 +231,13 @@ impl World {
         self.object_count += 1;
         match self.objects.get_mut(index) {
             Some(object) => {
-                (object.state, object.kind, object.created, object.name) = (state, kind, created, None);
+                (object.state, object.kind, object.created, object.name) =
+                    (state, kind, created, None);
                 object.members.clear();
             }
-            None => self.objects.push(Object { state, kind, created, name: None, members: Vec::new() }),
+            None => {
+                self.objects.push(Object { state, kind, created, name: None, members: Vec::new() })
+            }
         }
         ObjectId(index as u32)
     }
@@ -346,7 +349,8 @@ impl World {
     pub fn observe_clock(&mut self) {
         self.seen.needs.shared_clock = true;
         if !std::mem::replace(&mut self.is_clock_observed, true) {
-            self.clock = self.threads.iter().map(|thread| thread.own_time).fold(self.clock, Duration::max);
+            self.clock =
+                self.threads.iter().map(|thread| thread.own_time).fold(self.clock, Duration::max);
         }
     }
 

@@ -112,7 +112,8 @@ impl<J> Desk<J> {
     pub fn end_schedule(&mut self, model: &Rc<Model>) {
         let mut world = model.world();
         let wanted = self.brief.wanted.as_ref();
-        let fault = world.fault.take().filter(|fault| wanted.is_none_or(|wanted| wanted.is_like(fault)));
+        let fault =
+            world.fault.take().filter(|fault| wanted.is_none_or(|wanted| wanted.is_like(fault)));
         self.in_hand().fault = fault;
         if !world.statics.is_empty() {
             // A real program never drops its statics, so this is not part of

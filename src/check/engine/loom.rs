@@ -27,13 +27,20 @@ thread_local! {
 /// loom's settings, owing nothing to its environment variables.
 fn builder(preemption_bound: Option<usize>) -> loom::model::Builder {
     static ENVIRONMENT: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
-    const NUMBERS: [&str; 5] = ["CHECKPOINT_INTERVAL", "MAX_BRANCHES", "MAX_DURATION", "MAX_PERMUTATIONS", "MAX_PREEMPTIONS"];
+    const NUMBERS: [&str; 5] = [
+        "CHECKPOINT_INTERVAL",
+        "MAX_BRANCHES",
+        "MAX_DURATION",
+        "MAX_PERMUTATIONS",
+        "MAX_PREEMPTIONS",
+    ];
 
     // The only constructor panics on a malformed number, so hide any such.
     let guard = ENVIRONMENT.lock();
     let names = NUMBERS.iter().map(|name| format!("LOOM_{name}"));
     let variables = names.filter_map(|name| Some((env::var(&name).ok()?, name)));
-    let malformed: Vec<_> = variables.filter(|(value, _)| value.parse::<usize>().is_err()).collect();
+    let malformed: Vec<_> =
+        variables.filter(|(value, _)| value.parse::<usize>().is_err()).collect();
     malformed.iter().for_each(|(_, name)| env::remove_var(name));
     let mut builder = loom::model::Builder::new();
     malformed.iter().for_each(|(value, name)| env::set_var(name, value));
@@ -108,7 +115,9 @@ struct Tripwire<'a>(&'a Model);
 
 impl Drop for Tripwire<'_> {
     fn drop(&mut self) {
-        self.0.world().fail(FailureKind::Engine, "loom gave up in the middle of a schedule".to_owned());
+        self.0
+            .world()
+            .fail(FailureKind::Engine, "loom gave up in the middle of a schedule".to_owned());
         self.0.abandon();
     }
 }
@@ -145,7 +154,8 @@ impl Runtime {
     fn on_model_stack(&self, size: Option<usize>, body: impl FnOnce()) {
         let size = size.unwrap_or(0).max(self.desk.borrow().brief.stack_size);
         let spare = self.stacks.borrow_mut().pop().filter(|(spare, _)| *spare >= size);
-        let fresh = || (size, DefaultStack::new(size).expect("cannot allocate a model thread's stack"));
+        let fresh =
+            || (size, DefaultStack::new(size).expect("cannot allocate a model thread's stack"));
         let (size, mut stack) = spare.unwrap_or_else(fresh);
         corosensei::on_stack(&mut stack, body);
         self.stacks.borrow_mut().push((size, stack));
@@ -159,15 +169,21 @@ impl Runtime {
         let spurious = gate.spurious.is_some() && state.spurious_wakeups > 0;
         let ways = [early.then_some(Way::Timeout), spurious.then_some(Way::Spurious)];
         let ways: Vec<_> = [None].into_iter().chain(ways.into_iter().flatten().map(Some)).collect();
-        self.seats.borrow_mut()[thread].armed = ways[self.desk.borrow_mut().job().choose(state.key, ways.len())];
+        self.seats.borrow_mut()[thread].armed =
+            ways[self.desk.borrow_mut().job().choose(state.key, ways.len())];
     }
 
     /// The option that `thread` takes if loom runs it now.
     fn option_of(&self, world: &World, thread: ThreadId) -> Option<usize> {
         let armed = self.seats.borrow()[thread].armed.map(|way| Move { thread, way });
-        let is_due = |&option: &Move| option.thread == thread && option.way != Way::Idle && !world.is_optional(option);
+        let is_due = |&option: &Move| {
+            option.thread == thread && option.way != Way::Idle && !world.is_optional(option)
+        };
         let mut options = world.options.iter();
-        options.clone().position(|&option| Some(option) == armed).or_else(|| options.position(is_due))
+        options
+            .clone()
+            .position(|&option| Some(option) == armed)
+            .or_else(|| options.position(is_due))
     }
 
     /// Whether `thread` has a step to take, or something new to probe.
@@ -175,7 +191,8 @@ impl Runtime {
         if world.ending {
             return world.way_to_unwind(thread).is_some();
         }
-        self.option_of(world, thread).is_some() || self.objects_to_probe(world, thread) != self.seats.borrow()[thread].probed
+        self.option_of(world, thread).is_some()
+            || self.objects_to_probe(world, thread) != self.seats.borrow()[thread].probed
     }
 
     /// Lets time pass until some thread can move, and unparks all that can.
@@ -189,8 +206,10 @@ impl Runtime {
             // loom may be partway through repeating a path that this schedule
             // has just left, and would then resume threads that cannot run.
             let kind = world.fault.as_ref().map(|fault| fault.kind);
-            let is_off_path = matches!(kind, Some(FailureKind::Nondeterministic | FailureKind::CarriedOver));
-            let can_go_on = world.all_finished() || threads.clone().any(|thread| self.can_move(&world, thread));
+            let is_off_path =
+                matches!(kind, Some(FailureKind::Nondeterministic | FailureKind::CarriedOver));
+            let can_go_on =
+                world.all_finished() || threads.clone().any(|thread| self.can_move(&world, thread));
             if is_off_path || (world.ending && !can_go_on) {
                 self.desk.borrow_mut().abandon(&mut world);
             }
@@ -210,8 +229,14 @@ impl Runtime {
     /// The objects to show loom before `me` moves. A contended lock is probed
     /// even while it is held: that is how loom learns to try the other order.
     fn objects_to_probe(&self, world: &World, me: ThreadId) -> Vec<ObjectId> {
-        let Some(gate) = world.threads[me].gate.as_ref().filter(|_| !world.ending) else { return Vec::new() };
-        let is_signalled = gate.ready.accesses().iter().all(|access| !access.awaits_signal() || world.is(access.object, access.needs));
+        let Some(gate) = world.threads[me].gate.as_ref().filter(|_| !world.ending) else {
+            return Vec::new();
+        };
+        let is_signalled = gate
+            .ready
+            .accesses()
+            .iter()
+            .all(|access| !access.awaits_signal() || world.is(access.object, access.needs));
         let due = gate.timer.filter(|timer| timer.due).map(|_| Way::Timeout);
         let ways = [is_signalled.then_some(Way::Ready), due, self.seats.borrow()[me].armed];
         let mut objects = Vec::new();
@@ -287,7 +312,13 @@ impl Engine for Handle {
         self.0.wait_for_turn(model, me);
     }
 
-    fn spawn(&self, model: &Model, thread: ThreadId, stack_size: Option<usize>, body: Box<dyn FnOnce()>) {
+    fn spawn(
+        &self,
+        model: &Model,
+        thread: ThreadId,
+        stack_size: Option<usize>,
+        body: Box<dyn FnOnce()>,
+    ) {
         if thread >= loom::MAX_THREADS {
             let message = format!(
                 "loom runs at most {} threads in a schedule, counting main and finished ones; \

@@ -21,12 +21,14 @@ const SWITCHES_PER_EXECUTION: usize = 50_000;
 /// The task that runs the search, and each schedule's main thread.
 const DRIVER: usize = 0;
 
+type TaskBody = Rc<dyn Fn(usize)>;
+
 thread_local! {
     /// The task that shuttle is to run. `None` lets every task run to its end.
     static CHOSEN: Cell<Option<usize>> = const { Cell::new(None) };
     static HAS_WORK: Cell<bool> = const { Cell::new(true) };
     /// What a task does. shuttle wants `Send` closures, so they find it here.
-    static TASK_BODY: RefCell<Option<Rc<dyn Fn(usize)>>> = const { RefCell::new(None) };
+    static TASK_BODY: RefCell<Option<TaskBody>> = const { RefCell::new(None) };
 }
 
 /// Has shuttle run whichever task the world picked.
@@ -182,7 +184,8 @@ impl<J: Strategy> Engine for Runtime<J> {
     fn spawn(&self, _: &Model, _: ThreadId, stack_size: Option<usize>, body: Box<dyn FnOnce()>) {
         let stack_size = stack_size.unwrap_or(0).max(self.desk.borrow().brief.stack_size);
         let mut carriers = self.carriers.borrow_mut();
-        let free = carriers.iter().position(|carrier| carrier.is_free && carrier.stack_size >= stack_size);
+        let free =
+            carriers.iter().position(|carrier| carrier.is_free && carrier.stack_size >= stack_size);
         let task = free.unwrap_or(carriers.len());
         self.carrier_of.borrow_mut().push(task);
         if let Some(carrier) = carriers.get_mut(task) {
@@ -192,7 +195,8 @@ impl<J: Strategy> Engine for Runtime<J> {
         carriers.push(Carrier { stack_size, is_free: false, load: Some(body) });
         drop(carriers);
         // Dropping the handle detaches the task; shuttle's spawn cannot fail.
-        let _ = shuttle::thread::Builder::new().stack_size(stack_size).spawn(move || run_task(task));
+        let _ =
+            shuttle::thread::Builder::new().stack_size(stack_size).spawn(move || run_task(task));
     }
 
     fn choose(&self, world: &mut World, values: usize) -> usize {

@@ -95,13 +95,21 @@ impl Search for Frontier {
             (0..node.branches.len()).filter(|&branch| node.branches[branch].mark == mark).collect()
         };
         let mut claims = task.path.claims[..task.length].to_vec();
-        claims.extend(job.nodes[job.floor..].iter().map(|node| Rc::new(RefCell::new(marked(node, Mark::Taken)))));
+        claims.extend(
+            job.nodes[job.floor..]
+                .iter()
+                .map(|node| Rc::new(RefCell::new(marked(node, Mark::Taken)))),
+        );
         let path = Rc::new(Path { nodes: job.nodes, claims });
         for (depth, (node, claims)) in path.nodes.iter().zip(&path.claims).enumerate() {
             let mut claims = claims.borrow_mut();
             for branch in marked(node, Mark::Wanted) {
                 if !claims.contains(&branch) {
-                    self.pending.push(Task { path: path.clone(), length: depth + 1, claim: claims.len() });
+                    self.pending.push(Task {
+                        path: path.clone(),
+                        length: depth + 1,
+                        claim: claims.len(),
+                    });
                     claims.push(branch);
                 }
             }

@@ -125,10 +125,11 @@ impl LoomJob {
         if values < 2 {
             return 0;
         }
-        let place = self.choices_made.iter().position(|(key, _)| *key == thread).unwrap_or_else(|| {
-            self.choices_made.push((thread, 0));
-            self.choices_made.len() - 1
-        });
+        let place =
+            self.choices_made.iter().position(|(key, _)| *key == thread).unwrap_or_else(|| {
+                self.choices_made.push((thread, 0));
+                self.choices_made.len() - 1
+            });
         let number = self.choices_made[place].1;
         self.choices_made[place].1 += 1;
         match self.run.script.range((thread, number, 0)..=(thread, u32::MAX, usize::MAX)).next() {

@@ -54,7 +54,13 @@ fn join(clock: &mut [u32], other: &[u32]) {
 
 impl Races {
     /// Marks the branches that reverse each race whose later step is in `new`.
-    pub fn reverse_all(&mut self, world: &World, new: Range<usize>, blocked: &[Blocked], nodes: &mut [Node]) {
+    pub fn reverse_all(
+        &mut self,
+        world: &World,
+        new: Range<usize>,
+        blocked: &[Blocked],
+        nodes: &mut [Node],
+    ) {
         self.reset(world, nodes);
         let mut blocked = blocked.iter().peekable();
         for index in 0..=new.end {
@@ -85,8 +91,17 @@ impl Races {
             for touch in touches {
                 let visits = &mut self.visits[touch.access.object.index()];
                 let writes = touch.access.writes;
-                let through_last_write = if writes { visits.len() + 1 } else { visits.last().map_or(0, |last| last.through_last_write) };
-                visits.push(Visit { step: index, writes, before: touch.before, through_last_write });
+                let through_last_write = if writes {
+                    visits.len() + 1
+                } else {
+                    visits.last().map_or(0, |last| last.through_last_write)
+                };
+                visits.push(Visit {
+                    step: index,
+                    writes,
+                    before: touch.before,
+                    through_last_write,
+                });
             }
         }
     }
@@ -132,11 +147,20 @@ impl Races {
         }
     }
 
-    fn reverse(&mut self, world: &World, index: usize, by: Move, accesses: impl Iterator<Item = Access> + Clone, nodes: &mut [Node]) {
+    fn reverse(
+        &mut self,
+        world: &World,
+        index: usize,
+        by: Move,
+        accesses: impl Iterator<Item = Access> + Clone,
+        nodes: &mut [Node],
+    ) {
         for access in accesses.clone().filter(|access| !access.awaits_signal()) {
             Self::own_past(&self.clocks, self.latest_step[by.thread], &mut self.ordered);
             for signal in accesses.clone().filter(|access| access.awaits_signal()) {
-                if let Some(opener) = self.visits[signal.object.index()].iter().rfind(|visit| visit.writes) {
+                if let Some(opener) =
+                    self.visits[signal.object.index()].iter().rfind(|visit| visit.writes)
+                {
                     join(&mut self.ordered, Self::clock_of(&self.clocks, self.width, opener.step));
                 }
             }
@@ -194,9 +218,12 @@ impl Races {
             if is_affected || self.first_unaffected[by.thread] != u32::MAX {
                 continue;
             }
-            let can_begin = clock.iter().zip(&self.first_unaffected).all(|(seen, first)| seen <= first);
+            let can_begin =
+                clock.iter().zip(&self.first_unaffected).all(|(seen, first)| seen <= first);
             self.first_unaffected[by.thread] = index as u32;
-            if let Some(branch) = node.branches.iter().position(|branch| can_begin && branch.by == by) {
+            if let Some(branch) =
+                node.branches.iter().position(|branch| can_begin && branch.by == by)
+            {
                 if node.branches[branch].mark != Mark::Unwanted {
                     return;
                 }

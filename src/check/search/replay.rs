@@ -33,7 +33,8 @@ impl Replay {
     }
 
     pub fn stale() -> Fault {
-        let message = "the replay token no longer fits: this model does not take the steps that it \
+        let message =
+            "the replay token no longer fits: this model does not take the steps that it \
                        records. The code has changed, or the token is from another test. Run the \
                        full check";
         Fault::bare(FailureKind::StaleToken, message)
@@ -95,7 +96,8 @@ impl Strategy for Guide {
 
     fn pick(&mut self, world: &mut World) -> Option<usize> {
         let place = |wanted: &Move| world.options.iter().position(|option| option == wanted);
-        let next = self.moves.iter().enumerate().find_map(|(index, wanted)| Some((index, place(wanted)?)));
+        let next =
+            self.moves.iter().enumerate().find_map(|(index, wanted)| Some((index, place(wanted)?)));
         Some(next.map_or(0, |(index, option)| {
             self.moves.remove(index);
             option

@@ -100,7 +100,9 @@ impl Samples {
         while self.ranks.len() < world.threads.len() {
             self.ranks.push(Rank { own: self.rng.i64(1..), serial: u32::MAX, optional: None });
         }
-        if let Some(running) = world.last_mover.filter(|_| self.change_points.contains(&self.decisions)) {
+        if let Some(running) =
+            world.last_mover.filter(|_| self.change_points.contains(&self.decisions))
+        {
             self.ranks[running].own = -(self.decisions as i64) - 1;
         }
         let priorities = world.options.iter().map(|&option| self.priority(world, option));
@@ -116,7 +118,8 @@ impl Samples {
         }
         let serial = world.threads[option.thread].serial;
         if self.ranks[option.thread].serial != serial {
-            let way = [Some(Way::Timeout), Some(Way::Timeout), Some(Way::Spurious), None, None][self.below(5)];
+            let way = [Some(Way::Timeout), Some(Way::Timeout), Some(Way::Spurious), None, None]
+                [self.below(5)];
             let optional = way.map(|way| (way, self.rng.i64(1..)));
             self.ranks[option.thread] = Rank { serial, optional, ..self.ranks[option.thread] };
         }

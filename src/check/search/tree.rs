@@ -50,7 +50,9 @@ impl Branch {
 
     fn commutes_with(&self, other: &Self) -> bool {
         let idles = self.by.way == Way::Idle || other.by.way == Way::Idle;
-        !idles && self.by.thread != other.by.thread && !self.footprint.conflicts_with(&other.footprint)
+        !idles
+            && self.by.thread != other.by.thread
+            && !self.footprint.conflicts_with(&other.footprint)
     }
 }
 
@@ -125,7 +127,9 @@ impl Subtree {
     fn backtrack(&mut self) -> bool {
         while self.nodes.len() > self.floor {
             let node = self.nodes.last_mut().expect("the stack is above its floor");
-            if let Some(wanted) = node.branches.iter().position(|branch| branch.mark == Mark::Wanted) {
+            if let Some(wanted) =
+                node.branches.iter().position(|branch| branch.mark == Mark::Wanted)
+            {
                 node.take(wanted);
                 return true;
             }
@@ -164,13 +168,16 @@ impl Subtree {
         let mut node = Node { branches, taken: 0, step: world.steps.len(), picks_value: false };
         match self.pruning {
             Pruning::Preemptions(bound) => {
-                let affordable = |branch: &&mut Branch| world.preemptions < bound || !world.preempts(branch.by);
+                let affordable =
+                    |branch: &&mut Branch| world.preemptions < bound || !world.preempts(branch.by);
                 node.branches.iter_mut().filter(affordable).for_each(Branch::want);
                 node.take(0);
             }
             Pruning::Reduced => {
                 self.inherit(&mut node.branches);
-                let Some(awake) = node.branches.iter().position(|branch| branch.mark != Mark::Asleep) else {
+                let Some(awake) =
+                    node.branches.iter().position(|branch| branch.mark != Mark::Asleep)
+                else {
                     self.redundant_from = Some(node.step);
                     self.note_blocked(world, None);
                     self.spare_branches.push(node.branches);
@@ -193,7 +200,8 @@ impl Subtree {
         let Some(parent) = self.nodes.iter_mut().rfind(|node| !node.picks_value) else { return };
         let taken = parent.branches[parent.taken];
         for earlier in &mut parent.branches {
-            let same = |branch: &&mut Branch| branch.by == earlier.by && branch.serial == earlier.serial;
+            let same =
+                |branch: &&mut Branch| branch.by == earlier.by && branch.serial == earlier.serial;
             match branches.iter_mut().find(same) {
                 None => earlier.want(),
                 Some(branch) => {
@@ -214,7 +222,11 @@ impl Subtree {
             if let Some(gate) = gate.filter(|gate| !world.allows(&gate.ready)) {
                 let mut accesses = gate.ready.accesses().iter();
                 if accesses.all(|access| access.writes || world.is(access.object, access.needs)) {
-                    self.blocked.push(Blocked { before: world.steps.len(), thread, footprint: gate.ready });
+                    self.blocked.push(Blocked {
+                        before: world.steps.len(),
+                        thread,
+                        footprint: gate.ready,
+                    });
                 }
             }
         }
@@ -242,7 +254,10 @@ impl Strategy for Subtree {
             self.grow(world)
         };
         let by = world.options[option];
-        if by.way != Way::Ready && self.redundant_from.is_none() && world.steps.len() >= self.first_new_step {
+        if by.way != Way::Ready
+            && self.redundant_from.is_none()
+            && world.steps.len() >= self.first_new_step
+        {
             self.note_blocked(world, (by.way != Way::Idle).then_some(by.thread));
         }
         Some(option)
@@ -254,8 +269,21 @@ impl Strategy for Subtree {
         }
         if self.depth == self.nodes.len() {
             let mut branches = self.new_branches();
-            branches.resize(values, Branch { by: Move::IDLE, footprint: Footprint::EMPTY, serial: 0, mark: Mark::Wanted });
-            let mut node = Node { branches, taken: 0, step: world.steps.len().saturating_sub(1), picks_value: true };
+            branches.resize(
+                values,
+                Branch {
+                    by: Move::IDLE,
+                    footprint: Footprint::EMPTY,
+                    serial: 0,
+                    mark: Mark::Wanted,
+                },
+            );
+            let mut node = Node {
+                branches,
+                taken: 0,
+                step: world.steps.len().saturating_sub(1),
+                picks_value: true,
+            };
             node.take(0);
             self.nodes.push(node);
         }

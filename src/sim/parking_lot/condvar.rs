@@ -14,7 +14,9 @@ use super::MutexGuard;
 use crate::backend::{Op, Site};
 use crate::sim::origin::Origin;
 use crate::sim::time::Instant;
-use crate::world::{Access, Footprint, Gate, Model, ObjectId, ThreadId, Value, Way, World, OPEN, SHUT};
+use crate::world::{
+    Access, Footprint, Gate, Model, ObjectId, ThreadId, Value, Way, World, OPEN, SHUT,
+};
 
 /// What a wait promises.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -98,19 +100,31 @@ impl Condvar {
 
     /// [`wait`](Self::wait), for at most `timeout`.
     #[track_caller]
-    pub fn wait_for<T: ?Sized>(&self, guard: &mut MutexGuard<'_, T>, timeout: Duration) -> WaitTimeoutResult {
+    pub fn wait_for<T: ?Sized>(
+        &self,
+        guard: &mut MutexGuard<'_, T>,
+        timeout: Duration,
+    ) -> WaitTimeoutResult {
         self.wait_as(Contract::ParkingLot, guard, Some(timeout))
     }
 
     /// [`wait`](Self::wait), until `deadline` at most.
     #[track_caller]
-    pub fn wait_until<T: ?Sized>(&self, guard: &mut MutexGuard<'_, T>, deadline: Instant) -> WaitTimeoutResult {
+    pub fn wait_until<T: ?Sized>(
+        &self,
+        guard: &mut MutexGuard<'_, T>,
+        deadline: Instant,
+    ) -> WaitTimeoutResult {
         self.wait_for(guard, deadline.remaining())
     }
 
     /// Waits for as long as `condition` holds.
     #[track_caller]
-    pub fn wait_while<T: ?Sized, F: FnMut(&mut T) -> bool>(&self, guard: &mut MutexGuard<'_, T>, mut condition: F) {
+    pub fn wait_while<T: ?Sized, F: FnMut(&mut T) -> bool>(
+        &self,
+        guard: &mut MutexGuard<'_, T>,
+        mut condition: F,
+    ) {
         while condition(guard) {
             self.wait(guard);
         }
@@ -163,7 +177,8 @@ impl Condvar {
                 }
             });
         };
-        let wait = Wait { model: &model, condvar, mutex, contract, site: std::panic::Location::caller() };
+        let wait =
+            Wait { model: &model, condvar, mutex, contract, site: std::panic::Location::caller() };
         let timed_out = wait.run(timeout, &mut |world| guard.give_up(world, mutex));
         guard.take_back(&model, mutex);
         WaitTimeoutResult(timed_out)
@@ -179,7 +194,8 @@ impl Default for Condvar {
 
 fn notify(world: &mut World, waiter: ThreadId) {
     let (me, state) = (world.current, &world.threads[waiter]);
-    let could_wake = state.spurious_wakeups > 0 && state.gate.as_ref().is_some_and(|gate| gate.spurious.is_some());
+    let could_wake = state.spurious_wakeups > 0
+        && state.gate.as_ref().is_some_and(|gate| gate.spurious.is_some());
     if let Some(mutex) = state.relocks.filter(|_| could_wake) {
         let is_hidden = world.object(mutex).members.iter().any(|&holder| holder != me);
         world.steps.last_mut().expect("notifying is a step").hides_a_wakeup |= is_hidden;
@@ -214,7 +230,8 @@ impl Wait<'_> {
         drop(world);
 
         let relock = Access::write(mutex).when(OPEN);
-        let unnotified = Footprint::of(Access::read(wake).when(SHUT)).and(relock).and(Access::write(condvar));
+        let unnotified =
+            Footprint::of(Access::read(wake).when(SHUT)).and(relock).and(Access::write(condvar));
         let way = model.pass(Gate {
             ready: Footprint::of(Access::read(wake).when(OPEN)).and(relock),
             spurious: (contract == Contract::Std).then_some(unnotified),

@@ -83,14 +83,20 @@ impl<T: ?Sized> Mutex<T> {
     pub(in crate::sim) fn acquire(&self, op: Op, patience: Patience) -> Option<MutexGuard<'_, T>> {
         let (inner, object) = match (self.origin.find(), patience) {
             (Some((model, object)), _) => {
-                wait_for_lock(&model, op, object, OPEN, patience).then(|| hold(&mut model.world(), object))?;
+                wait_for_lock(&model, op, object, OPEN, patience)
+                    .then(|| hold(&mut model.world(), object))?;
                 (self.data.lock(), Some(object))
             }
             (None, Patience::Never) => (self.data.try_lock()?, None),
             (None, Patience::For(timeout)) => (self.data.try_lock_for(timeout)?, None),
             (None, Patience::Always) => (self.data.lock(), None),
         };
-        Some(MutexGuard { mutex: self, inner: Lent(Some(inner)), object, unlock: Op { verb: "unlocks", ..op } })
+        Some(MutexGuard {
+            mutex: self,
+            inner: Lent(Some(inner)),
+            object,
+            unlock: Op { verb: "unlocks", ..op },
+        })
     }
 }
 

@@ -93,7 +93,10 @@ impl Claims {
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
         if let Some((model, lock)) = self.claims.origin.find_if_current() {
-            model.pass_in_destructor(Gate::on(Op { verb: "unlocks", site: self.site }, Access::write(lock)));
+            model.pass_in_destructor(Gate::on(
+                Op { verb: "unlocks", site: self.site },
+                Access::write(lock),
+            ));
             let mut world = model.world();
             world.leave(lock);
             self.claims.is_written.store(false, Relaxed);
@@ -106,7 +109,11 @@ impl<T> RwLock<T> {
     /// An unlocked lock. Reports name it by the line of this call.
     #[track_caller]
     pub const fn new(value: T) -> Self {
-        let claims = Claims { origin: Origin::new("rwlock"), is_written: AtomicBool::new(false), waiting_writers: AtomicUsize::new(0) };
+        let claims = Claims {
+            origin: Origin::new("rwlock"),
+            is_written: AtomicBool::new(false),
+            waiting_writers: AtomicUsize::new(0),
+        };
         Self { claims, data: parking_lot::RwLock::new(value) }
     }
 
@@ -187,7 +194,8 @@ impl<T: ?Sized> RwLock<T> {
 
     #[track_caller]
     fn acquire_write(&self, patience: Patience) -> Option<RwLockWriteGuard<'_, T>> {
-        let (_claim, patience) = self.claims.acquire(Op::here("write-locks"), WRITABLE, patience)?;
+        let (_claim, patience) =
+            self.claims.acquire(Op::here("write-locks"), WRITABLE, patience)?;
         let inner = match patience {
             Patience::Never => self.data.try_write()?,
             Patience::For(timeout) => self.data.try_write_for(timeout)?,

@@ -44,7 +44,11 @@ impl Condvar {
 
     /// Waits for as long as `condition` holds.
     #[track_caller]
-    pub fn wait_while<'a, T, F>(&self, mut guard: MutexGuard<'a, T>, mut condition: F) -> LockResult<MutexGuard<'a, T>>
+    pub fn wait_while<'a, T, F>(
+        &self,
+        mut guard: MutexGuard<'a, T>,
+        mut condition: F,
+    ) -> LockResult<MutexGuard<'a, T>>
     where
         F: FnMut(&mut T) -> bool,
     {
@@ -56,7 +60,11 @@ impl Condvar {
 
     /// [`wait`](Self::wait), for at most `timeout`.
     #[track_caller]
-    pub fn wait_timeout<'a, T>(&self, mut guard: MutexGuard<'a, T>, timeout: Duration) -> Timed<'a, T> {
+    pub fn wait_timeout<'a, T>(
+        &self,
+        mut guard: MutexGuard<'a, T>,
+        timeout: Duration,
+    ) -> Timed<'a, T> {
         let result = self.0.wait_as(Contract::Std, &mut guard.inner, Some(timeout));
         guard.witness.poison.check((guard, result))
     }
@@ -64,7 +72,12 @@ impl Condvar {
     /// [`wait_while`](Self::wait_while), for at most `timeout`. It has timed out
     /// only if the condition still holds.
     #[track_caller]
-    pub fn wait_timeout_while<'a, T, F>(&self, mut guard: MutexGuard<'a, T>, timeout: Duration, mut condition: F) -> Timed<'a, T>
+    pub fn wait_timeout_while<'a, T, F>(
+        &self,
+        mut guard: MutexGuard<'a, T>,
+        timeout: Duration,
+        mut condition: F,
+    ) -> Timed<'a, T>
     where
         F: FnMut(&mut T) -> bool,
     {

@@ -33,7 +33,11 @@ impl Once {
     #[track_caller]
     #[expect(clippy::new_without_default, reason = "std's has no `Default`")]
     pub const fn new() -> Self {
-        Self { is_complete: AtomicBool::new(false), is_poisoned: Mutex::new(false), completion: Condvar::new() }
+        Self {
+            is_complete: AtomicBool::new(false),
+            is_poisoned: Mutex::new(false),
+            completion: Condvar::new(),
+        }
     }
 
     /// Runs `f` unless an earlier call completed, and waits for one under way.
@@ -160,7 +164,10 @@ impl<T> Default for OnceLock<T> {
 impl<T> From<T> for OnceLock<T> {
     #[track_caller]
     fn from(value: T) -> Self {
-        Self { once: Once { is_complete: AtomicBool::new(true), ..Once::new() }, value: value.into() }
+        Self {
+            once: Once { is_complete: AtomicBool::new(true), ..Once::new() },
+            value: value.into(),
+        }
     }
 }
 

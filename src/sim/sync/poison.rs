@@ -26,7 +26,11 @@ pub(super) struct Witness<'a> {
 impl Poison {
     #[track_caller]
     pub const fn new() -> Self {
-        Self { origin: Origin::new("lock"), is_set: AtomicBool::new(false), was_ever_set: AtomicBool::new(false) }
+        Self {
+            origin: Origin::new("lock"),
+            is_set: AtomicBool::new(false),
+            was_ever_set: AtomicBool::new(false),
+        }
     }
 
     pub fn witness(&self) -> Witness<'_> {
@@ -36,7 +40,9 @@ impl Poison {
     /// For a caller that holds the lock. Only a holder can set the flag, so one
     /// that was never set races with nothing and needs no step.
     pub fn check<T>(&self, value: T) -> LockResult<T> {
-        if self.was_ever_set.load(Relaxed) && self.read(Op { verb: "looks for poison in", site: self.origin.created }) {
+        if self.was_ever_set.load(Relaxed)
+            && self.read(Op { verb: "looks for poison in", site: self.origin.created })
+        {
             Err(PoisonError::new(value))
         } else {
             Ok(value)

@@ -45,7 +45,8 @@ impl Thread {
     pub(super) fn in_model(model: &Model, thread: world::ThreadId) -> Self {
         let mut world = model.world();
         let state = &mut world.threads[thread];
-        if let Some(known) = state.handle.as_ref().and_then(|handle| handle.downcast_ref::<Self>()) {
+        if let Some(known) = state.handle.as_ref().and_then(|handle| handle.downcast_ref::<Self>())
+        {
             return known.clone();
         }
         let name = state.name.clone().or((thread == 0).then(|| "main".into()));
@@ -78,7 +79,12 @@ impl Thread {
             Handle::Real(thread) => thread.unpark(),
             Handle::Model(thread) => {
                 if let Some((model, token)) = thread.token.find_or_begin_as(SHUT) {
-                    let exit = model.world().threads.iter().find(|other| other.key == thread.key).map(|own| own.exit);
+                    let exit = model
+                        .world()
+                        .threads
+                        .iter()
+                        .find(|other| other.key == thread.key)
+                        .map(|own| own.exit);
                     model.pass(Gate::on(Op::here("unparks"), Access::write(token)).about(exit));
                     model.world().set_state(token, OPEN);
                 }

@@ -83,20 +83,27 @@ impl<'scope> Scope<'scope, '_> {
 impl Builder {
     /// Starts the thread on a scope.
     #[track_caller]
-    pub fn spawn_scoped<'scope, F, T>(self, scope: &'scope Scope<'scope, '_>, f: F) -> io::Result<ScopedJoinHandle<'scope, T>>
+    pub fn spawn_scoped<'scope, F, T>(
+        self,
+        scope: &'scope Scope<'scope, '_>,
+        f: F,
+    ) -> io::Result<ScopedJoinHandle<'scope, T>>
     where
         F: FnOnce() -> T + Send + 'scope,
         T: Send + 'scope,
     {
         let (result, panicked) = Default::default();
-        let body: Box<dyn FnOnce() + Send + 'scope> = Box::new(entry(f, Arc::clone(&result), Arc::clone(&panicked)));
+        let body: Box<dyn FnOnce() + Send + 'scope> =
+            Box::new(entry(f, Arc::clone(&result), Arc::clone(&panicked)));
         // SAFETY: only the lifetime changes. The engines take 'static closures,
         // and loom has no scoped threads, so there is no safe way to say this.
         // `start` either drops the closure or returns its thread, which is then
         // on the scope's list; by Contained, the closure and its share of the
         // result are gone before 'scope ends.
         #[expect(unsafe_code)]
-        let body = unsafe { std::mem::transmute::<Box<dyn FnOnce() + Send + 'scope>, Box<dyn FnOnce() + Send>>(body) };
+        let body = unsafe {
+            std::mem::transmute::<Box<dyn FnOnce() + Send + 'scope>, Box<dyn FnOnce() + Send>>(body)
+        };
         let child = self.start(body, panicked)?;
         scope.children.lock().push(child.clone());
         Ok(ScopedJoinHandle(Joinable { child, result, stand_in: || None }, PhantomData))

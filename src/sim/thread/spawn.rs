@@ -78,13 +78,18 @@ impl Builder {
         T: Send + 'static,
     {
         let (result, panicked) = Default::default();
-        let child = self.start(Box::new(entry(f, Arc::clone(&result), Arc::clone(&panicked))), panicked)?;
+        let child =
+            self.start(Box::new(entry(f, Arc::clone(&result), Arc::clone(&panicked))), panicked)?;
         let stand_in = || (Box::new(()) as Box<dyn Any>).downcast().ok().map(|unit| *unit);
         Ok(JoinHandle(Joinable { child, result, stand_in }))
     }
 
     #[track_caller]
-    pub(super) fn start(self, body: Box<dyn FnOnce() + Send>, has_unseen_panic: Arc<AtomicBool>) -> io::Result<Arc<Child>> {
+    pub(super) fn start(
+        self,
+        body: Box<dyn FnOnce() + Send>,
+        has_unseen_panic: Arc<AtomicBool>,
+    ) -> io::Result<Arc<Child>> {
         let spawned = Location::caller();
         let (thread, runs_on) = if let Some(model) = Model::current() {
             let thread = model.spawn(self.name.map(Arc::from), self.stack_size, spawned, body);
@@ -92,8 +97,13 @@ impl Builder {
             let world = model.world();
             (handle, RunsOn::Model { epoch: world.epoch, thread, exit: world.threads[thread].exit })
         } else {
-            let builder = self.name.into_iter().fold(std::thread::Builder::new(), std::thread::Builder::name);
-            let handle = self.stack_size.into_iter().fold(builder, std::thread::Builder::stack_size).spawn(body)?;
+            let builder =
+                self.name.into_iter().fold(std::thread::Builder::new(), std::thread::Builder::name);
+            let handle = self
+                .stack_size
+                .into_iter()
+                .fold(builder, std::thread::Builder::stack_size)
+                .spawn(body)?;
             (Thread::real(handle.thread().clone()), RunsOn::Os(Mutex::new(Some(handle))))
         };
         Ok(Arc::new(Child { thread, spawned, runs_on, has_unseen_panic }))

@@ -36,20 +36,28 @@ struct State<T> {
 impl<T> Channel<T> {
     #[track_caller]
     pub fn new(bound: Option<usize>) -> Self {
-        let state = State { messages: VecDeque::new(), senders: 1, has_receiver: true, receiver_waits: false };
+        let state = State {
+            messages: VecDeque::new(),
+            senders: 1,
+            has_receiver: true,
+            receiver_waits: false,
+        };
         let channel = Self { origin: Origin::new("channel"), bound, state: Mutex::new(state) };
         channel.find();
         channel
     }
 
     fn find(&self) -> (Rc<Model>, ObjectId) {
-        self.origin.find_or_begin_as(CAN_SEND).expect("a channel made inside a check was used outside it")
+        self.origin
+            .find_or_begin_as(CAN_SEND)
+            .expect("a channel made inside a check was used outside it")
     }
 
     fn refresh(&self, state: &State<T>, world: &mut World, channel: ObjectId) {
         let is_full = self.bound.is_some_and(|bound| bound > 0 && state.messages.len() >= bound);
         let can_send = if !is_full || !state.has_receiver { CAN_SEND } else { 0 };
-        let can_receive = if !state.messages.is_empty() || state.senders == 0 { CAN_RECEIVE } else { 0 };
+        let can_receive =
+            if !state.messages.is_empty() || state.senders == 0 { CAN_RECEIVE } else { 0 };
         world.set_state(channel, can_send | can_receive);
     }
 
@@ -76,7 +84,9 @@ impl<T> Channel<T> {
         }
         let wake = world.prepare_wait();
         drop((state, world));
-        model.pass(Gate::signal(Op { verb: "waits for a receiver on", ..op }, wake).about(Some(channel)));
+        model.pass(
+            Gate::signal(Op { verb: "waits for a receiver on", ..op }, wake).about(Some(channel)),
+        );
         let mut state = self.state.lock();
         let place = state.messages.iter().position(|(_, sender)| *sender == Some(me));
         match place.and_then(|place| state.messages.remove(place)) {
@@ -90,7 +100,10 @@ impl<T> Channel<T> {
         let mut is_ready = false;
         if self.bound == Some(0) && patience != Patience::Never {
             // `try_send` succeeds only on a waiting receiver, so arriving is a step.
-            model.pass(Gate::on(Op { verb: "arrives to receive from", ..op }, Access::write(channel)));
+            model.pass(Gate::on(
+                Op { verb: "arrives to receive from", ..op },
+                Access::write(channel),
+            ));
             is_ready = model.world().is(channel, CAN_RECEIVE);
             self.state.lock().receiver_waits = !is_ready;
         }
@@ -122,14 +135,22 @@ impl<T> Channel<T> {
         let mut unread = VecDeque::new();
         self.disconnect("drops the receiver of", |state, world| {
             state.has_receiver = false;
-            (state.messages, unread) = state.messages.drain(..).partition(|(_, sender)| sender.is_some());
-            state.messages.iter().filter_map(|(_, sender)| *sender).for_each(|sender| world.wake(sender));
+            (state.messages, unread) =
+                state.messages.drain(..).partition(|(_, sender)| sender.is_some());
+            state
+                .messages
+                .iter()
+                .filter_map(|(_, sender)| *sender)
+                .for_each(|sender| world.wake(sender));
         });
     }
 
     fn disconnect(&self, verb: &'static str, change: impl FnOnce(&mut State<T>, &mut World)) {
         if let Some((model, channel)) = self.origin.find_if_current() {
-            model.pass_in_destructor(Gate::on(Op { verb, site: self.origin.created }, Access::write(channel)));
+            model.pass_in_destructor(Gate::on(
+                Op { verb, site: self.origin.created },
+                Access::write(channel),
+            ));
             let (mut state, mut world) = (self.state.lock(), model.world());
             change(&mut state, &mut world);
             self.refresh(&state, &mut world, channel);

@@ -34,7 +34,10 @@ pub struct SyncSender<T>(End<real::SyncSender<T>, Sending<T>>);
 pub struct Receiver<T>(End<real::Receiver<T>, Receiving<T>>);
 
 #[track_caller]
-fn pair<T, R>(bound: Option<usize>, real: impl FnOnce() -> (R, real::Receiver<T>)) -> (End<R, Sending<T>>, Receiver<T>) {
+fn pair<T, R>(
+    bound: Option<usize>,
+    real: impl FnOnce() -> (R, real::Receiver<T>),
+) -> (End<R, Sending<T>>, Receiver<T>) {
     if Model::current().is_none() {
         let (sender, receiver) = real();
         return (End::Real(sender), Receiver(End::Real(receiver)));
@@ -61,7 +64,9 @@ impl<T> Sending<T> {
     #[track_caller]
     fn send(&self, message: T) -> Result<(), SendError<T>> {
         let sent = self.0.send(message, Patience::Always, Op::here("sends on"));
-        sent.map_err(|(TrySendError::Full(message) | TrySendError::Disconnected(message))| SendError(message))
+        sent.map_err(|(TrySendError::Full(message) | TrySendError::Disconnected(message))| {
+            SendError(message)
+        })
     }
 }
 
@@ -91,7 +96,9 @@ impl<T> SyncSender<T> {
     pub fn try_send(&self, message: T) -> Result<(), TrySendError<T>> {
         match &self.0 {
             End::Real(sender) => sender.try_send(message),
-            End::Model(sender) => sender.0.send(message, Patience::Never, Op::here("tries to send on")),
+            End::Model(sender) => {
+                sender.0.send(message, Patience::Never, Op::here("tries to send on"))
+            }
         }
     }
 }
@@ -102,7 +109,9 @@ impl<T> Receiver<T> {
     pub fn recv(&self) -> Result<T, RecvError> {
         match &self.0 {
             End::Real(receiver) => receiver.recv(),
-            End::Model(receiver) => receiver.0.receive(Patience::Always, Op::here("receives from")).or(Err(RecvError)),
+            End::Model(receiver) => {
+                receiver.0.receive(Patience::Always, Op::here("receives from")).or(Err(RecvError))
+            }
         }
     }
 
@@ -111,7 +120,9 @@ impl<T> Receiver<T> {
     pub fn recv_timeout(&self, timeout: Duration) -> Result<T, RecvTimeoutError> {
         match &self.0 {
             End::Real(receiver) => receiver.recv_timeout(timeout),
-            End::Model(receiver) => receiver.0.receive(Patience::For(timeout), Op::here("receives from")),
+            End::Model(receiver) => {
+                receiver.0.receive(Patience::For(timeout), Op::here("receives from"))
+            }
         }
     }
 
@@ -120,7 +131,9 @@ impl<T> Receiver<T> {
     pub fn try_recv(&self) -> Result<T, TryRecvError> {
         let received = match &self.0 {
             End::Real(receiver) => return receiver.try_recv(),
-            End::Model(receiver) => receiver.0.receive(Patience::Never, Op::here("tries to receive from")),
+            End::Model(receiver) => {
+                receiver.0.receive(Patience::Never, Op::here("tries to receive from"))
+            }
         };
         received.map_err(|error| match error {
             RecvTimeoutError::Timeout => TryRecvError::Empty,

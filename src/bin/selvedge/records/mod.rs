@@ -1,0 +1,68 @@
+//! `selvedge records`: verifying, printing and summarising record files.
+
+mod cat;
+mod json;
+mod message;
+mod scan;
+mod stats;
+mod verify;
+
+use std::io::{self, BufWriter, Write};
+
+use crate::terminal::complain;
+use crate::Status;
+use scan::Input;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Check every record's checksums; exits 1 if any file is bad
+    Verify {
+        /// Print a JSON line for each file
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        input: Input,
+    },
+    /// Print the records
+    Cat {
+        /// Print a line of canonical JSON, or of base64, for each record
+        #[arg(long = "as", value_name = "FORMAT")]
+        format: Option<cat::Format>,
+        #[command(flatten)]
+        input: Input,
+    },
+    /// Count the records, and list their sizes and features
+    Stats {
+        #[command(flatten)]
+        input: Input,
+    },
+}
+
+pub fn run(command: &Command) -> Status {
+    let (Command::Verify { input, .. } | Command::Cat { input, .. } | Command::Stats { input }) =
+        command;
+    let (mut out, mut status) = (BufWriter::new(io::stdout().lock()), Status::Good);
+    let printed = input.files.iter().try_for_each(|path| {
+        let (scan, printed) = match command {
+            Command::Verify { json, .. } => verify::run(input, path, *json, &mut out),
+            Command::Cat { format, .. } => cat::run(input, path, *format, &mut out),
+            Command::Stats { .. } => stats::run(input, path, &mut out),
+        };
+        // Flushed first, so that an error follows the good records before it.
+        let printed = printed.and_then(|()| out.flush());
+        if let Some(problem) = scan.problem() {
+            status = Status::Bad;
+            if !matches!(command, Command::Verify { .. }) {
+                complain("error", &crate::terminal::safe(&problem));
+            }
+        }
+        printed
+    });
+    match printed {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            complain("error", &format!("cannot write the output: {error}"));
+            Status::Bad
+        }
+        _ => status,
+    }
+}
