@@ -30,6 +30,29 @@ fn cancel_returns_what_it_did_not_deliver() {
 }
 
 #[test]
+fn cancel_reaches_every_waiting_enqueue() {
+    prove(&["both waited"], || {
+        run(|c| {
+            let (tx, rx) = rows(c, 1);
+            tx.enqueue_many(items(&[1]))?;
+            let producers = [2, 3].map(|value| {
+                let tx = tx.clone();
+                c.spawn("producer", move |_| Ok(refusal(tx.enqueue_many(items(&[value]))).1))
+            });
+            if c.snapshot().queues[0].blocked.len() == 2 {
+                sim::reach("both waited");
+            }
+
+            tx.close(Pending::Cancel);
+
+            assert_eq!(producers.map(|producer| producer.join().unwrap()), [[2], [3]]);
+            assert_eq!(settle(rx.drain()), [1]);
+            Ok(())
+        })
+    });
+}
+
+#[test]
 fn plain_close_lets_waiting_enqueues_complete() {
     prove(&["0 got in", "1 got in", "2 got in"], || {
         run(|c| {

@@ -154,7 +154,10 @@ fn run_and_account<B: Backend>(backend: B, plan: &Plan) {
     match ending {
         None | Some(ErrorKind::ShortBatch) => {
             assert!(plan.fault.is_none(), "a failure looked like the end of the data");
-            assert_eq!(ending.is_some(), plan.last == LastBatch::Fail && !total.is_multiple_of(plan.batch));
+            assert_eq!(
+                ending.is_some(),
+                plan.last == LastBatch::Fail && !total.is_multiple_of(plan.batch)
+            );
             expected = vec![plan.batch; total / plan.batch];
             expected.extend(
                 Some(total % plan.batch).filter(|&rest| rest > 0 && plan.last == LastBatch::Allow),

@@ -123,3 +123,26 @@ impl<B: Backend> fmt::Debug for Coordinator<B> {
         f.debug_struct("Coordinator").finish_non_exhaustive()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn pruning_bounds_the_list_at_a_constant_cost_per_entry() {
+        for alive in [0, 10, 1_000] {
+            let (mut list, mut looks) = (Vec::new(), 0);
+            for entry in 0..10_000 {
+                super::prune(&mut list, |&entry| {
+                    looks += 1;
+                    entry < alive
+                });
+                list.push(entry);
+                assert!(entry >= 16 || looks == 0, "a short list is left alone");
+            }
+            assert!(
+                list.len() <= 4 * alive + 16 && looks <= 3 * 10_000,
+                "{} left, {looks} looks",
+                list.len()
+            );
+        }
+    }
+}

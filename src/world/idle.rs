@@ -13,10 +13,21 @@ use super::{Hold, ThreadId, World};
 const SPIN_PATIENCE: u32 = 32;
 /// Idle rounds a watcher sits through before it counts pollers as blocked.
 const WATCH_PATIENCE: u32 = 100;
+/// Deadlines reached one by one before time starts to leap. Without leaps, a
+/// brief poll for a distant event would look like a livelock.
+const TIMER_PATIENCE: u32 = 1_000;
+
+/// A stretch of time that doubles with each round past `patience`.
+fn leap(rounds: u32, patience: u32) -> Duration {
+    rounds
+        .checked_sub(patience)
+        .map_or(Duration::ZERO, |late| Duration::from_millis(1 << late.min(22)))
+}
 
 #[derive(Default)]
 pub(super) struct Idling {
     watched_rounds: u32,
+    timer_rounds: u32,
     timers_went_last: bool,
 }
 
@@ -47,19 +58,14 @@ impl World {
                 return self.wake(watcher);
             }
         }
-        let overdue =
-            |spinner: ThreadId| self.threads[spinner].held_spins.checked_sub(SPIN_PATIENCE);
+        let spins = spinner.map_or(0, |spinner| self.threads[spinner].held_spins);
         match (spinner, earliest) {
             (Some(spinner), None) => {
                 // The spinner may be watching the clock, so let it run ever faster.
-                let leap =
-                    overdue(spinner).map(|rounds| Duration::from_millis(1 << rounds.min(22)));
-                self.clock += leap.unwrap_or_default();
+                self.clock += leap(spins, SPIN_PATIENCE);
                 self.let_spin(spinner);
             }
-            (Some(spinner), Some(_))
-                if overdue(spinner).is_none() || self.idling.timers_went_last =>
-            {
+            (Some(spinner), Some(_)) if spins < SPIN_PATIENCE || self.idling.timers_went_last => {
                 self.let_spin(spinner);
             }
             (_, Some(earliest)) => self.reach(earliest),
@@ -84,7 +90,8 @@ impl World {
     /// Makes due every timer that ends by `time`.
     fn reach(&mut self, time: Duration) {
         self.idling.timers_went_last = true;
-        self.clock = self.clock.max(time);
+        self.idling.timer_rounds += 1;
+        self.clock = time.max(self.clock + leap(self.idling.timer_rounds, TIMER_PATIENCE));
         let time = self.clock;
         let gates = self.threads.iter_mut().filter_map(|thread| thread.gate.as_mut());
         for timer in gates.filter_map(|gate| gate.timer.as_mut()) {

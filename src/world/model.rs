@@ -138,10 +138,17 @@ impl Model {
 
     /// Has the search try each of `0..values`.
     pub fn choose(&self, values: usize) -> usize {
-        let mut world = self.world();
+        // A search keeps a branch for each option, so a wide choice is made a
+        // digit at a time.
+        const WIDEST: usize = 16;
+        if values > WIDEST {
+            let group = self.choose(values.div_ceil(WIDEST)) * WIDEST;
+            return group + self.choose(WIDEST.min(values - group));
+        }
         if values <= 1 {
             return 0;
         }
+        let mut world = self.world();
         world.expect_as_before(values as u64, None);
         if world.ending {
             return 0;

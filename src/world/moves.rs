@@ -214,7 +214,10 @@ impl World {
             self.idle();
             return None;
         }
-        self.seen.contended |= self.last_mover.is_some_and(|last| last != option.thread);
+        if self.threads[option.thread].gate.as_ref().is_some_and(|gate| !gate.eager) {
+            self.seen.contended |=
+                *self.first_contender.get_or_insert(option.thread) != option.thread;
+        }
         self.last_mover = Some(option.thread);
         self.step(option);
         Some(option.thread)

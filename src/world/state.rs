@@ -180,6 +180,8 @@ pub(crate) struct World {
     pub preemptions: usize,
     /// The thread that made the latest picked move.
     pub last_mover: Option<ThreadId>,
+    /// The first thread to take a step that could conflict.
+    pub(super) first_contender: Option<ThreadId>,
     pub unsettled: Vec<Option<(String, Site)>>,
     /// The first tracked value that a panic dropped.
     pub lost_in_unwinding: Option<(String, Site)>,
@@ -211,7 +213,7 @@ impl World {
         self.moves.clear();
         self.choices.clear();
         self.unsettled.clear();
-        self.lost_in_unwinding = None;
+        (self.lost_in_unwinding, self.first_contender) = (None, None);
         self.is_clock_observed = rules.detail.shared_clock;
         (self.object_count, self.current, self.preemptions, self.teardown_steps) = (0, 0, 0, 0);
         (self.clock, self.idling) = Default::default();

@@ -1,0 +1,55 @@
+//! The harness, as its users meet it.
+
+#![cfg(feature = "loom")]
+
+mod bad_models;
+mod neighbour;
+mod primitives;
+mod reports;
+mod time;
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+
+use selvedge::check::{Check, Coverage, Failure, FailureKind};
+
+const SECOND: std::time::Duration = std::time::Duration::from_secs(1);
+
+fn engines() -> [Check; 4] {
+    [Check::exhaustive(), Check::loom(), Check::pct(1_000), Check::random(1_000)]
+}
+
+/// Every value that `body` can return.
+fn outcomes_under<T: Ord + Send + 'static>(check: Check, body: fn() -> T) -> Vec<T> {
+    let found = Arc::new(Mutex::new(BTreeSet::new()));
+    let sink = found.clone();
+    let report = check.assert(move || {
+        let outcome = body();
+        sink.lock().unwrap().insert(outcome);
+    });
+    assert_ne!(report.coverage(), Coverage::Bounded);
+    let found = std::mem::take(&mut *found.lock().unwrap());
+    found.into_iter().collect()
+}
+
+/// All four engines find exactly these outcomes.
+#[track_caller]
+fn assert_outcomes<T: Ord + Send + std::fmt::Debug + 'static>(expected: &[T], body: fn() -> T) {
+    for check in engines() {
+        assert_eq!(outcomes_under(check.clone(), body), expected, "{check:?}");
+    }
+}
+
+/// All four engines fail this way. Returns the exhaustive search's failure.
+#[track_caller]
+fn assert_fails(
+    kind: FailureKind,
+    phrase: &str,
+    body: impl Fn() + Clone + Send + Sync + 'static,
+) -> Failure {
+    let failures = engines().map(|check| check.max_steps(2_000).run(body.clone()).unwrap_err());
+    for failure in &failures {
+        assert!(failure.kind() == kind && failure.to_string().contains(phrase), "{failure}");
+    }
+    failures[0].clone()
+}

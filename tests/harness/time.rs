@@ -1,0 +1,108 @@
+//! Virtual time, and the budgets.
+
+use selvedge::check::{Check, FailureKind};
+use selvedge::sim::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use selvedge::sim::sync::{mpsc, Condvar, Mutex};
+use selvedge::sim::{hint, thread, time::Instant};
+
+use crate::{assert_fails, assert_outcomes, engines, outcomes_under, SECOND};
+
+/// Whether the wait timed out, whether the flag was set, and whether it was late.
+fn one_timed_wait() -> (bool, bool, bool) {
+    let (flag, condvar, start) = (Mutex::new(false), Condvar::new(), Instant::now());
+    let guard = flag.lock().unwrap();
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            *flag.lock().unwrap() = true;
+            condvar.notify_one();
+        });
+        let (flag, wait) = condvar.wait_timeout(guard, SECOND).unwrap();
+        (wait.timed_out(), *flag, start.elapsed() >= SECOND)
+    })
+}
+
+#[test]
+fn a_timed_wait_ends_in_every_way() {
+    let (spurious, notified, late) =
+        ((false, false, false), (false, true, false), (false, true, true));
+    let (timed_out, changed_meanwhile) = ((true, false, true), (true, true, true));
+    assert_outcomes(&[spurious, notified, late, timed_out, changed_meanwhile], one_timed_wait);
+    for check in engines() {
+        assert_eq!(
+            outcomes_under(check.early_timeouts(0).spurious_wakeups(0), one_timed_wait),
+            [notified]
+        );
+    }
+}
+
+#[test]
+fn a_budget_can_be_spent_on_any_wait_and_both_kinds_in_one_schedule() {
+    assert_fails(FailureKind::Panic, "SPURIOUS", || {
+        let (flag, condvar) = (Mutex::new(false), Condvar::new());
+        let guard = condvar.wait_timeout_while(flag.lock().unwrap(), SECOND, |_| true).unwrap().0;
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                *flag.lock().unwrap() = true;
+                condvar.notify_all();
+            });
+            let (guard, first) = condvar.wait_timeout(guard, SECOND).unwrap();
+            let (guard, second) = condvar.wait_timeout(guard, SECOND).unwrap();
+            assert!(*guard || !first.timed_out() || second.timed_out());
+        });
+    });
+}
+
+#[test]
+fn without_early_timeouts_deadlines_pass_in_order() {
+    let order = || {
+        let (tx, rx) = mpsc::channel();
+        for (hours, tx) in [(2, tx.clone()), (1, tx)] {
+            thread::spawn(move || (thread::sleep(SECOND * 3600 * hours), tx.send(hours)));
+        }
+        Vec::from_iter(rx)
+    };
+    assert_eq!(outcomes_under(Check::exhaustive().early_timeouts(0), order), [[1, 2]]);
+    assert_eq!(outcomes_under(Check::exhaustive(), order), [[1, 2], [2, 1]]);
+}
+
+#[test]
+fn a_possible_spurious_wake_up_is_not_progress() {
+    assert_fails(FailureKind::Deadlock, "main  waits on condvar", || {
+        drop(Condvar::new().wait(Mutex::new(()).lock().unwrap()))
+    });
+}
+
+#[test]
+fn correct_waiting_loops_pass() {
+    let pauses: [fn(); 5] = [
+        thread::yield_now,
+        hint::spin_loop,
+        || thread::sleep(SECOND),
+        || thread::park_timeout(SECOND),
+        || thread::sleep(std::time::Duration::ZERO),
+    ];
+    for (check, pause) in
+        engines().into_iter().flat_map(|check| pauses.map(|pause| (check.clone(), pause)))
+    {
+        check.max_schedules(100).assert(move || {
+            let flag = AtomicBool::new(false);
+            thread::scope(|scope| {
+                scope.spawn(|| (thread::sleep(SECOND * 3), flag.store(true, SeqCst)));
+                while !flag.load(SeqCst) {
+                    pause();
+                }
+            });
+        });
+    }
+}
+
+#[test]
+fn a_spinner_that_watches_the_clock_gets_there() {
+    assert_outcomes(&[true], || {
+        let deadline = Instant::now() + SECOND * 60;
+        while Instant::now() < deadline {
+            thread::yield_now();
+        }
+        true
+    });
+}
