@@ -33,6 +33,28 @@ impl Method {
 ///
 /// Choose an engine, adjust it, then call [`assert`](Self::assert) or
 /// [`run`](Self::run). Every engine runs the same closure.
+///
+/// ```
+/// use selvedge::check::Check;
+/// use selvedge::sim::sync::atomic::{AtomicU32, Ordering::SeqCst};
+/// use selvedge::sim::thread;
+///
+/// fn lost_update() {
+///     let count = AtomicU32::new(0);
+///     let add = || count.store(count.load(SeqCst) + 1, SeqCst);
+///     thread::scope(|scope| {
+///         scope.spawn(add);
+///         add();
+///     });
+///     assert_eq!(count.into_inner(), 2);
+/// }
+///
+/// for check in [Check::exhaustive(), Check::pct(1_000), Check::random(1_000).seed(7)] {
+///     let failure = check.run(lost_update).unwrap_err();
+///     assert_eq!(failure.preemptions(), 1);
+///     assert!(Check::replay(&failure.token()).run(lost_update).is_err());
+/// }
+/// ```
 #[derive(Clone, Debug)]
 #[must_use = "a check does nothing until `run` or `assert` is called"]
 pub struct Check {

@@ -3,8 +3,8 @@
 use crate::backend::Site;
 use crate::world::Fault;
 
-/// Wider cells run on under the columns to their right.
-const WIDEST_COLUMN: usize = 48;
+/// Shared out among the columns. A wider cell runs on over those to its right.
+const TABLE_WIDTH: usize = 180;
 /// With more threads than this, each row names its thread instead.
 const MOST_COLUMNS: usize = 6;
 
@@ -72,7 +72,7 @@ pub(super) fn columns(fault: &Fault) -> String {
                 .iter()
                 .filter(|row| row.thread == Some(thread) && row.site.is_some());
             let widest = own.map(|row| width(&row.what)).max().unwrap_or(0);
-            let column = widest.min(WIDEST_COLUMN).max(width(&name(thread)));
+            let column = widest.min(TABLE_WIDTH / threads.len().max(2)).max(width(&name(thread)));
             header += &format!("{:column$} | ", name(thread));
             rule += &format!("{:-<column$}-+-", "");
             prefixes[thread].clone_from(&blank);

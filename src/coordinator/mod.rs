@@ -68,11 +68,29 @@ impl<B: Backend> Coordinator<B> {
         }
     }
 
-    /// Makes a queue that this coordinator's stop will reach.
+    /// Makes a bounded queue that this coordinator's stop will reach.
+    ///
+    /// Blocked calls wait in two first-come lines, one of enqueues and one of
+    /// dequeues, and only the head of a line acts.
     ///
     /// # Errors
     /// [`InvalidConfig`](crate::ErrorKind::InvalidConfig) if the capacity is 0,
     /// or does not exceed a shuffle queue's minimum.
+    ///
+    /// ```
+    /// use selvedge::{Coordinator, QueueConfig};
+    ///
+    /// Coordinator::run(|c| {
+    ///     let (tx, rx) = c.queue(QueueConfig::fifo("rows", 8))?;
+    ///     tx.enqueue_many(vec![1, 2, 3])?;
+    ///     tx.finish();
+    ///     assert_eq!(rx.dequeue_up_to(2)?, Some(vec![1, 2]));
+    ///     assert_eq!(rx.dequeue_up_to(2)?, Some(vec![3]));
+    ///     assert_eq!(rx.dequeue_up_to(2)?, None);
+    ///     Ok(())
+    /// })?;
+    /// # Ok::<(), selvedge::RunError>(())
+    /// ```
     #[track_caller]
     #[expect(clippy::type_complexity, reason = "the pair reads better in the docs than an alias")]
     pub fn queue<T: Send + 'static>(

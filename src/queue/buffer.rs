@@ -36,14 +36,15 @@ impl<T> Buffer<T> {
         }
     }
 
+    /// Removes one item, which must be there.
     pub fn pop(&mut self) -> Option<T> {
         match &mut self.mixer {
-            Some(mixer) if !self.items.is_empty() => {
+            Some(mixer) => {
                 // Drawn as a u64, so that every platform draws alike.
                 let index = mixer.u64(..self.items.len() as u64);
                 self.items.swap_remove_back(index as usize)
             }
-            _ => self.items.pop_front(),
+            None => self.items.pop_front(),
         }
     }
 

@@ -1,23 +1,7 @@
 //! Bounded queues that end honestly.
 //!
 //! A [`Coordinator`](crate::Coordinator) makes them, so that a stop reaches
-//! every one. Blocked calls wait in two first-come lines, one of enqueues and
-//! one of dequeues, and only the head of a line acts.
-//!
-//! ```
-//! use selvedge::{Coordinator, QueueConfig};
-//!
-//! Coordinator::run(|c| {
-//!     let (tx, rx) = c.queue(QueueConfig::fifo("rows", 8))?;
-//!     tx.enqueue_many(vec![1, 2, 3])?;
-//!     tx.finish();
-//!     assert_eq!(rx.dequeue_up_to(2)?, Some(vec![1, 2]));
-//!     assert_eq!(rx.dequeue_up_to(2)?, Some(vec![3]));
-//!     assert_eq!(rx.dequeue_up_to(2)?, None);
-//!     Ok(())
-//! })?;
-//! # Ok::<(), selvedge::RunError>(())
-//! ```
+//! every one.
 
 mod buffer;
 mod call;

@@ -19,7 +19,7 @@ use crate::error::panic_text;
 const FOREVER: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
 
 /// The panic payload that unwinds a thread whose schedule has ended.
-pub(crate) struct Teardown;
+struct Teardown;
 
 /// Runs model threads, one at a time.
 pub(crate) trait Engine {

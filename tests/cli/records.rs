@@ -111,6 +111,18 @@ fn another_kind_of_message_is_never_passed_off_as_an_example() {
 }
 
 #[test]
+fn a_list_of_examples_is_not_taken_for_one() {
+    // Wrapped once more, an example's map entry lands where a name belongs.
+    let inner = ExampleBuilder::new().bytes("tokens", ["text"]).encode();
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("file");
+    let mut writer = FileWriter::create(&path, Compression::None).unwrap();
+    writer.write(&[&[0x0a, inner.len() as u8], &inner[..]].concat()).unwrap();
+    writer.finish().unwrap();
+    assert!(records(&["cat", path.to_str().unwrap()]).1.contains("not an Example"));
+}
+
+#[test]
 fn stats_lists_features_with_types_and_lengths() {
     let text = records(&["stats", "images.tfrecord.gz"])
         .1

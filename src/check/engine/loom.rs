@@ -14,7 +14,7 @@ use corosensei::stack::DefaultStack;
 
 use super::Desk;
 use crate::check::search::loom::{LoomJob, MAX_STEPS};
-use crate::world::{Engine, FailureKind, Model, Move, ObjectId, Teardown, ThreadId, Way, World};
+use crate::world::{Engine, FailureKind, Model, Move, ObjectId, ThreadId, Way, World};
 
 /// Generous for a step: a probe for each object, a park, and probing again.
 const BRANCHES_PER_STEP: usize = 32;
@@ -59,6 +59,9 @@ pub(crate) fn provoke_hook() {
     builder(None).check(|| {});
 }
 
+/// The panic payload that ends a search early, since loom has no call to.
+struct SearchStopped;
+
 #[derive(Default)]
 struct Seat {
     /// Set while the thread is parked.
@@ -99,7 +102,7 @@ pub(crate) fn serve(desk: Desk<LoomJob>) {
         let mut desk = runtime.desk.borrow_mut();
         match result {
             Ok(()) => desk.job().is_complete = true,
-            Err(payload) if payload.is::<Teardown>() => {}
+            Err(payload) if payload.is::<SearchStopped>() => {}
             Err(payload) => desk.deliver_crash(&*payload),
         }
         desk.deliver(&mut model.world());
@@ -128,9 +131,8 @@ impl Runtime {
         self.end_schedule(model);
         let mut desk = self.desk.borrow_mut();
         if !desk.may_continue() || model.world().lacks_detail() {
-            // loom has no call to stop a search.
             drop(desk);
-            resume_unwind(Box::new(Teardown));
+            resume_unwind(Box::new(SearchStopped));
         }
         desk.begin_schedule();
         self.is_mid_schedule.set(true);

@@ -82,6 +82,9 @@ impl Strategy for Replay {
     }
 }
 
+/// How far down its list a guide looks for a move that is possible now.
+const LOOKAHEAD: usize = 256;
+
 /// Follows an edited list of moves as far as it can, for shrinking.
 pub(crate) struct Guide {
     pub rules: Rules,
@@ -96,8 +99,12 @@ impl Strategy for Guide {
 
     fn pick(&mut self, world: &mut World) -> Option<usize> {
         let place = |wanted: &Move| world.options.iter().position(|option| option == wanted);
-        let next =
-            self.moves.iter().enumerate().find_map(|(index, wanted)| Some((index, place(wanted)?)));
+        let next = self
+            .moves
+            .iter()
+            .take(LOOKAHEAD)
+            .enumerate()
+            .find_map(|(index, wanted)| Some((index, place(wanted)?)));
         Some(next.map_or(0, |(index, option)| {
             self.moves.remove(index);
             option

@@ -22,13 +22,22 @@ impl<'a> Message<'a> {
                 other
             };
         };
-        let is_empty = sequence.context().iter().len() + sequence.iter().len() == 0;
+        let (context, lists) = (sequence.context().iter(), sequence.iter());
+        let entries: Vec<_> = context
+            .map(|(name, feature)| (name, std::slice::from_ref(feature)))
+            .chain(lists)
+            .collect();
+        let has_values =
+            entries.iter().flat_map(|(_, steps)| *steps).any(|step| step.kind().is_some());
+        // Another message's nested fields can pass for names.
+        let has_odd_names = entries.iter().any(|(name, _)| name.contains(char::is_control));
         let kind = match (sequence.has_unknown_fields(), sequence.has_feature_lists()) {
             _ if record.is_empty() => "empty",
+            (has_unknown, _) if !has_values && (has_unknown || has_odd_names) => return other,
+            (true, _) => "has unknown fields, not shown, so it may not be an Example",
+            _ if !has_values => "has no values, so it may not be an Example",
             (false, false) => "Example",
             (false, true) => "SequenceExample",
-            (true, _) if is_empty => return other,
-            (true, _) => "has unknown fields, not shown, so it may not be an Example",
         };
         Self { kind, content: Some(sequence) }
     }
