@@ -120,7 +120,7 @@ impl<B: Backend> Coordinator<B> {
         let senders = vec![sender; sources.len()];
         let runners = senders.into_iter().zip(sources).enumerate();
         let runners = runners.map(|(index, (sender, source))| Runner {
-            name: format!("{name}/{index}"),
+            name: format!("{name}, source {index}"),
             sender,
             source,
         });

@@ -155,6 +155,16 @@ fn a_worker_spawned_after_the_join_never_runs() {
 }
 
 #[test]
+fn returning_one_of_several_errors_drops_the_owner_without_a_panic() {
+    let load = || {
+        let c = OwnedCoordinator::new();
+        let sources = ["x", "y"].map(|text| [text.parse::<u8>()]);
+        c.batch_join(fifo(1), 1, LastBatch::Allow, sources)?.next_batch()
+    };
+    assert_eq!(load().unwrap_err().kind(), ErrorKind::Failed);
+}
+
+#[test]
 fn a_stopped_body_reports_the_stop() {
     let run = Coordinator::run(|c| {
         let (_tx, rx) = c.queue::<u8>(fifo(1))?;
@@ -250,6 +260,7 @@ fn a_timeout_changes_nothing() {
     );
     tx.enqueue_many(vec![1, 2]).unwrap();
     assert_eq!(rx.dequeue_many_timeout(3, brief).unwrap_err().kind(), ErrorKind::TimedOut);
+    assert_eq!((tx.size(), rx.size()), (2, 2));
     assert_eq!(rx.dequeue_many_timeout(2, Duration::MAX).unwrap(), Some(vec![1, 2]));
 }
 

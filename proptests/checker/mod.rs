@@ -147,7 +147,10 @@ fn unwrapped_shuttle_agrees_on_untimed_programs() {
                     sink.lock().unwrap().insert(outcome);
                 });
         let found = found.lock().unwrap().clone();
-        Some((found, runs < LIMIT))
+        // std's `try_read` also fails behind a writer that only waits; shuttle's cannot.
+        let is_known_to_miss =
+            program.uses(&|op| *op == Op::TryRead) && program.uses(&|op| *op == Op::Write);
+        Some((found, runs < LIMIT && !is_known_to_miss))
     });
     assert!(share > 30);
 }

@@ -61,9 +61,9 @@ pub trait Primitives: 'static {
     fn reap(thread: Self::Thread);
     /// Catches a panic of `body`, but never the checker's teardown.
     fn catch<R>(body: impl FnOnce() -> R) -> std::thread::Result<R>;
-    /// Makes an error known from a destructor: by panicking, or by printing
-    /// if this thread is panicking already.
-    fn raise(message: String);
+    fn panicking() -> bool;
+    /// Makes known an error that there is no caller to return to.
+    fn print(message: String);
     /// Time since an arbitrary fixed moment.
     fn now(site: Site) -> Duration;
     fn thread_name() -> ThreadName;

@@ -60,8 +60,11 @@ impl Primitives for NativePrimitives {
         catch_unwind(AssertUnwindSafe(body))
     }
 
-    fn raise(message: String) {
-        assert!(thread::panicking(), "{message}");
+    fn panicking() -> bool {
+        thread::panicking()
+    }
+
+    fn print(message: String) {
         eprintln!("{message}");
     }
 

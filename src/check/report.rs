@@ -50,7 +50,7 @@ impl fmt::Display for Budgets {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
-            "{}, {} and {} a line",
+            "{}, {} and {} per line",
             counted(self.early_timeouts.into(), "early timeout"),
             counted(self.spurious_wakeups.into(), "spurious wake-up"),
             counted(self.yields.into(), "yield"),
@@ -107,7 +107,7 @@ impl fmt::Display for Report {
         let Self { engine, coverage, elapsed, budgets, .. } = self;
         write!(
             f,
-            "{coverage} pass: {} by the {engine} search in {elapsed:.1?}",
+            "passed, {coverage}: {} in {elapsed:.1?}, by `Check::{engine}`",
             counted(self.schedules, "schedule")
         )?;
         if let Some(bound) = &self.bound {

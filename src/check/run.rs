@@ -12,7 +12,7 @@ use super::identity::Identity;
 use super::pool::{explore, Outcome, Plan};
 use super::report::{counted, Budgets};
 use super::search::{Frontier, Once, Pruning, Replay, Sampler, Sampling};
-use super::shrink::shrink;
+use super::shrink::{self, shrink};
 use super::token::Token;
 use super::{Check, Coverage, Failure, FailureKind, Report};
 use crate::world::{Fault, Model, Observations};
@@ -146,7 +146,16 @@ impl Check {
                 (fault, None)
             } else {
                 let deadline = Instant::now().checked_add(self.shrink_limit);
-                shrink(fault, seen.needs, &Plan { deadline, progress: &|_| {}, ..plan })
+                shrink(
+                    fault,
+                    seen.needs,
+                    &Plan {
+                        deadline,
+                        max_schedules: shrink::allowance(self.shrink_limit),
+                        progress: &|_| {},
+                        ..plan
+                    },
+                )
             };
             let mut failure = self.failure(fault, identity, schedules);
             failure.0.remarks.extend(remark);

@@ -3,15 +3,20 @@
 //! It searches all schedules with 0, 1, 2, … preemptions, which finds the true
 //! minimum. If the model is too large for that, it edits the failing schedule.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::pool::{explore, Plan};
 use super::search::{Frontier, Guide, Once, Pruning};
 use crate::world::{Detail, FailureKind, Fault, Move, Rules, Way};
 
-/// Usually ends the search before the time limit does, and repeatably.
-const MAX_SCHEDULES: u64 = 30_000;
+/// Turns the time limit into a count, which in an optimised build ends the
+/// search first, and so repeatably.
+const SCHEDULES_PER_SECOND: f64 = 15_000.0;
 const MAX_EDITS: usize = 300;
+
+pub(super) fn allowance(limit: Duration) -> u64 {
+    (limit.as_secs_f64() * SCHEDULES_PER_SECOND).ceil() as u64
+}
 
 /// Returns the simplest fault found, and a remark if it may not be the simplest.
 pub(super) fn shrink(fault: Fault, needs: Detail, plan: &Plan<'_>) -> (Fault, Option<String>) {
@@ -27,7 +32,7 @@ pub(super) fn shrink(fault: Fault, needs: Detail, plan: &Plan<'_>) -> (Fault, Op
     let is_out_of_time = || plan.deadline.is_some_and(|deadline| Instant::now() >= deadline);
 
     let mut best = fault;
-    let mut allowance = MAX_SCHEDULES;
+    let mut allowance = plan.max_schedules;
     let mut bound = 0;
     while bound <= best.preemptions && allowance > 0 && !is_out_of_time() {
         let mut search = Frontier::new(rules, Pruning::Preemptions(bound));
@@ -71,7 +76,8 @@ pub(super) fn shrink(fault: Fault, needs: Detail, plan: &Plan<'_>) -> (Fault, Op
         }
         position += 1;
     }
-    let remark = "shrinking hit its limit, so a schedule with fewer preemptions may exist";
+    let remark =
+        "shrinking hit `Check::shrink_limit`, so a schedule with fewer preemptions may exist";
     let remark = (best.preemptions > bound).then(|| remark.to_owned());
     (best, remark)
 }

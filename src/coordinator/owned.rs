@@ -102,8 +102,9 @@ impl<B: Backend> Coordinator<B> {
 /// A [`Coordinator`] for a pipeline that lives in a struct.
 ///
 /// Call [`join`](Self::join) to get the errors. Dropping it also stops and
-/// joins, and then **panics** if there is an error that no caller has received.
-/// If the thread is already panicking, it prints the error instead.
+/// joins, and then **panics** if the pipeline failed and no caller was told.
+/// If a caller has received one of its errors, or the thread is already
+/// panicking, it prints the others instead.
 ///
 /// ```
 /// use selvedge::input::{range, Epochs};
@@ -183,14 +184,18 @@ impl<B: Backend> Drop for OwnedCoordinator<B> {
             return;
         }
         let mut errors = self.stop_and_join(self.created);
+        // A caller that holds one error is probably returning it, and a panic
+        // would replace it.
+        let knows_of_failure = errors.iter().any(Error::was_seen) || Raw::<B>::panicking();
         errors.retain(|error| !error.was_seen());
         if errors.is_empty() {
             return;
         }
         let unseen = RunError { errors, discarded: self.discards.total() };
-        Raw::<B>::raise(format!(
-            "a pipeline was dropped with an error that nobody had seen: {unseen}"
-        ));
+        let message =
+            format!("a pipeline was dropped with an error that nobody had seen: {unseen}");
+        assert!(knows_of_failure, "{message}; call `join` to receive it");
+        Raw::<B>::print(message);
     }
 }
 

@@ -63,12 +63,15 @@ impl Primitives for SimPrimitives {
         super::panic::catch_unwind(super::panic::AssertUnwindSafe(body))
     }
 
-    fn raise(message: String) {
-        let Some(model) = Model::current() else {
-            return NativePrimitives::raise(message);
-        };
-        assert!(super::thread::panicking(), "{message}");
-        model.world().note_text(message, None);
+    fn panicking() -> bool {
+        super::thread::panicking()
+    }
+
+    fn print(message: String) {
+        match Model::current() {
+            Some(model) => model.world().note_text(message, None),
+            None => NativePrimitives::print(message),
+        }
     }
 
     fn now(site: Site) -> Duration {

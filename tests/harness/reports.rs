@@ -78,7 +78,7 @@ fn a_model_too_large_to_search_is_shrunk_by_editing() {
     let model = || update(false, 12);
     let check = Check::random(5_000);
     let found = check.clone().shrink_limit(std::time::Duration::ZERO).run(model).unwrap_err();
-    let shrunk = check.shrink_limit(std::time::Duration::from_secs(600)).run(model).unwrap_err();
+    let shrunk = check.shrink_limit(std::time::Duration::from_secs(8)).run(model).unwrap_err();
     assert!(found.preemptions() > 10 && shrunk.preemptions() <= 2, "{shrunk}");
     assert!(shrunk.to_string().contains("(random, seed "));
 }

@@ -76,6 +76,18 @@ impl Progress {
         Self { next_at, is_shown: false }
     }
 
+    /// Prints a line that stays, as in a CI log.
+    pub fn leave(&mut self, line: &str) {
+        self.erase();
+        complain("still running", line);
+    }
+
+    fn erase(&mut self) {
+        if std::mem::take(&mut self.is_shown) {
+            let _ = write!(io::stderr(), "\r\x1b[K");
+        }
+    }
+
     pub fn show(&mut self, line: impl FnOnce() -> String) {
         if self.next_at.is_some_and(|at| Instant::now() >= at) {
             let line: String = safe(&line()).chars().take(Self::WIDTH).collect();
@@ -87,8 +99,6 @@ impl Progress {
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        if self.is_shown {
-            let _ = write!(io::stderr(), "\r\x1b[K");
-        }
+        self.erase();
     }
 }

@@ -95,7 +95,7 @@ impl<T: ?Sized> Mutex<T> {
             mutex: self,
             inner: Lent(Some(inner)),
             object,
-            unlock: Op { verb: "unlocks", ..op },
+            unlock: Op { verb: "drops the guard of", ..op },
         })
     }
 }

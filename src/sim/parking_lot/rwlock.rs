@@ -94,7 +94,7 @@ impl Drop for Claim<'_> {
     fn drop(&mut self) {
         if let Some((model, lock)) = self.claims.origin.find_if_current() {
             model.pass_in_destructor(Gate::on(
-                Op { verb: "unlocks", site: self.site },
+                Op { verb: "drops the guard of", site: self.site },
                 Access::write(lock),
             ));
             let mut world = model.world();

@@ -14,6 +14,9 @@ use super::libtest::{Process, Transcript};
 use super::model::{read_reports, Model, State, Verdict};
 use crate::terminal::{counted, grouped, Progress};
 
+/// How often a long run says what it is doing, even without a terminal.
+const NOTICE_INTERVAL: Duration = Duration::from_secs(60);
+
 pub struct Run {
     /// In order of identity.
     pub models: Vec<Model>,
@@ -153,6 +156,7 @@ pub fn test(given: &[String]) -> Result<Run, String> {
             .try_for_each(|line| sender.send(line))
     });
     let (mut transcript, mut progress) = (Transcript::default(), Progress::new(true));
+    let mut next_notice = started + NOTICE_INTERVAL;
     loop {
         match lines.recv_timeout(Duration::from_millis(100)) {
             Ok(line) => transcript
@@ -161,6 +165,10 @@ pub fn test(given: &[String]) -> Result<Run, String> {
             Err(RecvTimeoutError::Disconnected) => break,
         }
         progress.show(|| describe_progress(transcript.tests_done, reports.path(), started));
+        if Instant::now() >= next_notice {
+            next_notice += NOTICE_INTERVAL;
+            progress.leave(&describe_progress(transcript.tests_done, reports.path(), started));
+        }
     }
     drop(progress);
     let has_cargo_failed = !child.wait().map_err(cannot_run)?.success();

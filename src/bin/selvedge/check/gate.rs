@@ -44,7 +44,7 @@ pub fn judge(run: &Run, baseline: Option<&Baseline>) -> Judgement {
                     {
                         continue
                     }
-                    _ => "has disappeared",
+                    _ => "has disappeared, or was filtered out",
                 };
                 judgement.regressions.push(format!("{} {fate}", before.name()));
             }
