@@ -17,8 +17,8 @@ PRELUDE = 'selvedge() { cargo run --quiet --features cli,loom --bin selvedge -- 
 
 def sessions(page: Path) -> Iterator[tuple[str, list[str]]]:
     """Yield each command on a page, with its expected lines."""
-    for block in re.findall(r"^```console\n(.*?)^```", page.read_text(), re.S | re.M):
-        for session in re.split(r"^\$ ", block, flags=re.M)[1:]:
+    for block in re.findall(r"^```console\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
+        for session in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]:
             command, *expected = session.rstrip().split("\n")
             yield command, expected
 
@@ -30,11 +30,12 @@ def objection(command: str, expected: list[str]) -> str | None:
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
+        check=False,
     )
     lines = (r"(.*\n)*?" if line == "..." else re.escape(line) + r" *\n" for line in expected)
     if (result.returncode != 0) != command.endswith("# fails"):
         return f"exit code {result.returncode}:\n{result.stdout}"
-    if not re.search("^" + "".join(lines), result.stdout, re.M):
+    if not re.search("^" + "".join(lines), result.stdout, re.MULTILINE):
         return f"printed something else:\n{result.stdout}"
     return None
 

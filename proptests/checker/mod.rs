@@ -168,6 +168,12 @@ fn real_threads_stay_inside_the_set() {
         {
             return None;
         }
+        // std's channels and scopes park, and so may use up an unpark meant for the program.
+        let parks_inside_std =
+            program.uses(&|op| matches!(op, Op::Spawn(_) | Op::Send | Op::Receive { .. }));
+        if parks_inside_std && program.uses(&|op| matches!(op, Op::Park { timed: false })) {
+            return None;
+        }
         for _ in 0..20 {
             let outcome = real::run(program, |join_all| join_all());
             assert!(
