@@ -8,8 +8,8 @@ use std::cell::Cell;
 use std::panic;
 use std::sync::{Arc, Once};
 
-use super::engine;
-use crate::world::Model;
+use super::{abort, engine};
+use crate::world::{Aftermath, Model};
 
 thread_local! {
     static IS_WORKER: Cell<bool> = const { Cell::new(false) };
@@ -33,7 +33,9 @@ fn install() {
         if !IS_WORKER.try_with(Cell::get).unwrap_or(false) {
             outer(info);
         } else if let Some(model) = Model::current() {
-            model.on_panic(info);
+            if model.on_panic(info) == Aftermath::Abort {
+                abort::park_instead();
+            }
         }
     }));
 }

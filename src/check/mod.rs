@@ -17,6 +17,7 @@
 //! assert_eq!(failure.kind(), FailureKind::Panic);
 //! ```
 
+mod abort;
 mod config;
 mod engine;
 mod evidence;

@@ -21,7 +21,7 @@ mod trail;
 pub use fault::FailureKind;
 pub(crate) use fault::{Fault, Row, Waiting};
 pub(crate) use gate::{Access, Footprint, Gate, Hold, Move, ObjectId, ThreadId, Way, OPEN, SHUT};
-pub(crate) use model::{Engine, Model, Stamp};
+pub(crate) use model::{Aftermath, Engine, Model, Stamp};
 pub(crate) use moves::Next;
 pub(crate) use state::{Detail, Observations, Rules, Value, World};
 pub(crate) use trail::{mix, Pulse, Trail};

@@ -21,6 +21,13 @@ const FOREVER: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
 /// The panic payload that unwinds a thread whose schedule has ended.
 struct Teardown;
 
+/// What the runtime does once the panic hook returns.
+#[derive(PartialEq, Eq)]
+pub(crate) enum Aftermath {
+    Unwind,
+    Abort,
+}
+
 /// Runs model threads, one at a time.
 pub(crate) trait Engine {
     /// Suspends the current thread, which is at a gate, until the world has
@@ -36,8 +43,8 @@ pub(crate) trait Engine {
     );
     /// Picks one of `0..values`.
     fn choose(&self, world: &mut World, values: usize) -> usize;
-    /// Hands over the fault and parks this OS thread for good.
-    fn abandon(&self, model: &Model) -> !;
+    /// Hands over the fault of a schedule that will never run again.
+    fn give_up(&self, model: &Model);
 }
 
 pub(crate) struct Model {
@@ -293,19 +300,18 @@ impl Model {
     }
 
     /// Called by the panic hook, in place of printing.
-    pub fn on_panic(&self, info: &PanicHookInfo<'_>) {
-        let Ok(mut world) = self.world.try_borrow_mut() else { return };
-        let Some(message) = info.payload_as_str() else { return };
-        if world.threads.is_empty() {
-            return;
-        }
+    pub fn on_panic(&self, info: &PanicHookInfo<'_>) -> Aftermath {
+        let world = self.world.try_borrow_mut().ok().filter(|world| !world.threads.is_empty());
+        let Some((mut world, message)) = world.zip(info.payload_as_str()) else {
+            return Aftermath::Unwind;
+        };
         if message.starts_with("panic in a destructor during cleanup") {
-            // The runtime aborts the process as soon as this hook returns.
             world.fail_panic(Some(
                 "a destructor panicked during unwinding, which aborts a real program",
             ));
             drop(world);
-            self.abandon();
+            self.engine.give_up(self);
+            return Aftermath::Abort;
         }
         let location = info.location().map_or(String::new(), |site| format!(" at {site}"));
         world
@@ -315,11 +321,15 @@ impl Model {
             me.panics.clear();
         }
         me.panics.push(Panic { message: message.to_owned(), location });
+        Aftermath::Unwind
     }
 
-    /// Gives up on a schedule that cannot be unwound.
+    /// Gives up on a schedule that cannot be unwound, and parks this OS thread for good.
     pub fn abandon(&self) -> ! {
-        self.engine.abandon(self)
+        self.engine.give_up(self);
+        loop {
+            std::thread::park();
+        }
     }
 }
 

@@ -41,6 +41,35 @@ fn failing() {
 }
 
 #[test]
+#[ignore = "run by the tests below"]
+fn double_panic() {
+    struct Relocks<'a>(&'a sim::sync::Mutex<()>);
+
+    impl Drop for Relocks<'_> {
+        fn drop(&mut self) {
+            drop(self.0.lock().unwrap());
+        }
+    }
+
+    crate::assert_fails(selvedge::check::FailureKind::Panic, "the real cause", || {
+        let mutex = sim::sync::Mutex::new(());
+        let _relocks = Relocks(&mutex);
+        let _held = mutex.lock();
+        panic!("the real cause");
+    });
+    drop(std::panic::take_hook());
+    if std::env::var_os("THEN_ABORT").is_some() {
+        std::process::abort();
+    }
+}
+
+#[test]
+fn the_process_outlives_a_double_panic_and_can_still_abort() {
+    assert!(run("double_panic", &[]).0);
+    assert!(!run("double_panic", &[("THEN_ABORT", "1")]).0);
+}
+
+#[test]
 fn a_pass_prints_nothing_whatever_the_engines_variables_say() {
     let variables = [
         ("LOOM_MAX_PREEMPTIONS", "banana"),

@@ -146,8 +146,8 @@ impl<J> Desk<J> {
     }
 
     /// The last resort, when a schedule cannot be unwound: delivers its fault,
-    /// and never runs again.
-    pub fn abandon(&mut self, world: &mut World) -> ! {
+    /// and says that this worker is lost.
+    pub fn give_up(&mut self, world: &mut World) {
         let stuck = || {
             let message = "a thread was left blocked, and a destructor of it then waited for ever";
             Fault::bare(FailureKind::Deadlock, message)
@@ -156,9 +156,6 @@ impl<J> Desk<J> {
         done.fault = Some(world.fault.take().unwrap_or_else(stuck));
         done.job = None;
         self.deliver(world);
-        loop {
-            std::thread::park();
-        }
     }
 
     pub fn leave(&mut self) {

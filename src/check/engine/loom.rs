@@ -213,7 +213,8 @@ impl Runtime {
             let can_go_on =
                 world.all_finished() || threads.clone().any(|thread| self.can_move(&world, thread));
             if is_off_path || (world.ending && !can_go_on) {
-                self.desk.borrow_mut().abandon(&mut world);
+                drop(world);
+                model.abandon();
             }
             if can_go_on {
                 break;
@@ -346,7 +347,7 @@ impl Engine for Handle {
         self.0.desk.borrow_mut().job().choose(world.me().key, values)
     }
 
-    fn abandon(&self, model: &Model) -> ! {
-        self.0.desk.borrow_mut().abandon(&mut model.world())
+    fn give_up(&self, model: &Model) {
+        self.0.desk.borrow_mut().give_up(&mut model.world());
     }
 }

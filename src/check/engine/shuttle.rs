@@ -156,7 +156,10 @@ impl<J: Strategy> Runtime<J> {
             match world.next() {
                 Next::Run(thread) => break self.carrier_of.borrow()[thread],
                 Next::AllFinished => break DRIVER,
-                Next::Stuck => self.desk.borrow_mut().abandon(&mut world),
+                Next::Stuck => {
+                    drop(world);
+                    model.abandon();
+                }
                 Next::Decide => {
                     let option = self.desk.borrow_mut().job().pick(&mut world);
                     if let Some(thread) = option.and_then(|option| world.take(option)) {
@@ -203,7 +206,7 @@ impl<J: Strategy> Engine for Runtime<J> {
         self.desk.borrow_mut().job().choose(world, values)
     }
 
-    fn abandon(&self, model: &Model) -> ! {
-        self.desk.borrow_mut().abandon(&mut model.world())
+    fn give_up(&self, model: &Model) {
+        self.desk.borrow_mut().give_up(&mut model.world());
     }
 }

@@ -1,7 +1,7 @@
 //! Scoped threads.
 //!
 //! - Contained: `scope` neither returns nor finishes unwinding until every
-//!   thread spawned in it has finished. The crate's one `unsafe` rests on this.
+//!   thread spawned in it has finished. The `unsafe` below rests on this.
 
 use std::marker::PhantomData;
 use std::panic::Location;
