@@ -79,17 +79,13 @@ macro_rules! parts {
 
 #[path = "../src/backend"]
 mod on_harness {
-    mod native {
-        parts!(selvedge::sim);
-    }
+    parts!(selvedge::sim);
     pub mod slot;
 }
 
 #[path = "../src/backend"]
 mod on_loom {
-    mod native {
-        parts!(loom);
-    }
+    parts!(loom);
     pub mod slot;
 }
 

@@ -4,6 +4,7 @@
 //! set this small keeps both the unchecked code and the state space small.
 
 mod native;
+mod parts;
 mod slot;
 
 use std::io;

@@ -6,27 +6,7 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 pub(crate) use super::slot::OneShot as NativeSlot;
-use super::{sealed, Backend, Describe, Lock, Op, Primitives, Site, Slot, ThreadName};
-
-/// What the slot is made of in production.
-pub(super) mod parts {
-    pub use parking_lot::{Condvar, Mutex};
-    pub use std::sync::atomic::AtomicBool;
-    pub use std::time::Instant;
-
-    /// How often a waiter steps aside before it sleeps. A hand-off usually
-    /// comes sooner than a sleep and a wake-up would take.
-    pub const RELAXES: u32 = 16;
-
-    /// Spins for twice as long each round at first, then yields.
-    pub fn relax(round: u32) {
-        if round < 4 {
-            (0..4 << round).for_each(|_| std::hint::spin_loop());
-        } else {
-            std::thread::yield_now();
-        }
-    }
-}
+use super::{parts, sealed, Backend, Describe, Lock, Op, Primitives, Site, Slot, ThreadName};
 
 /// The production backend: parking_lot locks and operating-system threads.
 #[derive(Clone, Copy, Debug, Default)]

@@ -10,7 +10,7 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::native::parts::{relax, AtomicBool, Condvar, Instant, Mutex, RELAXES};
+use super::parts::{relax, AtomicBool, Condvar, Instant, Mutex, RELAXES};
 
 #[derive(Debug)]
 pub struct OneShot<T> {

@@ -14,8 +14,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::engine::{Body, Brief, Desk, Done, Order};
-use super::search::{Job, Search};
+use super::engine::{Body, Brief, Desk, Done, Job, Order};
+use super::search::Search;
 use crate::world::{thread_name, FailureKind, Fault, Observations, Pulse};
 
 const WINDOW: u64 = 32;
@@ -60,7 +60,7 @@ struct Pool<J> {
     last_watched: Instant,
 }
 
-pub(super) fn explore<S: Search>(search: &mut S, plan: &Plan<'_>) -> Outcome {
+pub(super) fn explore<S: Search<Job: Job>>(search: &mut S, plan: &Plan<'_>) -> Outcome {
     let (orders, order_queue) = mpsc::channel();
     let brief = Arc::new(Brief {
         body: plan.body.clone(),

@@ -27,7 +27,7 @@ pub use worker::Worker;
 
 use crate::backend::{Backend, Lock, LockOf, Native, Op, SlotOf};
 use crate::error::Error;
-use crate::queue::{AnyQueue, DiscardCount, QueueConfig, Receiver, Sender, Shared};
+use crate::queue::{ends, AnyQueue, DiscardCount, QueueConfig, Receiver, Sender, Shared};
 use worker::Registration;
 
 /// Starts a pipeline's threads, makes its queues, and stops them all.
@@ -105,7 +105,7 @@ impl<B: Backend> Coordinator<B> {
         }
         prune(&mut state.queues, |queue| queue.snapshot(site).is_in_use());
         state.queues.push(queue.clone());
-        Ok(queue.into_ends())
+        Ok(ends(queue))
     }
 
     /// Limits how long the final join waits after the stop.

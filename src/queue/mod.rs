@@ -18,3 +18,10 @@ pub use sender::{EnqueueError, Pending, Sender};
 pub use snapshot::{BlockedCall, CallKind, QueueSnapshot};
 
 pub(crate) use shared::{AnyQueue, DiscardCount, Shared};
+
+/// The first sender and receiver, which a new queue already counts.
+pub(crate) fn ends<T: Send + 'static, B: crate::backend::Backend>(
+    queue: std::sync::Arc<Shared<T, B>>,
+) -> (Sender<T, B>, Receiver<T, B>) {
+    (Sender::first(queue.clone()), Receiver::first(queue))
+}

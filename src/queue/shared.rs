@@ -12,8 +12,6 @@ use std::time::Duration;
 
 use super::call::{Answer, Answers, Call, Ticket};
 use super::config::QueueConfig;
-use super::receiver::Receiver;
-use super::sender::Sender;
 use super::snapshot::{BlockedCall, CallKind, QueueSnapshot};
 use super::state::State;
 use crate::backend::{
@@ -69,11 +67,6 @@ impl<T: Send + 'static, B: Backend> Shared<T, B> {
             created,
             discards,
         }))
-    }
-
-    /// The first sender and receiver, which a new state already counts.
-    pub fn into_ends(self: Arc<Self>) -> (Sender<T, B>, Receiver<T, B>) {
-        (Sender::first(self.clone()), Receiver::first(self))
     }
 
     #[inline]

@@ -7,8 +7,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::{Job, Search};
-use crate::check::engine::{self, Desk};
+use super::Search;
 use crate::world::{Observations, Rules};
 
 /// loom's vector clocks have 16 bits.
@@ -149,11 +148,5 @@ impl LoomJob {
         if self.departures_made == self.run.script.len() {
             self.further.extend(&self.offered);
         }
-    }
-}
-
-impl Job for LoomJob {
-    fn serve(desk: Desk<Self>) {
-        engine::loom::serve(desk);
     }
 }

@@ -14,22 +14,16 @@ pub(super) use replay::{Guide, Once, Replay};
 pub(super) use sample::{Sampler, Sampling};
 pub(super) use tree::Pruning;
 
-use super::engine::{self, Desk};
 use crate::world::{Observations, Rules, World};
 
 pub(super) trait Search {
-    type Job: Job;
+    type Job;
 
     /// A job, and how many of the `available` schedules it may run. `None` if
     /// there is nothing to do until an earlier job comes back.
     fn next_job(&mut self, available: u64) -> Option<(Self::Job, u64)>;
     /// Takes back a job, in the order they were issued.
     fn absorb(&mut self, job: Self::Job, seen: &Observations);
-}
-
-pub(super) trait Job: Send + Sized + 'static {
-    /// Runs jobs of this type on the calling thread.
-    fn serve(desk: Desk<Self>);
 }
 
 pub(crate) trait Strategy {
@@ -41,10 +35,4 @@ pub(crate) trait Strategy {
     fn choose(&mut self, world: &mut World, values: usize) -> usize;
     /// Every thread of the schedule has finished.
     fn end(&mut self, world: &mut World);
-}
-
-impl<S: Strategy + Send + 'static> Job for S {
-    fn serve(desk: Desk<Self>) {
-        engine::shuttle::serve(desk);
-    }
 }

@@ -2,14 +2,14 @@
 
 use std::collections::VecDeque;
 
-use super::{Job, Search, Strategy};
+use super::{Search, Strategy};
 use crate::check::token::short_hash;
 use crate::world::{FailureKind, Fault, Move, Observations, Rules, Trail, World};
 
 /// A search of one job, which runs one schedule.
 pub(crate) struct Once<J>(pub Option<J>);
 
-impl<J: Job> Search for Once<J> {
+impl<J> Search for Once<J> {
     type Job = J;
 
     fn next_job(&mut self, _: u64) -> Option<(J, u64)> {
