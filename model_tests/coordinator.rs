@@ -194,7 +194,7 @@ fn an_error_after_a_clean_stop_is_returned() {
 
 #[test]
 fn a_failure_outranks_the_abandonment_it_caused() {
-    prove(&["saw the symptom", "saw the cause"], || {
+    prove(&["the consumer waited", "the worker had failed"], || {
         let error = Coordinator::run_in(Sim, |c| {
             let (tx, rx) = rows(c, 1);
             let worker = c.spawn("worker", move |_| {
@@ -202,9 +202,11 @@ fn a_failure_outranks_the_abandonment_it_caused() {
                 fire::<()>()
             });
             let keeper = rx.clone();
-            let consumer = c.spawn("consumer", move |_| Ok(rx.dequeue().map(settle)?));
-            let first = consumer.join().unwrap_err();
-            reach_either(first.kind() == ErrorKind::Abandoned, "saw the symptom", "saw the cause");
+            let consumer = c.spawn("consumer", move |_| {
+                reach_either(rx.is_closed(), "the worker had failed", "the consumer waited");
+                Ok(rx.dequeue().map(settle)?)
+            });
+            assert_is_the_fire(&consumer.join().unwrap_err());
             assert_is_the_fire(&worker.join().unwrap_err());
             assert_is_the_fire(&keeper.dequeue().unwrap_err());
             Ok(())

@@ -228,3 +228,44 @@ fn a_zero_timeout_never_waits() {
         })
     });
 }
+
+#[test]
+fn polling_with_a_zero_timeout_ends() {
+    let zero = std::time::Duration::ZERO;
+    prove(&["polled for room", "polled for an item", "polled for the stop"], move || {
+        run(|c| {
+            let (tx, rx) = rows(c, 1);
+            match sim::choose(3) {
+                0 => {
+                    c.spawn("consumer", move |_| Ok(receive_all(&rx)));
+                    let mut unsent = items(&[1, 2, 3]);
+                    while let Err(refused) = tx.enqueue_many_timeout(unsent, zero) {
+                        sim::reach("polled for room");
+                        unsent = refused.into_unsent();
+                    }
+                    tx.finish();
+                }
+                1 => {
+                    c.feed(
+                        "producer",
+                        tx,
+                        items(&[1]).into_iter().map(Ok::<_, selvedge::BoxError>),
+                    );
+                    while rx.dequeue_timeout(zero).map(settle).is_err() {
+                        sim::reach("polled for an item");
+                    }
+                }
+                _ => {
+                    c.spawn("stopper", |c| {
+                        c.request_stop();
+                        Ok(())
+                    });
+                    while !c.wait_for_stop_timeout(zero) {
+                        sim::reach("polled for the stop");
+                    }
+                }
+            }
+            Ok(())
+        })
+    });
+}

@@ -3,7 +3,7 @@
 use std::error::Error as StdError;
 use std::fmt;
 use std::sync::atomic::{AtomicIsize, Ordering};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 /// Any error. Workers and sources fail with one, so `?` works on everything.
 pub type BoxError = Box<dyn StdError + Send + Sync + 'static>;
@@ -48,7 +48,14 @@ struct Inner {
     /// Times handed to a caller, less times a worker merely passed it back.
     /// Read only after every worker is joined, so the order never matters.
     sightings: AtomicIsize,
+    signature: Signature,
 }
+
+/// The source of a stop or an abandonment, which have no cause.
+///
+/// `anyhow`, `eyre`, `io::Error` and `#[error(transparent)]` hide the error that
+/// they wrap, but pass on its source. So an error is recognised by its source.
+struct Signature(Weak<Inner>);
 
 impl Error {
     fn from_parts(
@@ -57,11 +64,22 @@ impl Error {
         cause: Option<BoxError>,
         shortfall: Option<(usize, usize)>,
     ) -> Self {
-        Self(Arc::new(Inner { kind, message, cause, shortfall, sightings: AtomicIsize::new(0) }))
+        Self(Arc::new_cyclic(|own| Inner {
+            kind,
+            message,
+            cause,
+            shortfall,
+            sightings: AtomicIsize::new(0),
+            signature: Signature(own.clone()),
+        }))
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self::from_parts(kind, message.into(), None, None)
+    }
+
+    pub(crate) fn stopped() -> Self {
+        Self::new(ErrorKind::Stopped, "the pipeline was stopped")
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
@@ -97,11 +115,29 @@ impl Error {
 
     /// The first error of type `E` among the causes of this one.
     pub fn find<E: StdError + 'static>(&self) -> Option<&E> {
-        chain(self.source()?).find_map(|cause| cause.downcast_ref())
+        chain(self.cause()?).find_map(|cause| cause.downcast_ref())
     }
 
-    pub(crate) fn is_same_failure(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+    pub(crate) fn cause(&self) -> Option<&(dyn StdError + 'static)> {
+        Some(self.0.cause.as_deref()?)
+    }
+
+    /// The outermost pipeline error that can be seen in `error`.
+    pub(crate) fn within(error: &(dyn StdError + 'static)) -> Option<Self> {
+        chain(error).find_map(|link| match link.downcast_ref::<Signature>() {
+            Some(signature) => signature.0.upgrade().map(Self),
+            None => link.downcast_ref().cloned(),
+        })
+    }
+
+    /// Whether `error` is this very error, however it has been wrapped.
+    pub(crate) fn is_within(&self, error: &(dyn StdError + 'static)) -> bool {
+        // Only a cause that takes up memory has an address of its own.
+        let source = self.source().filter(|source| size_of_val(*source) > 0);
+        chain(error).any(|link| {
+            link.downcast_ref::<Self>().is_some_and(|other| Arc::ptr_eq(&self.0, &other.0))
+                || source.is_some_and(|source| std::ptr::addr_eq(source, link))
+        })
     }
 
     /// Notes that a caller is about to receive this error.
@@ -121,7 +157,7 @@ impl Error {
 }
 
 /// `error`, then each of its causes.
-pub(crate) fn chain<'a>(
+fn chain<'a>(
     error: &'a (dyn StdError + 'static),
 ) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
     std::iter::successors(Some(error), |&error| error.source())
@@ -147,6 +183,23 @@ impl fmt::Debug for Error {
 
 impl StdError for Error {
     fn source(&self) -> Option<&(dyn StdError + 'static)> {
-        Some(self.0.cause.as_deref()?)
+        match self.0.kind {
+            ErrorKind::Stopped | ErrorKind::Abandoned => Some(&self.0.signature),
+            _ => self.cause(),
+        }
     }
 }
+
+impl fmt::Display for Signature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the data did not come to a clean end")
+    }
+}
+
+impl fmt::Debug for Signature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl StdError for Signature {}

@@ -29,6 +29,7 @@ mod backend;
 mod batch;
 #[cfg(feature = "shuttle")]
 pub mod check;
+mod context;
 mod coordinator;
 mod error;
 pub mod example;

@@ -360,3 +360,98 @@ fn skipping_errors_terminates() {
         assert_eq!(files.skipped().regions, u64::from(salvage));
     }
 }
+
+#[derive(Debug, thiserror::Error)]
+enum Wrapper {
+    #[error(transparent)]
+    Transparent(Error),
+    #[error("while reading")]
+    Sourced(#[source] Error),
+}
+
+const WRAPPERS: [fn(Error) -> BoxError; 7] = [
+    |error| anyhow::Error::new(error).into(),
+    |error| anyhow::Error::new(error).context("while reading").into(),
+    |error| eyre::Report::new(error).into(),
+    |error| Wrapper::Transparent(error).into(),
+    |error| Wrapper::Sourced(error).into(),
+    |error| std::io::Error::other(error).into(),
+    |error| anyhow::Error::new(Wrapper::Transparent(error)).into(),
+];
+
+#[test]
+fn a_stop_or_a_known_failure_is_not_news_however_it_is_wrapped() {
+    for (wrap, fails) in WRAPPERS.into_iter().flat_map(|wrap| [(wrap, false), (wrap, true)]) {
+        let c = OwnedCoordinator::new();
+        let (_tx, rx) = c.queue::<u8>(fifo(1)).unwrap();
+        c.spawn("consumer", move |_| rx.dequeue().map_err(wrap));
+        if fails {
+            c.spawn("producer", |_| Err::<(), _>("the cause".into())).join().unwrap_err();
+        }
+        let errors = c.join().map_or_else(|error| error.errors().len(), |_| 0);
+        assert_eq!(errors, usize::from(fails));
+    }
+}
+
+#[test]
+fn a_wrapped_abandonment_is_still_one_and_a_wrapped_timeout_is_a_failure() {
+    for wrap in WRAPPERS {
+        let run =
+            Coordinator::run(|c| c.queue::<u8>(fifo(1)).map(|(_, rx)| rx)?.dequeue().map_err(wrap));
+        assert_eq!(run.unwrap_err().kind(), ErrorKind::Abandoned);
+        let run = Coordinator::run(|c| {
+            let (_tx, rx) = c.queue::<u8>(fifo(1))?;
+            rx.dequeue_timeout(Duration::ZERO).map_err(wrap)
+        });
+        assert_eq!(run.unwrap_err().kind(), ErrorKind::Failed);
+    }
+}
+
+#[test]
+fn two_errors_that_take_no_memory_are_not_taken_for_one() {
+    let c = OwnedCoordinator::new();
+    for name in ["a", "b"] {
+        c.spawn(name, |_| Err::<(), _>(std::fmt::Error.into()));
+    }
+    assert_eq!(c.join().unwrap_err().errors().len(), 2);
+}
+
+#[test]
+fn a_dropped_sender_waits_for_its_workers_result_but_not_for_ever() {
+    let c = OwnedCoordinator::new();
+    let ((tx, rx), (release, foreign_io)) =
+        (c.queue::<u8>(fifo(1)).unwrap(), std::sync::mpsc::channel::<()>());
+    c.spawn("runs on", move |_| {
+        drop(tx);
+        Ok(foreign_io.recv().ok())
+    });
+    assert_eq!(rx.dequeue().unwrap_err().kind(), ErrorKind::Abandoned);
+    drop(release);
+
+    let (tx, rx) = c.queue::<u8>(fifo(1)).unwrap();
+    c.spawn("fails", move |c| {
+        drop(tx);
+        wait_until_a_call_blocks(c);
+        Err::<(), _>("the cause".into())
+    });
+    assert_eq!(rx.dequeue().unwrap_err().to_string(), "\"fails\" failed: the cause");
+}
+
+#[test]
+fn groups_are_sized_by_the_queue_and_by_what_an_item_costs() {
+    fn first_group<T: Send + 'static>(
+        capacity: usize,
+        parse: fn(&[u8]) -> Result<T, BoxError>,
+    ) -> usize {
+        let (c, (sizes, first)) = (OwnedCoordinator::new(), std::sync::mpsc::channel());
+        let files = Files::start(&c, [format!("{DATA}/ids.tfrecord.gz")], Epochs::once()).unwrap();
+        let source =
+            files.parse(parse).inspect(move |group| _ = sizes.send(group.as_ref().unwrap().len()));
+        let _batches = c.batch_join_many(fifo(capacity), 1, LastBatch::Allow, [source]).unwrap();
+        first.recv().unwrap()
+    }
+    assert_eq!(first_group(4, |record| Ok(record.to_vec())), 4);
+    assert_eq!(first_group(4, |_| Ok([0u8; 1000])), 4);
+    assert_eq!(first_group(4, |record| Ok(record.len())), 40);
+    assert_eq!(first_group(usize::MAX, |record| Ok(record.len())), 123);
+}

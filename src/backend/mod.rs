@@ -7,9 +7,12 @@ mod native;
 mod parts;
 mod slot;
 
+use std::any::Any;
 use std::io;
 use std::ops::DerefMut;
 use std::panic::Location;
+use std::rc::Rc;
+use std::sync::atomic::AtomicBool;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -56,6 +59,8 @@ pub trait Primitives: 'static {
     type Lock<T: Send + 'static>: Lock<T>;
     type Slot<T: Send + 'static>: Slot<T>;
     type Thread: Send + 'static;
+    /// Dropping it cancels the alarm.
+    type Alarm: 'static;
 
     fn spawn(name: &str, site: Site, body: Box<dyn FnOnce() + Send>) -> io::Result<Self::Thread>;
     /// Releases a thread whose body is known to have returned.
@@ -68,6 +73,18 @@ pub trait Primitives: 'static {
     /// Time since an arbitrary fixed moment.
     fn now(site: Site) -> Duration;
     fn thread_name() -> ThreadName;
+    /// A call with a zero timeout found nothing, so its caller may be spinning.
+    fn polled_in_vain(site: Site);
+    /// Runs `action` on another thread after `delay`. In a check, that time
+    /// passes only while no thread can run.
+    fn alarm(
+        delay: Duration,
+        site: Site,
+        action: Box<dyn FnOnce() + Send>,
+    ) -> io::Result<Self::Alarm>;
+    /// The one value that each thread keeps for the pipeline.
+    fn local() -> Option<Rc<dyn Any>>;
+    fn set_local(value: Option<Rc<dyn Any>>);
 }
 
 /// A thread's name, cheap to take on every blocking call.
@@ -92,6 +109,8 @@ pub trait Lock<T>: Send + Sync + 'static {
 
     fn new(value: T, name: impl FnOnce() -> String) -> Self;
     fn lock(&self, op: Op) -> Self::Guard<'_>;
+    /// Reads a flag that is written only under this lock, without waiting for it.
+    fn read_flag(&self, flag: &AtomicBool, op: Op) -> bool;
     /// Reads without a scheduling point, if nobody holds the lock. Only for
     /// [`Describe`].
     fn peek<R>(&self, read: impl FnOnce(&T) -> R) -> Option<R>;

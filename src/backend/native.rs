@@ -1,7 +1,11 @@
 //! The production backend: parking_lot and operating-system threads.
 
+use std::any::Any;
+use std::cell::RefCell;
 use std::panic::{catch_unwind, AssertUnwindSafe};
-use std::sync::OnceLock;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -21,10 +25,29 @@ impl sealed::Sealed for Native {
 #[derive(Debug)]
 pub struct NativePrimitives;
 
+thread_local! {
+    static LOCAL: RefCell<Option<Rc<dyn Any>>> = const { RefCell::new(None) };
+}
+
+/// A thread that acts once its delay has passed, unless it is cancelled first.
+#[derive(Debug)]
+pub struct NativeAlarm {
+    cancel: Arc<NativeSlot<()>>,
+    thread: Option<thread::JoinHandle<()>>,
+}
+
+impl Drop for NativeAlarm {
+    fn drop(&mut self) {
+        self.cancel.put(());
+        self.thread.take().into_iter().for_each(NativePrimitives::reap);
+    }
+}
+
 impl Primitives for NativePrimitives {
     type Lock<T: Send + 'static> = parking_lot::Mutex<T>;
     type Slot<T: Send + 'static> = NativeSlot<T>;
     type Thread = thread::JoinHandle<()>;
+    type Alarm = NativeAlarm;
 
     fn spawn(name: &str, _: Site, body: Box<dyn FnOnce() + Send>) -> io::Result<Self::Thread> {
         // std panics on a name that holds a NUL.
@@ -56,6 +79,28 @@ impl Primitives for NativePrimitives {
     fn thread_name() -> ThreadName {
         ThreadName::Os(thread::current())
     }
+
+    #[inline]
+    fn polled_in_vain(_: Site) {}
+
+    fn alarm(
+        delay: Duration,
+        site: Site,
+        action: Box<dyn FnOnce() + Send>,
+    ) -> io::Result<NativeAlarm> {
+        let cancel = Arc::new(NativeSlot::empty());
+        let cancelled = cancel.clone();
+        let wait = move || cancelled.take(Some(delay)).unwrap_or_else(action);
+        Ok(NativeAlarm { cancel, thread: Some(Self::spawn("alarm", site, Box::new(wait))?) })
+    }
+
+    fn local() -> Option<Rc<dyn Any>> {
+        LOCAL.try_with(|local| local.borrow().clone()).ok().flatten()
+    }
+
+    fn set_local(value: Option<Rc<dyn Any>>) {
+        LOCAL.replace(value);
+    }
 }
 
 impl<T: Send + 'static> Lock<T> for parking_lot::Mutex<T> {
@@ -68,6 +113,11 @@ impl<T: Send + 'static> Lock<T> for parking_lot::Mutex<T> {
     #[inline]
     fn lock(&self, _: Op) -> Self::Guard<'_> {
         self.try_lock().unwrap_or_else(|| lock_contended(self))
+    }
+
+    #[inline]
+    fn read_flag(&self, flag: &AtomicBool, _: Op) -> bool {
+        flag.load(Ordering::Relaxed)
     }
 
     fn peek<R>(&self, read: impl FnOnce(&T) -> R) -> Option<R> {

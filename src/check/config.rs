@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::world::{Detail, Rules};
+use crate::world::{Detail, Rules, Version};
 
 #[derive(Clone, Debug)]
 pub(super) enum Method {
@@ -76,6 +76,7 @@ impl Check {
         Self {
             method,
             rules: Rules {
+                version: Version::V2,
                 early_timeouts: 1,
                 spurious_wakeups: 1,
                 yields: 2,

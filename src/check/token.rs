@@ -1,6 +1,6 @@
 //! Replay tokens: a stored format.
 //!
-//! `s1-` and then base-32 numbers, each written four bits at a time, low bits
+//! `s1-` or `s2-`, the version of the rules, and then base-32 numbers, each written four bits at a time, low bits
 //! first, in a digit whose fifth bit says that more follow: the check's
 //! identity, flags, the three budgets, the step limit, the steps, their hash,
 //! a (gap, option) pair for each departure, and a checksum of all those.
@@ -8,9 +8,9 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::world::{mix, Detail, Rules, Trail};
+use crate::world::{mix, Detail, Rules, Trail, Version};
 
-const PREFIX: &str = "s1-";
+const PREFIXES: [(Version, &str); 2] = [(Version::V1, "s1-"), (Version::V2, "s2-")];
 const DIGITS: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,8 +26,8 @@ pub(super) fn short_hash(hash: u64) -> u32 {
     (hash >> 40) as u32
 }
 
-fn checksum(numbers: &[u32]) -> u32 {
-    (numbers.iter().fold(1, |hash, &number| mix(hash, number.into())) >> 48) as u32
+fn checksum(version: Version, numbers: &[u32]) -> u32 {
+    (numbers.iter().fold(version as u64 + 1, |hash, &number| mix(hash, number.into())) >> 48) as u32
 }
 
 impl fmt::Display for Token {
@@ -47,8 +47,8 @@ impl fmt::Display for Token {
             numbers.extend([decision - next, option]);
             next = decision + 1;
         }
-        numbers.push(checksum(&numbers));
-        f.write_str(PREFIX)?;
+        numbers.push(checksum(rules.version, &numbers));
+        f.write_str(PREFIXES[rules.version as usize].1)?;
         for mut number in numbers {
             while number >= 16 {
                 write!(f, "{}", char::from(DIGITS[16 + number as usize % 16]))?;
@@ -65,26 +65,27 @@ impl FromStr for Token {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
-        if let Some(token) = text.strip_prefix(PREFIX).and_then(decode) {
+        let decoded = |&(version, prefix)| decode(version, text.strip_prefix::<&str>(prefix)?);
+        if let Some(token) = PREFIXES.iter().find_map(decoded) {
             return Ok(token);
         }
         let version =
             text.strip_prefix('s').and_then(|rest| rest.split_once('-')?.0.parse::<u32>().ok());
         Err(match version {
-            Some(1) => {
+            Some(1 | 2) => {
                 format!("the replay token {text:?} is malformed: part of it is missing or mistyped")
             }
             Some(version) => format!(
-                "the replay token {text:?} has version {version}; this selvedge reads version 1"
+                "the replay token {text:?} has version {version}; this selvedge reads versions 1 and 2"
             ),
             None => {
-                format!("the replay token {text:?} is malformed: a token begins with {PREFIX:?}")
+                format!("the replay token {text:?} is malformed: a token begins with \"s2-\" or \"s1-\"")
             }
         })
     }
 }
 
-fn decode(digits: &str) -> Option<Token> {
+fn decode(version: Version, digits: &str) -> Option<Token> {
     let mut numbers = Vec::new();
     let (mut number, mut scale) = (0u32, 1u32);
     for byte in digits.bytes() {
@@ -97,7 +98,7 @@ fn decode(digits: &str) -> Option<Token> {
             scale = scale.checked_mul(16)?;
         }
     }
-    if scale != 1 || numbers.pop()? != checksum(&numbers) {
+    if scale != 1 || numbers.pop()? != checksum(version, &numbers) {
         return None;
     }
     let (&[check, flags, early_timeouts, spurious_wakeups, yields, hit_limit, steps, hash], pairs) =
@@ -110,6 +111,7 @@ fn decode(digits: &str) -> Option<Token> {
         trail.decisions = decision.checked_add(1)?;
     }
     let rules = Rules {
+        version,
         early_timeouts,
         spurious_wakeups,
         yields,

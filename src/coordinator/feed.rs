@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use super::Coordinator;
 use crate::backend::{Backend, Op, Site};
+use crate::context::Context;
 use crate::error::BoxError;
 use crate::queue::{EnqueueError, Sender};
 
@@ -16,6 +17,10 @@ use crate::queue::{EnqueueError, Sender};
 fn unsent<P>(refused: EnqueueError<P>) -> P {
     refused.reason().passed_back();
     refused.into_unsent()
+}
+
+fn has_deferred_error<B: Backend>() -> bool {
+    Context::<B>::current().is_some_and(|context| context.has_deferred_error())
 }
 
 impl<B: Backend> Coordinator<B> {
@@ -88,11 +93,16 @@ impl<B: Backend> Coordinator<B> {
         // If the thread cannot start, that is on record or the run is over,
         // and dropping the sender keeps the queue from ending cleanly.
         let _ = self.start(&name, site, move |coordinator| {
-            let ending = coordinator.supervise(&own_name, site, || {
+            let ending = coordinator.supervise(&own_name, site, Some(sender.output()), || {
+                let mut was_refused = false;
                 for item in source {
                     if let Err(unsent) = send(&sender, item.map_err(Into::into)?) {
                         coordinator.discards.discard(unsent);
-                        break;
+                        // An error that follows the refused items gets one turn,
+                        // since the user's adaptors may skip it or add to it.
+                        if std::mem::replace(&mut was_refused, true) || !has_deferred_error::<B>() {
+                            break;
+                        }
                     }
                 }
                 Ok(())

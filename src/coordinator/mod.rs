@@ -8,6 +8,7 @@
 //! Lock order: the coordinator, then its queues in order of creation. Nothing
 //! else holds two locks.
 
+mod deferred;
 mod feed;
 mod outcome;
 mod owned;
@@ -17,6 +18,7 @@ mod worker;
 
 use std::fmt;
 use std::panic::Location;
+use std::sync::atomic::AtomicBool;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,9 +27,12 @@ pub use owned::OwnedCoordinator;
 pub use snapshot::Snapshot;
 pub use worker::Worker;
 
+pub(crate) use deferred::Deferred;
+
 use crate::backend::{Backend, Lock, LockOf, Native, Op, SlotOf};
 use crate::error::Error;
 use crate::queue::{ends, AnyQueue, DiscardCount, QueueConfig, Receiver, Sender, Shared};
+use deferred::DeferredErrors;
 use worker::Registration;
 
 /// Starts a pipeline's threads, makes its queues, and stops them all.
@@ -36,12 +41,16 @@ use worker::Registration;
 /// pipeline that lives in a struct. Clones are handles to the same coordinator.
 pub struct Coordinator<B: Backend = Native> {
     state: Arc<LockOf<B, State<B>>>,
+    stopping: Arc<AtomicBool>,
     discards: DiscardCount,
+    deferred: DeferredErrors,
 }
 
 struct State<B: Backend> {
     /// The cause that the stop gave to the queues.
     stop: Option<Error>,
+    /// Whether there is a stop, for readers that do not take the lock.
+    stopping: Arc<AtomicBool>,
     stop_waiters: Vec<Arc<SlotOf<B, ()>>>,
     errors: Vec<Error>,
     queues: Vec<Arc<dyn AnyQueue>>,
@@ -55,6 +64,7 @@ impl<B: Backend> Coordinator<B> {
     fn new() -> Self {
         let state = State {
             stop: None,
+            stopping: Arc::default(),
             stop_waiters: Vec::new(),
             errors: Vec::new(),
             queues: Vec::new(),
@@ -63,9 +73,16 @@ impl<B: Backend> Coordinator<B> {
             joined: false,
         };
         Self {
+            stopping: state.stopping.clone(),
             state: Arc::new(Lock::new(state, || "the coordinator".to_owned())),
             discards: DiscardCount::default(),
+            deferred: DeferredErrors::default(),
         }
+    }
+
+    /// A handle whose queues and runners add nothing to the count of discarded items.
+    pub(crate) fn without_counting_discards(&self) -> Self {
+        Self { discards: DiscardCount::default(), ..self.clone() }
     }
 
     /// Makes a bounded queue that this coordinator's stop will reach.
@@ -132,7 +149,12 @@ fn prune<T>(list: &mut Vec<T>, is_alive: impl FnMut(&T) -> bool) {
 
 impl<B: Backend> Clone for Coordinator<B> {
     fn clone(&self) -> Self {
-        Self { state: self.state.clone(), discards: self.discards.clone() }
+        Self {
+            state: self.state.clone(),
+            stopping: self.stopping.clone(),
+            discards: self.discards.clone(),
+            deferred: self.deferred.clone(),
+        }
     }
 }
 

@@ -1,7 +1,6 @@
 //! How a pipeline ended.
 
 use std::collections::HashSet;
-use std::error::Error as _;
 use std::fmt;
 
 use crate::error::{Error, ErrorKind};
@@ -14,7 +13,7 @@ pub struct Finished<T = ()> {
     pub value: T,
     /// Items thrown away: refused from a runner because its queue had ended,
     /// left in a queue whose receivers were dropped, or skipped by
-    /// [`LastBatch::Skip`](crate::LastBatch::Skip).
+    /// [`LastBatch::Skip`](crate::LastBatch::Skip). File names are not items.
     pub discarded: u64,
 }
 
@@ -53,7 +52,7 @@ impl fmt::Display for RunError {
         write!(f, "{}", self.first())?;
         // Parallel readers often fail alike, and saying so once is enough.
         let cause =
-            |error: &Error| error.source().map_or_else(|| error.to_string(), ToString::to_string);
+            |error: &Error| error.cause().map_or_else(|| error.to_string(), ToString::to_string);
         let mut said = HashSet::from([cause(self.first())]);
         let mut news = self.errors.iter().filter(|error| said.insert(cause(error)));
         news.try_for_each(|later| write!(f, "\nalso: {later}"))

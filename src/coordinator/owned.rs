@@ -73,10 +73,15 @@ impl<B: Backend> Coordinator<B> {
         loop {
             let unjoined = state.workers.iter().filter(|worker| worker.claim_for_join());
             let round: Vec<_> = unjoined.cloned().collect();
-            if round.is_empty() {
+            // Once every worker is joined, no runner will yield a deferred error.
+            let deferred = if round.is_empty() { self.deferred.take_all() } else { Vec::new() };
+            if round.is_empty() && deferred.is_empty() {
                 break;
             }
             drop(state);
+            for (thread, error) in deferred {
+                self.report(Some(thread.as_str()), error, site);
+            }
             for worker in round {
                 let left = deadline.map(|(_, at)| at.saturating_sub(Raw::<B>::now(op.site)));
                 if !worker.join(left, op.site) {

@@ -1,12 +1,13 @@
 //! Stopping, and recording why.
 
 use std::panic::Location;
+use std::sync::atomic::Ordering;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Coordinator, State};
-use crate::backend::{Backend, Describe, Lock, Op, Site, Slot, SlotOf};
-use crate::error::{chain, BoxError, Error, ErrorKind};
+use crate::backend::{Backend, Describe, Lock, Op, Primitives, Raw, Site, Slot, SlotOf};
+use crate::error::{BoxError, Error, ErrorKind};
 
 impl<B: Backend> Coordinator<B> {
     /// Stops the pipeline: every open queue ends with [`ErrorKind::Stopped`],
@@ -20,6 +21,11 @@ impl<B: Backend> Coordinator<B> {
     #[track_caller]
     pub fn should_stop(&self) -> bool {
         self.state.lock(Op::here("polls")).stop.is_some()
+    }
+
+    /// [`should_stop`](Self::should_stop), cheap enough to ask between any two records.
+    pub(crate) fn is_stopping(&self, op: Op) -> bool {
+        self.state.read_flag(&self.stopping, op)
     }
 
     /// Blocks until [`should_stop`](Self::should_stop) is true.
@@ -38,8 +44,13 @@ impl<B: Backend> Coordinator<B> {
     #[track_caller]
     fn await_stop(&self, timeout: Option<Duration>) -> bool {
         let mut state = self.state.lock(Op::here("polls"));
-        if state.stop.is_some() || timeout == Some(Duration::ZERO) {
-            return state.stop.is_some();
+        if state.stop.is_some() {
+            return true;
+        }
+        if timeout == Some(Duration::ZERO) {
+            drop(state);
+            Raw::<B>::polled_in_vain(Location::caller());
+            return false;
         }
         let slot = Arc::new(SlotOf::<B, ()>::new());
         state.stop_waiters.push(slot.clone());
@@ -59,21 +70,24 @@ impl<B: Backend> Coordinator<B> {
     /// A stop, or a failure on record, that merely came back through a queue is
     /// not news. Anything else is recorded, and stops the pipeline.
     pub(super) fn report(&self, worker: Option<&str>, error: BoxError, site: Site) -> Error {
-        let received: Option<Error> =
-            chain(&*error).find_map(|cause| cause.downcast_ref()).cloned();
-        let error = match &received {
-            Some(stop) if stop.kind() == ErrorKind::Stopped => return stop.clone(),
-            Some(lost) if lost.kind() == ErrorKind::Abandoned => lost.clone(),
-            _ => Error::failed(worker, error),
-        };
-        received.iter().for_each(Error::passed_back);
+        let received = Error::within(&*error);
+        if let Some(stop) = received.as_ref().filter(|got| got.kind() == ErrorKind::Stopped) {
+            return stop.clone();
+        }
+        // Made first, because formatting the error runs the user's code.
+        let failure = Error::failed(worker, error);
+        let error = failure.cause().expect("a failure has a cause");
 
         let mut state = self.state.lock(Op { verb: "reports an error to", site });
-        let is_echo =
-            |known: &&Error| received.as_ref().is_some_and(|got| got.is_same_failure(known));
-        if let Some(known) = state.errors.iter().find(is_echo) {
+        if let Some(known) = state.errors.iter().find(|known| known.is_within(error)) {
+            known.passed_back();
             return known.clone();
         }
+        received.iter().for_each(Error::passed_back);
+        let error = match received {
+            Some(lost) if lost.kind() == ErrorKind::Abandoned => lost,
+            _ => failure.clone(),
+        };
         // A failure outranks the abandonment that its own unwinding caused.
         let is_symptom = |error: &Error| error.kind() == ErrorKind::Abandoned;
         let place = if is_symptom(&error) {
@@ -92,12 +106,13 @@ impl<B: Backend> Coordinator<B> {
 impl<B: Backend> State<B> {
     pub(super) fn stop_cleanly(&mut self, site: Site) {
         if self.stop.is_none() {
-            self.stop_with(&Error::new(ErrorKind::Stopped, "the pipeline was stopped"), site);
+            self.stop_with(&Error::stopped(), site);
         }
     }
 
     fn stop_with(&mut self, cause: &Error, site: Site) {
         self.stop = Some(cause.clone());
+        self.stopping.store(true, Ordering::Relaxed);
         let held: Vec<_> =
             self.queues.iter().map(|queue| queue.abort_and_hold(cause, site)).collect();
         for queue in held {

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::{prune, Coordinator};
 use crate::backend::{Backend, Describe, Lock, Native, Op, Primitives, Raw, Site, Slot, SlotOf};
+use crate::context::{Context, Output};
 use crate::error::{panic_text, BoxError, Error, ErrorKind};
 
 /// A worker as its coordinator knows it.
@@ -76,7 +77,12 @@ impl<B: Backend> Coordinator<B> {
     ///
     /// An error or a panic stops the pipeline and is returned by the final
     /// join, as is a failure to start the thread. Ending with the
-    /// [`Stopped`](ErrorKind::Stopped) error of a queue call is a normal exit.
+    /// [`Stopped`](ErrorKind::Stopped) error of a queue call is a normal exit,
+    /// however that error is wrapped.
+    ///
+    /// If `work` drops a sender of an open queue, that queue waits for the result,
+    /// so that its receivers get the worker's error and not
+    /// [`Abandoned`](ErrorKind::Abandoned). It waits for at most two seconds.
     #[track_caller]
     pub fn spawn<T, F>(&self, name: &str, work: F) -> Worker<T, B>
     where
@@ -88,7 +94,7 @@ impl<B: Backend> Coordinator<B> {
         let (name, result) = (worker.name.clone(), worker.result.clone());
         let op = Op { verb: "", site };
         let started = self.start(&worker.name, site, move |coordinator| {
-            result.fill(coordinator.supervise(&name, site, || work(coordinator)), op);
+            result.fill(coordinator.supervise(&name, site, None, || work(coordinator)), op);
         });
         if let Err(error) = started {
             worker.result.fill(Err(error), op);
@@ -96,16 +102,22 @@ impl<B: Backend> Coordinator<B> {
         worker
     }
 
-    /// Runs `work`, and reports its error or panic.
+    /// Runs `work`, and reports its error or panic. Only then do the queues whose
+    /// senders it dropped end. `output` is the queue that a runner fills.
     pub(super) fn supervise<T>(
         &self,
         name: &str,
         site: Site,
+        output: Option<Arc<dyn Output>>,
         work: impl FnOnce() -> Result<T, BoxError>,
     ) -> Result<T, Error> {
+        let context = Context::<B>::enter(output);
         let panicked = |payload: Box<_>| Err(format!("panicked: {}", panic_text(&*payload)).into());
         let result = Raw::<B>::catch(work).unwrap_or_else(panicked);
-        result.map_err(|error| self.report(Some(name), error, site))
+        let result = result.map_err(|error| self.report(Some(name), error, site));
+        let failure = result.as_ref().err().filter(|error| error.kind() == ErrorKind::Failed);
+        context.leave(failure.cloned());
+        result
     }
 
     /// Registers a thread, and starts it.
@@ -120,7 +132,7 @@ impl<B: Backend> Coordinator<B> {
         let op = Op { verb: "finishes", site };
         let run = move || {
             // Supervised as a whole, since even a destructor may panic.
-            let _ = coordinator.supervise(&own.name, site, || {
+            let _ = coordinator.supervise(&own.name, site, None, || {
                 body(&coordinator);
                 Ok(())
             });

@@ -4,10 +4,12 @@
 //!   is shared, since one reader may draw only empty shards.
 
 use std::convert::Infallible;
-use std::fmt;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{fmt, io};
 
+use super::record_file::Stream;
 use super::Epochs;
 use crate::backend::{Backend, Lock, LockOf, Native, Op};
 use crate::coordinator::Coordinator;
@@ -36,10 +38,14 @@ use crate::record::{ReadOptions, Skipped};
 #[doc(alias = "string_input_producer")]
 pub struct Files<B: Backend = Native> {
     names: Receiver<Visit<B>, B>,
+    pub(super) coordinator: Coordinator<B>,
+    pub(super) open: Arc<Open>,
     pub(super) options: ReadOptions,
     /// A sum, so the checker need not see its order.
     pub(super) skipped: Arc<parking_lot::Mutex<Skipped>>,
 }
+
+type Open = dyn Fn(&Path) -> io::Result<Stream> + Send + Sync;
 
 /// One file, in one epoch.
 struct Visit<B: Backend> {
@@ -77,9 +83,17 @@ impl<B: Backend> Files<B> {
         let visits = indices
             .zip(epoch_of_each)
             .map(|(index, epoch)| Ok::<_, Infallible>(Visit { index: index as usize, epoch }));
-        let (sender, names) = coordinator.queue(QueueConfig::fifo("files", count.min(32)))?;
-        coordinator.feed("files", sender, visits);
-        Ok(Self { names, options: ReadOptions::new(), skipped: Arc::default() })
+        // File names are not items, so those left at a stop are not counted.
+        let uncounted = coordinator.without_counting_discards();
+        let (sender, names) = uncounted.queue(QueueConfig::fifo("files", count.min(32)))?;
+        uncounted.feed("files", sender, visits);
+        Ok(Self {
+            names,
+            coordinator: coordinator.clone(),
+            open: Arc::new(|path| Ok(Box::new(File::open(path)?))),
+            options: ReadOptions::new(),
+            skipped: Arc::default(),
+        })
     }
 
     /// A source of whatever `open` reads from each file: the way to read a

@@ -4,6 +4,7 @@
 
 mod epochs;
 mod files;
+mod record_file;
 mod records;
 
 pub use epochs::{range, slice, Epochs};

@@ -1,24 +1,50 @@
 //! Sources that read the queued files as TFRecord.
 
-use std::fmt;
-use std::path::PathBuf;
+use std::io::{self, Read};
+use std::path::Path;
 use std::sync::Arc;
 
+use super::record_file::{RecordFile, Stream};
 use super::Files;
-use crate::backend::Backend;
+use crate::backend::{Backend, Op};
 use crate::error::BoxError;
-use crate::record::{Position, ReadOptions, Reader, Skipped};
-
-/// A group ends at whichever comes first. Groups spread the cost of the queue's
-/// lock, and the size limit keeps large records in cache and memory flat.
-const RECORDS_PER_GROUP: usize = 1024;
-const BYTES_PER_GROUP: usize = 256 << 10;
+use crate::record::{self, ReadOptions, Skipped};
 
 impl<B: Backend> Files<B> {
     /// Sets how the sources made from now on read their files.
     #[must_use]
     pub fn options(mut self, options: ReadOptions) -> Self {
         self.options = options;
+        self
+    }
+
+    /// Sets how the record sources made from now on get a path's bytes: from
+    /// memory, say, or an object store. The default is [`File::open`](std::fs::File::open).
+    ///
+    /// ```
+    /// use selvedge::input::{Epochs, Files};
+    /// use selvedge::record::{Compression, Writer};
+    /// use selvedge::Coordinator;
+    ///
+    /// let mut writer = Writer::new(Vec::new(), Compression::None);
+    /// writer.write(b"first")?;
+    /// let bytes = writer.finish()?;
+    ///
+    /// Coordinator::run(|c| {
+    ///     let files = Files::start(c, ["a"], Epochs::once())?
+    ///         .open_with(move |_| Ok(std::io::Cursor::new(bytes.clone())));
+    ///     assert_eq!(files.records().collect::<Result<Vec<_>, _>>()?, [b"first"]);
+    ///     Ok(())
+    /// })?;
+    /// # Ok::<(), selvedge::BoxError>(())
+    /// ```
+    #[must_use]
+    pub fn open_with<R, F>(mut self, open: F) -> Self
+    where
+        R: Read + Send + Sync + 'static,
+        F: Fn(&Path) -> io::Result<R> + Send + Sync + 'static,
+    {
+        self.open = Arc::new(move |path| Ok(Box::new(open(path)?) as Stream));
         self
     }
 
@@ -45,8 +71,13 @@ impl<B: Backend> Files<B> {
     /// [`batch_join_many`](crate::Coordinator::batch_join_many). This is the fast
     /// way: `parse` borrows each record from the read buffer.
     ///
-    /// An error from `parse` gains the file, record and offset, and follows the
-    /// good records before it.
+    /// A source reads ahead by at most the capacity of the queue that it feeds,
+    /// or by ten times that if `T` is at most 64 bytes and has no destructor. It
+    /// notices a stop between any two records.
+    ///
+    /// An error or a panic from `parse` gains the file, record and offset, and
+    /// follows the good records before it. If the pipeline ends sooner, the join
+    /// returns it.
     #[track_caller]
     #[doc(alias = "read_up_to")]
     pub fn parse<T, F>(
@@ -57,109 +88,22 @@ impl<B: Backend> Files<B> {
         F: Fn(&[u8]) -> Result<T, BoxError> + Send + Sync,
     {
         let (opener, parse) = (self.opener(), Arc::new(parse));
+        let (coordinator, op) = (self.coordinator.clone(), Op::here("looks for a stop of"));
         self.read_with(move |path| {
-            let (mut file, parse) = (opener(path)?, parse.clone());
-            Ok::<_, BoxError>(std::iter::from_fn(move || file.read_group(&*parse).transpose()))
+            let (mut file, parse, coordinator) =
+                (opener(path)?, parse.clone(), coordinator.clone());
+            let read_group = move || file.read_group(&*parse, &coordinator, op).transpose();
+            Ok::<_, BoxError>(std::iter::from_fn(read_group))
         })
     }
 
-    fn opener(&self) -> impl Fn(&std::path::Path) -> Result<RecordFile, BoxError> + Send + use<B> {
-        let (options, total) = (self.options.clone(), self.skipped.clone());
+    fn opener(&self) -> impl Fn(&Path) -> Result<RecordFile, BoxError> + Send + use<B> {
+        let (open, options, skipped) =
+            (self.open.clone(), self.options.clone(), self.skipped.clone());
         move |path| {
-            Ok(RecordFile {
-                reader: options.open(path)?,
-                deferred: None,
-                has_failed: false,
-                group_len: 0,
-                total: total.clone(),
-            })
+            let stream =
+                open(path).map_err(|error| record::Error::io("open", path, None, error))?;
+            Ok(RecordFile::new(options.read_from(stream, path)?, skipped.clone()))
         }
-    }
-}
-
-struct RecordFile {
-    reader: Reader,
-    /// An error that waits behind the group that was being filled.
-    deferred: Option<BoxError>,
-    has_failed: bool,
-    group_len: usize,
-    total: Arc<parking_lot::Mutex<Skipped>>,
-}
-
-impl RecordFile {
-    /// After an error the file counts as ended, so that a caller who skips
-    /// errors moves on to the next.
-    #[inline]
-    fn read<T>(
-        &mut self,
-        parse: impl FnOnce(&[u8]) -> Result<T, BoxError>,
-    ) -> Result<Option<T>, BoxError> {
-        if self.has_failed {
-            return Ok(None);
-        }
-        let record = self.reader.read().inspect_err(|_| self.has_failed = true)?;
-        record.map(parse).transpose().map_err(|cause| {
-            BadRecord {
-                path: self.reader.path().to_owned(),
-                position: self.reader.position(),
-                cause,
-            }
-            .into()
-        })
-    }
-
-    fn read_group<T>(
-        &mut self,
-        parse: &impl Fn(&[u8]) -> Result<T, BoxError>,
-    ) -> Result<Option<Vec<T>>, BoxError> {
-        if let Some(error) = self.deferred.take() {
-            return Err(error);
-        }
-        let (mut group, mut bytes) = (Vec::with_capacity(self.group_len), 0);
-        while group.len() < RECORDS_PER_GROUP && bytes < BYTES_PER_GROUP {
-            let item = self.read(|record| {
-                bytes += record.len();
-                parse(record)
-            });
-            match item {
-                Ok(Some(item)) => group.push(item),
-                Ok(None) => break,
-                Err(error) if group.is_empty() => return Err(error),
-                Err(error) => {
-                    self.deferred = Some(error);
-                    break;
-                }
-            }
-        }
-        self.group_len = group.len();
-        Ok(Some(group).filter(|group| !group.is_empty()))
-    }
-}
-
-impl Drop for RecordFile {
-    fn drop(&mut self) {
-        let (mut total, own) = (self.total.lock(), self.reader.skipped());
-        total.regions += own.regions;
-        total.bytes += own.bytes;
-    }
-}
-
-/// A parser's error, with where it happened.
-#[derive(Debug)]
-struct BadRecord {
-    path: PathBuf,
-    position: Position,
-    cause: BoxError,
-}
-
-impl fmt::Display for BadRecord {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}: {}", self.path.display(), self.position, self.cause)
-    }
-}
-
-impl std::error::Error for BadRecord {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        Some(&*self.cause)
     }
 }

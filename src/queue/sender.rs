@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::call::{Answer, Call, Offer};
 use super::shared::Shared;
 use crate::backend::{Backend, Native, Op, Site};
+use crate::context::{Context, Output};
 use crate::error::{Error, ErrorKind};
 
 /// What [`Sender::close`] does with enqueues that are already waiting.
@@ -25,7 +26,8 @@ pub enum Pending {
 /// End with [`finish`](Self::finish) or [`close`](Self::close). Dropping a
 /// sender of an open queue abandons the queue: receivers get
 /// [`ErrorKind::Abandoned`], so a producer that died never looks like the end
-/// of the data.
+/// of the data. If a [worker](crate::Coordinator::spawn) drops it and then fails,
+/// they get that failure instead.
 #[must_use = "dropping a sender abandons its queue; call `finish` to end it cleanly"]
 pub struct Sender<T: Send + 'static, B: Backend = Native> {
     queue: Arc<Shared<T, B>>,
@@ -103,6 +105,10 @@ impl<T: Send + 'static, B: Backend> Sender<T, B> {
         self.queue.lock(Op::here("inspects")).closed
     }
 
+    pub(crate) fn output(&self) -> Arc<dyn Output> {
+        self.queue.clone()
+    }
+
     /// Retires this sender; with a cause, it first ends the queue for everyone.
     pub(crate) fn retire(mut self, cause: Option<&Error>, site: Site) {
         self.retired = true;
@@ -166,9 +172,24 @@ impl<T: Send + 'static, B: Backend> Clone for Sender<T, B> {
 
 impl<T: Send + 'static, B: Backend> Drop for Sender<T, B> {
     fn drop(&mut self) {
-        if !self.retired {
-            let (verb, site) = ("drops a sender of", self.queue.created);
-            self.queue.update(Op { verb, site }, |state, answers| state.lose_sender(answers));
+        if self.retired {
+            return;
+        }
+        let op = Op { verb: "drops a sender of", site: self.queue.created };
+        let worker = self.queue.update(op, |state, answers| {
+            let worker = Context::<B>::current().filter(|_| !state.closed);
+            match worker {
+                Some(_) => state.lose_sender_undecided(),
+                None => state.lose_sender(answers),
+            }
+            worker
+        });
+        if let Some(worker) = worker {
+            let (queue, op) = (self.queue.clone(), Op { verb: "ends", ..op });
+            let end = move |failure: Option<&Error>| {
+                queue.update(op, |state, answers| state.decide(failure, answers));
+            };
+            worker.end_with_result(op.site, Box::new(end));
         }
     }
 }

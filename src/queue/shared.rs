@@ -6,7 +6,7 @@
 //!   reach its slot, or by withdrawing itself.
 //! - Unlocked: slots are filled, and items dropped, after the lock is released.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +17,7 @@ use super::state::State;
 use crate::backend::{
     Backend, Describe, Lock, LockOf, Op, Primitives, Raw, Site, Slot, SlotOf, ThreadName,
 };
+use crate::context::Output;
 use crate::error::Error;
 
 /// The items that a pipeline has thrown away. Additions commute and the total
@@ -49,6 +50,9 @@ type Guard<'a, T, B> = <LockOf<B, Locked<T, B>> as Lock<Locked<T, B>>>::Guard<'a
 pub(crate) struct Shared<T: Send + 'static, B: Backend> {
     state: LockOf<B, Locked<T, B>>,
     pub(super) name: Arc<str>,
+    capacity: usize,
+    /// A copy of `State::closed`, written under the lock.
+    closed: AtomicBool,
     pub(super) created: Site,
     pub(super) discards: DiscardCount,
 }
@@ -63,6 +67,8 @@ impl<T: Send + 'static, B: Backend> Shared<T, B> {
         let state = State::new(config);
         Ok(Arc::new(Self {
             name: state.name.clone(),
+            capacity: config.capacity,
+            closed: AtomicBool::new(false),
             state: Lock::new(state, || format!("{:?}", config.name)),
             created,
             discards,
@@ -81,7 +87,10 @@ impl<T: Send + 'static, B: Backend> Shared<T, B> {
         change: impl FnOnce(&mut Locked<T, B>, &mut Due<T, B>) -> R,
     ) -> R {
         let mut answers = Answers::none();
-        let result = change(&mut self.lock(op), &mut answers);
+        let mut state = self.lock(op);
+        let result = change(&mut state, &mut answers);
+        self.closed.store(state.closed, Ordering::Relaxed);
+        drop(state);
         self.deliver(&mut answers, op.site);
         result
     }
@@ -101,7 +110,8 @@ impl<T: Send + 'static, B: Backend> Shared<T, B> {
         };
         let mut answers = Answers::none();
         let ticket = state.submit(call, &mut answers);
-        if answers.own.is_none() && timeout == Some(Duration::ZERO) {
+        let is_vain_poll = answers.own.is_none() && timeout == Some(Duration::ZERO);
+        if is_vain_poll {
             state.withdraw(ticket, &mut answers);
         }
         let immediate = answers.own.take().ok_or_else(|| {
@@ -111,6 +121,9 @@ impl<T: Send + 'static, B: Backend> Shared<T, B> {
         });
         drop(state);
         self.deliver(&mut answers, site);
+        if is_vain_poll {
+            Raw::<B>::polled_in_vain(site);
+        }
         immediate.unwrap_or_else(|waiter| {
             let why = || self.describe(kind, count);
             self.await_answer(&waiter, ticket, timeout, site, why)
@@ -183,6 +196,16 @@ impl<T: Send + 'static, B: Backend> Shared<T, B> {
     }
 }
 
+impl<T: Send + 'static, B: Backend> Output for Shared<T, B> {
+    fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    fn is_closed(&self, op: Op) -> bool {
+        self.state.read_flag(&self.closed, op)
+    }
+}
+
 /// What a coordinator needs of a queue, whatever its items.
 pub(crate) trait AnyQueue: Send + Sync {
     /// Aborts the queue and keeps it locked, so that one stop can end many
@@ -210,6 +233,7 @@ impl<T: Send + 'static, B: Backend> AnyQueue for Shared<T, B> {
             answers: Answers::none(),
         };
         held.state.abort(cause, &mut held.answers);
+        self.closed.store(true, Ordering::Relaxed);
         Box::new(held)
     }
 

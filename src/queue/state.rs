@@ -40,6 +40,8 @@ pub(super) struct State<T, W> {
     /// Why the queue did not end cleanly. Implies `closed`, with no enqueues.
     pub cause: Option<Error>,
     pub senders: usize,
+    /// Senders dropped by workers whose result is not yet known.
+    undecided: usize,
     pub receivers: usize,
 }
 
@@ -56,6 +58,7 @@ impl<T, W> State<T, W> {
             closed: false,
             cause: None,
             senders: 1,
+            undecided: 0,
             receivers: 1,
         }
     }
@@ -64,9 +67,9 @@ impl<T, W> State<T, W> {
         self.buffer.len()
     }
 
-    /// No further item can arrive.
+    /// No further item can arrive, and it is known why.
     fn has_ended(&self) -> bool {
-        self.closed && self.enqueues.is_empty()
+        self.closed && self.enqueues.is_empty() && (self.undecided == 0 || self.cause.is_some())
     }
 
     fn nobody_waits(&self) -> bool {
@@ -166,12 +169,22 @@ impl<T, W> State<T, W> {
     pub fn lose_sender(&mut self, answers: &mut Answers<T, W>) {
         self.senders -= 1;
         if !self.closed {
-            let message = format!(
-                "queue {:?} was abandoned: a sender was dropped without `finish` or `close`",
-                self.name
-            );
-            self.abort(&Error::new(ErrorKind::Abandoned, message), answers);
+            self.abort(&self.abandoned(), answers);
         }
+    }
+
+    /// Loses a sender of an open queue, which cannot end cleanly from now on.
+    /// `decide` must follow.
+    pub fn lose_sender_undecided(&mut self) {
+        self.senders -= 1;
+        self.undecided += 1;
+    }
+
+    /// Ends the queue with the failure of the worker that lost a sender, or as
+    /// abandoned.
+    pub fn decide(&mut self, failure: Option<&Error>, answers: &mut Answers<T, W>) {
+        self.abort(&failure.cloned().unwrap_or_else(|| self.abandoned()), answers);
+        self.undecided -= 1;
     }
 
     /// Returns the items that nobody is left to receive.
@@ -266,6 +279,14 @@ impl<T, W> State<T, W> {
             unsent: offer.into_vec(),
             reason: self.cause.clone().unwrap_or_else(closed),
         }
+    }
+
+    fn abandoned(&self) -> Error {
+        let message = format!(
+            "queue {:?} was abandoned: a sender was dropped without `finish` or `close`",
+            self.name
+        );
+        Error::new(ErrorKind::Abandoned, message)
     }
 
     fn timed_out(&self, waiting_for: &str) -> Error {

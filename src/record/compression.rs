@@ -143,26 +143,3 @@ impl<R: Read> Inflater<R> {
         }
     }
 }
-
-/// What a file that holds no records seems to be.
-pub(super) fn guess_format(start: &[u8]) -> Option<&'static str> {
-    const MAGIC: [(&[u8], &str); 11] = [
-        (b"\x89PNG", "a PNG image"),
-        (b"\xff\xd8\xff", "a JPEG image"),
-        (b"PK\x03\x04", "a zip archive"),
-        (b"PAR1", "a Parquet file"),
-        (b"\x93NUMPY", "a NumPy array"),
-        (b"\x89HDF", "an HDF5 file"),
-        (b"\x28\xb5\x2f\xfd", "zstd data; decompress it first"),
-        (b"\xfd7zXZ", "xz data; decompress it first"),
-        (b"BZh", "bzip2 data; decompress it first"),
-        (b"\x1f\x8b", "gzip data; decompress it once first"),
-        (b"version http", "a Git LFS pointer"),
-    ];
-    let known = MAGIC.iter().find(|(magic, _)| start.starts_with(magic)).map(|(_, name)| *name);
-    // A real length has zeros in its high bytes.
-    let is_text = start.len() >= 4
-        && start.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace());
-    let is_wide_text = start.starts_with(b"\xff\xfe") || start.starts_with(b"\xfe\xff");
-    known.or((is_text || is_wide_text).then_some("text, such as CSV or JSON"))
-}

@@ -61,7 +61,7 @@ impl Error {
         Self(Box::new(Inner { kind, path: path.to_owned(), position, detail, source: None }))
     }
 
-    pub(super) fn io(
+    pub(crate) fn io(
         action: &str,
         path: &Path,
         position: Option<Position>,

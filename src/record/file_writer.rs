@@ -8,6 +8,8 @@ use tempfile::TempPath;
 
 use super::{Compression, Error, ErrorKind, Writer};
 
+const IS_A_FOLDER: &str = "the path names a folder; give the name of a file inside it";
+
 /// Writes a record file.
 ///
 /// Records go to a hidden file beside it, `.selvedge-*.partial`, which
@@ -41,9 +43,13 @@ impl FileWriter {
     /// Starts a new file.
     ///
     /// # Errors
-    /// [`ErrorKind::AlreadyExists`] if there is one, or its folder cannot be written.
+    /// [`ErrorKind::AlreadyExists`] if there is one. Otherwise, the path names a
+    /// folder, or its folder cannot be written.
     pub fn create(path: impl AsRef<Path>, compression: Compression) -> Result<Self, Error> {
         let path = path.as_ref();
+        if path.is_dir() {
+            return Err(Error::new(ErrorKind::AlreadyExists, path, None, IS_A_FOLDER.to_owned()));
+        }
         if path.symlink_metadata().is_ok() {
             return Err(already_exists(path, "use `FileWriter::replace` to overwrite it"));
         }
@@ -60,6 +66,10 @@ impl FileWriter {
         let path = path.as_ref();
         let start = || {
             let Ok(old) = fs::metadata(path) else { return Self::start(path, compression, true) };
+            if old.is_dir() {
+                let why = format!("it is not a regular file: {IS_A_FOLDER}");
+                return Err(io::Error::new(io::ErrorKind::IsADirectory, why));
+            }
             if !old.is_file() {
                 return Err(io::Error::other(
                     "it is not a regular file; use `Writer::new` for a device or a pipe",
@@ -74,7 +84,16 @@ impl FileWriter {
     }
 
     fn start(path: &Path, compression: Compression, may_replace: bool) -> io::Result<Self> {
+        // Whatever would make the final rename fail is refused before any work.
         let absolute = std::path::absolute(path)?;
+        let written = path.as_os_str().as_encoded_bytes();
+        if !path.file_name().is_some_and(|name| written.ends_with(name.as_encoded_bytes())) {
+            return Err(io::Error::new(io::ErrorKind::IsADirectory, IS_A_FOLDER));
+        }
+        match path.symlink_metadata() {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+            _ => {}
+        }
         let folder = absolute.parent().ok_or(io::ErrorKind::InvalidFilename)?;
         // Opened by hand, to get the usual permissions and not a temporary file's.
         let open = |draft: &Path| OpenOptions::new().write(true).create_new(true).open(draft);

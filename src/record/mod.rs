@@ -18,6 +18,7 @@
 //! ```
 
 mod compression;
+mod defect;
 mod error;
 mod file_writer;
 mod frame;

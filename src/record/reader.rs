@@ -6,8 +6,9 @@ use std::io::Read;
 use std::iter::FusedIterator;
 use std::path::{Path, PathBuf};
 
-use super::compression::{guess_format, Compression, Interruption, Source};
-use super::error::{Error, ErrorKind, Position};
+use super::compression::{Compression, Interruption, Source};
+use super::defect::{Defect, Place};
+use super::error::{Error, Position};
 use super::frame::{self, FOOTER, HEADER};
 use super::salvage::Scanner;
 use super::window::Window;
@@ -72,8 +73,7 @@ impl ReadOptions {
         read.map_err(|error| Error::io("read", &path, None, error))?;
         let compression = Compression::detect(&start);
         Ok(Reader {
-            // Text that happens to begin like a zlib stream is still text.
-            disguise: guess_format(&start).filter(|_| compression == Compression::Zlib),
+            file_start: start.clone(),
             window: Window::new(Source::new(start, input, compression)),
             scanner: (self.salvage && compression == Compression::None).then(Scanner::default),
             limit: self.max_record_size,
@@ -107,28 +107,14 @@ pub struct Reader<R = File> {
     window: Window<R>,
     path: PathBuf,
     compression: Compression,
-    disguise: Option<&'static str>,
+    /// The first bytes, before any decompression.
+    file_start: Vec<u8>,
     limit: u64,
     records: u64,
     last_size: usize,
     scanner: Option<Scanner>,
     skipped: Skipped,
     failure: Option<Error>,
-}
-
-enum Defect {
-    Interrupted(Interruption),
-    CutInHeader,
-    BadHeader,
-    TooLarge(u64),
-    CutInPayload(usize),
-    BadPayload,
-}
-
-impl From<Interruption> for Defect {
-    fn from(interruption: Interruption) -> Self {
-        Self::Interrupted(interruption)
-    }
 }
 
 impl Reader {
@@ -211,11 +197,7 @@ impl<R: Read> Reader<R> {
     /// claim after each good record would take quadratic time.
     fn salvage_next(&mut self) -> Result<Option<usize>, Defect> {
         let start = self.window.offset();
-        if start == 0 && self.window.fill(1)? {
-            self.window.fill(HEADER)?;
-            let first = self.window.bytes();
-            self.disguise = guess_format(&first[..first.len().min(HEADER)]);
-        }
+        self.window.fill(HEADER)?;
         let began_well = frame::length(self.window.bytes()).is_some();
         if let Some(scanner) = &mut self.scanner {
             scanner.skip_damage(&mut self.window, self.limit)?;
@@ -234,65 +216,17 @@ impl<R: Read> Reader<R> {
     fn fail(&mut self, defect: Defect) -> Error {
         let offset = if self.records == 0 { 0 } else { self.window.offset() };
         let position = Some(Position { record: self.records, offset });
-        let (compression, in_view) = (self.compression, self.window.bytes());
-        let is_unrecognised = self.records == 0 && frame::length(in_view).is_none();
-        let guess = guess_format(&in_view[..in_view.len().min(HEADER)])
-            .or(self.disguise)
-            .filter(|_| is_unrecognised);
-        let inside = if compression == Compression::None {
-            String::new()
-        } else {
-            format!("inside its {compression} stream, ")
-        };
-        let (kind, detail) = match (defect, guess) {
-            (Defect::Interrupted(Interruption::Io(error)), _) => {
+        let (kind, detail) = match defect {
+            Defect::Interrupted(Interruption::Io(error)) => {
                 return self.remember(Error::io("read", &self.path, position, error));
             }
-            (_, Some(format)) => {
-                let inside = if self.disguise.is_some() { "" } else { &inside };
-                (
-                    ErrorKind::NotARecordFile,
-                    format!("not a record file: {inside}it looks like {format}"),
-                )
-            }
-            (Defect::BadHeader, None) if is_unrecognised => (
-                ErrorKind::NotARecordFile,
-                format!("not a record file, or {inside}its first header is corrupt"),
-            ),
-            (Defect::Interrupted(Interruption::StreamCut), _) => (
-                ErrorKind::Truncated,
-                format!("truncated: the file ends inside its {compression} stream"),
-            ),
-            (Defect::Interrupted(Interruption::StreamDamaged(why)), _) => {
-                (ErrorKind::Corrupt, format!("corrupt {compression} stream: {why}"))
-            }
-            (Defect::CutInHeader, _) => (
-                ErrorKind::Truncated,
-                format!(
-                    "truncated: the file ends {} bytes into a {HEADER}-byte header",
-                    in_view.len()
-                ),
-            ),
-            (Defect::CutInPayload(size), _) => (
-                ErrorKind::Truncated,
-                format!(
-                    "truncated: the file ends {} bytes into a {size}-byte record",
-                    in_view.len()
-                ),
-            ),
-            (Defect::BadHeader, _) => {
-                (ErrorKind::Corrupt, "corrupt: the header's checksum does not match".to_owned())
-            }
-            (Defect::BadPayload, _) => {
-                (ErrorKind::Corrupt, "corrupt: the payload's checksum does not match".to_owned())
-            }
-            (Defect::TooLarge(length), _) => (
-                ErrorKind::TooLarge,
-                format!(
-                    "the header claims {length} bytes, over the record size limit of {}",
-                    self.limit
-                ),
-            ),
+            defect => defect.describe(&Place {
+                compression: self.compression,
+                in_view: self.window.bytes(),
+                is_first: self.records == 0,
+                file_start: &self.file_start,
+                limit: self.limit,
+            }),
         };
         self.remember(Error::new(kind, &self.path, position, detail))
     }

@@ -2,7 +2,8 @@
 //!
 //! - Earned: the buffer grows only when bytes that really arrived have filled
 //!   it, never because a header claims a length.
-//! - Amortised: bytes are moved down only when at least as many were consumed.
+//! - Amortised: moving bytes down frees at least a sixteenth as many, so a record
+//!   needs that much more memory than its size, and no more.
 
 use std::io::Read;
 
@@ -10,6 +11,7 @@ use super::compression::{Interruption, Source};
 
 const SMALLEST: usize = 256 << 10;
 const PAGE: usize = 4096;
+const SLACK: usize = 16;
 
 pub(super) struct Window<R> {
     source: Source<R>,
@@ -67,11 +69,10 @@ impl<R: Read> Window<R> {
 
     fn make_room(&mut self, count: usize) {
         let held = self.end - self.start;
-        if self.start < held + PAGE {
+        let with_slack = |bytes: usize| bytes.saturating_add(bytes / SLACK + 2 * PAGE);
+        if self.buffer.len() < with_slack(held) {
             // Doubling, but no further than a large record needs.
-            let size = (2 * self.buffer.len())
-                .min(count.saturating_add(count / 2).max(self.buffer.len() * 3 / 2));
-            let size = size.max(SMALLEST);
+            let size = (2 * self.buffer.len()).min(with_slack(count)).max(SMALLEST);
             self.buffer.reserve_exact(size - self.buffer.len());
             self.buffer.resize(size, 0);
         }

@@ -78,7 +78,12 @@ impl<W: Write> Writer<W> {
                 Encoder::Gzip(encoder) => encoder.try_finish(),
                 Encoder::Zlib(encoder) => encoder.try_finish(),
             }?;
-            output.get_mut().stream().0.as_mut().map_or(Ok(()), W::flush)
+            output
+                .get_mut()
+                .stream()
+                .0
+                .as_mut()
+                .map_or(Ok(()), |stream| uninterrupted(|| stream.flush()))
         })?;
         Ok(self
             .output
@@ -134,9 +139,19 @@ impl<W: Write> Write for Encoder<W> {
     }
 }
 
+/// Retries an interrupted call, which the encoders do not when they finish.
+fn uninterrupted<R>(mut call: impl FnMut() -> io::Result<R>) -> io::Result<R> {
+    loop {
+        match call() {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            result => return result,
+        }
+    }
+}
+
 impl<W: Write> Write for Detachable<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.as_mut().map_or(Ok(bytes.len()), |stream| stream.write(bytes))
+        self.0.as_mut().map_or(Ok(bytes.len()), |stream| uninterrupted(|| stream.write(bytes)))
     }
 
     fn flush(&mut self) -> io::Result<()> {

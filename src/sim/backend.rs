@@ -1,6 +1,10 @@
 //! The pipeline's backend inside a check.
 
+use std::any::Any;
+use std::cell::RefCell;
 use std::io;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +15,7 @@ use crate::backend::{
     sealed, Backend, Describe, Lock, NativePrimitives, NativeSlot, Op, Primitives, Site, Slot,
     ThreadName,
 };
-use crate::world::{Access, Gate, Model, Way, OPEN, SHUT};
+use crate::world::{Access, Gate, Model, Version, Way, OPEN, SHUT};
 
 /// The [`Backend`] on which a check can schedule a pipeline. Outside a check it
 /// behaves as [`Native`](crate::Native).
@@ -41,11 +45,21 @@ impl sealed::Sealed for Sim {
 #[derive(Debug)]
 pub struct SimPrimitives;
 
+super::thread_local! {
+    static LOCAL: RefCell<Option<Rc<dyn Any>>> = const { RefCell::new(None) };
+}
+
+/// Version 1 tokens were recorded on a pipeline that asked none of what this guards.
+fn replays_version_1() -> bool {
+    Model::current().is_some_and(|model| model.world().rules.version == Version::V1)
+}
+
 impl Primitives for SimPrimitives {
     type Lock<T: Send + 'static> = SimLock<T>;
     type Slot<T: Send + 'static> = SimSlot<T>;
     /// A model thread has nothing to give back.
     type Thread = Option<std::thread::JoinHandle<()>>;
+    type Alarm = Box<dyn Any>;
 
     fn spawn(name: &str, site: Site, body: Box<dyn FnOnce() + Send>) -> io::Result<Self::Thread> {
         let Some(model) = Model::current() else {
@@ -87,6 +101,32 @@ impl Primitives for SimPrimitives {
         let given = world.threads[world.current].name.clone();
         ThreadName::Model(given.unwrap_or_else(|| world.thread_name(world.current).into()))
     }
+
+    fn polled_in_vain(site: Site) {
+        if let Some(model) = Model::current().filter(|_| !replays_version_1()) {
+            super::thread::yield_at(&model, site);
+        }
+    }
+
+    fn alarm(
+        delay: Duration,
+        site: Site,
+        action: Box<dyn FnOnce() + Send>,
+    ) -> io::Result<Self::Alarm> {
+        Ok(match Model::current() {
+            Some(model) => Box::new(model.set_alarm(delay, site, action)),
+            None => Box::new(NativePrimitives::alarm(delay, site, action)?),
+        })
+    }
+
+    fn local() -> Option<Rc<dyn Any>> {
+        let local = LOCAL.try_with(|local| local.borrow().clone()).ok().flatten();
+        local.filter(|_| !replays_version_1())
+    }
+
+    fn set_local(value: Option<Rc<dyn Any>>) {
+        LOCAL.replace(value);
+    }
 }
 
 #[derive(Debug)]
@@ -108,6 +148,15 @@ impl<T: Send + 'static> Lock<T> for SimLock<T> {
             .acquire(op, Patience::Always)
             .expect("an untimed lock succeeds")
             .without_unlock_line()
+    }
+
+    fn read_flag(&self, flag: &AtomicBool, op: Op) -> bool {
+        if replays_version_1() {
+            return false;
+        }
+        // Taking the lock shows the search that the read races with the writers.
+        let _guard = Lock::lock(self, op);
+        flag.load(Ordering::Relaxed)
     }
 
     fn peek<R>(&self, read: impl FnOnce(&T) -> R) -> Option<R> {

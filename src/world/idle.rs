@@ -36,6 +36,7 @@ impl World {
         let mut gates = self.threads.iter().filter_map(|thread| thread.gate.as_ref()).peekable();
         gates.peek().is_some()
             && (self.may_end_blocked()
+                || self.next_alarm().is_some()
                 || gates.any(|gate| gate.timer.is_some() || gate.hold.is_some()))
     }
 
@@ -49,7 +50,8 @@ impl World {
         }
         let spinner = self.holding(Hold::Spin);
         let gates = self.threads.iter().filter_map(|thread| thread.gate.as_ref());
-        let earliest = gates.filter_map(|gate| Some(gate.timer?.deadline)).min();
+        let earliest =
+            gates.filter_map(|gate| Some(gate.timer?.deadline)).chain(self.next_alarm()).min();
         if let Some(watcher) = self.holding(Hold::Watch) {
             self.idling.watched_rounds += 1;
             let quiet = spinner.is_none() && earliest.is_none();

@@ -9,6 +9,7 @@
 //!   and the world is never borrowed across a switch or a call to user code.
 //! - First fault wins: once a schedule has a fault it is only unwound.
 
+mod alarm;
 mod diagnosis;
 mod fault;
 mod gate;
@@ -23,7 +24,7 @@ pub(crate) use fault::{Fault, Row, Waiting};
 pub(crate) use gate::{Access, Footprint, Gate, Hold, Move, ObjectId, ThreadId, Way, OPEN, SHUT};
 pub(crate) use model::{Aftermath, Engine, Model, Stamp};
 pub(crate) use moves::Next;
-pub(crate) use state::{Detail, Observations, Rules, Value, World};
+pub(crate) use state::{Detail, Observations, Rules, Value, Version, World};
 pub(crate) use trail::{mix, Pulse, Trail};
 
 /// A thread as reports call it.

@@ -15,6 +15,7 @@ use crate::backend::{Op, Site};
 /// Everything besides the body that decides which schedules exist.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Rules {
+    pub version: Version,
     pub early_timeouts: u32,
     pub spurious_wakeups: u32,
     pub yields: u32,
@@ -23,6 +24,14 @@ pub(crate) struct Rules {
     pub detail: Detail,
     /// Steps that conflict with nothing run at once, without a decision.
     pub eager: bool,
+}
+
+/// Which rules a schedule runs under. Only a stored token asks for old ones.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Version {
+    V1,
+    #[default]
+    V2,
 }
 
 /// What costs schedules to model, and is left out until a model shows that it
@@ -169,6 +178,7 @@ pub(crate) struct World {
     pub clock: Duration,
     pub(super) is_clock_observed: bool,
     pub(super) idling: super::idle::Idling,
+    pub(super) alarms: Vec<Option<super::alarm::Alarm>>,
     pub options: Vec<Move>,
     pub steps: Vec<Step>,
     pub touches: Vec<Touch>,
@@ -213,6 +223,7 @@ impl World {
         self.moves.clear();
         self.choices.clear();
         self.unsettled.clear();
+        self.alarms.clear();
         (self.lost_in_unwinding, self.first_contender) = (None, None);
         self.is_clock_observed = rules.detail.shared_clock;
         (self.object_count, self.current, self.preemptions, self.teardown_steps) = (0, 0, 0, 0);

@@ -1,4 +1,4 @@
-use std::fs;
+use std::{fs, io};
 
 use selvedge::record::{Compression, ErrorKind, FileWriter, Reader, Writer};
 
@@ -80,4 +80,56 @@ fn an_abandoned_compressed_stream_reads_as_truncated() {
         Reader::new(&stream[..], "stream").unwrap().find_map(Result::err).unwrap().kind(),
         ErrorKind::Truncated
     );
+}
+
+#[test]
+fn a_path_that_cannot_become_a_file_is_refused_at_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let long = "n".repeat(300);
+    for (name, phrase) in [
+        ("", "folder"),
+        ("new/", "folder"),
+        ("new/.", "folder"),
+        ("..", "folder"),
+        (&long, "too long"),
+    ] {
+        let path = folder.path().join(name);
+        for start in [FileWriter::create, FileWriter::replace] {
+            let error = start(&path, Compression::None).unwrap_err().to_string();
+            assert!(error.contains(phrase) && !error.contains("overwrite"), "{error}");
+        }
+    }
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+}
+
+#[test]
+fn every_interrupted_call_is_retried() {
+    struct Interrupting(Vec<u8>, bool);
+
+    impl Interrupting {
+        fn every_other_call(&mut self) -> io::Result<()> {
+            self.1 = !self.1;
+            if self.1 {
+                Err(io::ErrorKind::Interrupted.into())
+            } else {
+                Ok(())
+            }
+        }
+    }
+
+    impl io::Write for Interrupting {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.every_other_call().and_then(|()| self.0.write(&bytes[..1]))
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            self.every_other_call()
+        }
+    }
+
+    for compression in [Compression::None, Compression::Gzip, Compression::Zlib] {
+        let mut writer = Writer::new(Interrupting(Vec::new(), false), compression);
+        writer.write(b"payload").unwrap();
+        assert_eq!(writer.finish().unwrap().0, file(&[b"payload"], compression));
+    }
 }

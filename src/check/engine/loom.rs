@@ -200,7 +200,7 @@ impl Runtime {
     /// Lets time pass until some thread can move, and unparks all that can.
     fn wake_movers(&self, model: &Model) {
         let mut world = model.world();
-        let threads = 0..world.threads.len();
+        let mut threads = 0..world.threads.len();
         loop {
             if !world.ending {
                 world.survey();
@@ -221,6 +221,10 @@ impl Runtime {
             }
             world.take(0);
             threads.clone().for_each(|thread| self.arm(&world, thread));
+            drop(world);
+            model.start_due_alarms();
+            world = model.world();
+            threads = 0..world.threads.len();
         }
         for thread in threads.filter(|&thread| self.can_move(&world, thread)) {
             if let Some(parked) = self.seats.borrow_mut()[thread].parked.take() {

@@ -165,6 +165,9 @@ impl<J: Strategy> Runtime<J> {
                     if let Some(thread) = option.and_then(|option| world.take(option)) {
                         break self.carrier_of.borrow()[thread];
                     }
+                    drop(world);
+                    model.start_due_alarms();
+                    world = model.world();
                 }
             }
         };

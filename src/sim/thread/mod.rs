@@ -18,7 +18,7 @@ pub use scope::{scope, Scope, ScopedJoinHandle};
 pub use spawn::{spawn, Builder, JoinHandle};
 
 use super::steering::hold;
-use crate::backend::Op;
+use crate::backend::{Op, Site};
 use crate::world::{Gate, Hold, Model};
 
 /// Whether this thread is unwinding. Inside a check std's answer is true for
@@ -47,9 +47,12 @@ pub fn yield_now() {
     let Some(model) = Model::current() else {
         return std::thread::yield_now();
     };
+    yield_at(&model, std::panic::Location::caller());
+}
+
+pub(super) fn yield_at(model: &Model, site: Site) {
     // The search can switch threads at the next operation anyway.
-    let op = Op::here("spins");
-    if !model.spend_yield(op.site) {
-        hold(&model, op, Hold::Spin);
+    if !model.spend_yield(site) {
+        hold(model, Op { verb: "spins", site }, Hold::Spin);
     }
 }
