@@ -26,11 +26,13 @@ pub(crate) trait Output: Send + Sync {
 /// Ends the queue of a dropped sender, with the worker's failure if it has one.
 pub(crate) type EndQueue = Box<dyn FnOnce(Option<&Error>) + Send>;
 
+type Undecided<B> = LockOf<B, Vec<EndQueue>>;
+
 pub(crate) struct Context<B: Backend> {
     output: Option<Arc<dyn Output>>,
     /// Errors that this worker's sources have met and not yet yielded.
     deferred_errors: Cell<usize>,
-    undecided: OnceCell<(Site, Arc<LockOf<B, Vec<EndQueue>>>)>,
+    undecided: OnceCell<(Site, Arc<Undecided<B>>)>,
     alarm: RefCell<Option<<Raw<B> as Primitives>::Alarm>>,
 }
 
@@ -95,7 +97,7 @@ impl<B: Backend> Context<B> {
     }
 }
 
-fn end_all<B: Backend>(undecided: &LockOf<B, Vec<EndQueue>>, failure: Option<&Error>, site: Site) {
+fn end_all<B: Backend>(undecided: &Undecided<B>, failure: Option<&Error>, site: Site) {
     let ends = std::mem::take(&mut *undecided.lock(Op { verb: "", site }));
     for end in ends {
         end(failure);

@@ -33,6 +33,9 @@ mod context;
 mod coordinator;
 mod error;
 pub mod example;
+#[cfg(any(feature = "shuttle", feature = "cli"))]
+#[doc(hidden)]
+pub mod format;
 pub mod input;
 mod queue;
 pub mod record;

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use super::report::{counted, Budgets};
+use super::report::Budgets;
 use super::{timeline, FailureKind};
+use crate::format::text::{counted, safe};
 use crate::world::Fault;
 
 /// A check that failed. Print it for the full report: who waits for what, a
@@ -64,7 +65,7 @@ impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Details { fault, model, engine, schedules, seed, replay_command, remarks, token } =
             &*self.0;
-        write!(f, "{} in {model} ({engine}", kind_name(fault.kind))?;
+        write!(f, "{} in {} ({engine}", kind_name(fault.kind), safe(model))?;
         if let Some(seed) = seed {
             write!(f, ", seed {seed}")?;
         }
@@ -77,7 +78,7 @@ impl fmt::Display for Failure {
         }
         writeln!(f, ")\n")?;
         for line in fault.message.lines() {
-            writeln!(f, "  {line}")?;
+            writeln!(f, "  {}", safe(line))?;
         }
         for table in [timeline::waiting(fault), timeline::columns(fault)] {
             if !table.is_empty() {

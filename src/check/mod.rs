@@ -20,12 +20,12 @@
 mod abort;
 mod config;
 mod engine;
-mod evidence;
 mod failure;
 mod hook;
 mod identity;
 mod pool;
 mod report;
+mod report_file;
 mod run;
 mod search;
 mod shrink;

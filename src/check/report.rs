@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use crate::format::text::counted;
 use crate::world::Rules;
 
 /// How much of a model's behaviour a check covered.
@@ -58,10 +59,6 @@ impl fmt::Display for Budgets {
     }
 }
 
-pub(super) fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 /// A check that found no failure.
 #[derive(Clone, Debug)]
 pub struct Report {
@@ -73,6 +70,10 @@ pub struct Report {
     pub(super) budgets: Budgets,
     pub(super) reached: Vec<String>,
     pub(super) warnings: Vec<String>,
+    /// A time limit ended the search.
+    pub(super) is_timed: bool,
+    /// Several threads had only one order.
+    pub(super) is_vacuous: bool,
 }
 
 impl Report {

@@ -6,15 +6,16 @@ use std::time::Instant;
 
 use super::config::Method;
 use super::engine::Body;
-use super::evidence::Evidence;
 use super::failure::Details;
 use super::identity::Identity;
 use super::pool::{explore, Outcome, Plan};
-use super::report::{counted, Budgets};
+use super::report::Budgets;
+use super::report_file::ReportFile;
 use super::search::{Frontier, Once, Pruning, Replay, Sampler, Sampling};
 use super::shrink::{self, shrink};
 use super::token::Token;
 use super::{Check, Coverage, Failure, FailureKind, Report};
+use crate::format::text::counted;
 use crate::world::{Fault, Model, Observations};
 
 /// Below this, the harness's own frames would overflow the stack.
@@ -45,17 +46,16 @@ impl Check {
     /// Not generic, so that it is compiled, and optimised, with this crate.
     fn run_shared(&self, body: Body) -> Result<Report, Failure> {
         let (identity, started) = (Identity::next(), Instant::now());
-        let evidence = Evidence::open(self, &identity);
-        let progress =
-            |schedules| evidence.iter().for_each(|evidence| evidence.progress(schedules));
+        let file = ReportFile::open(self, &identity);
+        let progress = |schedules| file.iter().for_each(|file| file.progress(schedules));
         let result = match self.clone().validated(&identity) {
             Ok(check) => check.search(body, &identity, &progress),
             Err(message) => {
                 Err(self.failure(Fault::bare(FailureKind::InvalidConfig, message), &identity, 0))
             }
         };
-        if let Some(evidence) = evidence {
-            evidence.close(&result, started.elapsed().as_secs_f64());
+        if let Some(file) = file {
+            file.close(&result, started.elapsed().as_secs_f64());
         }
         result
     }
@@ -137,7 +137,7 @@ impl Check {
                 (replay(token, &plan), Coverage::Bounded, Some("one replayed schedule".to_owned()))
             }
         };
-        let Outcome { schedules, seen, fault, .. } = outcome;
+        let Outcome { schedules, seen, fault, out_of_time } = outcome;
         let is_replay = matches!(self.method, Method::Replay(_));
         if let Some(fault) =
             fault.or_else(|| self.unreached(&seen, schedules).filter(|_| !is_replay))
@@ -162,14 +162,17 @@ impl Check {
             return Err(failure);
         }
         let is_lone = coverage == Coverage::Exhaustive && schedules == 1;
+        let is_vacuous = seen.most_threads > 1 && (is_lone || !(seen.contended || is_replay));
         Ok(Report {
+            is_timed: out_of_time && coverage == Coverage::Bounded,
+            is_vacuous,
             engine: self.method.name(),
             coverage,
             bound,
             schedules,
             elapsed: started.elapsed(),
             budgets,
-            warnings: warnings(&seen, is_lone || !(seen.contended || is_replay)),
+            warnings: warnings(&seen, is_vacuous),
             reached: seen.reached.into_iter().collect(),
         })
     }
@@ -258,8 +261,8 @@ fn limit_reached(outcome: &Outcome) -> &'static str {
     }
 }
 
-fn warnings(seen: &Observations, is_single_schedule: bool) -> Vec<String> {
-    let single = (is_single_schedule && seen.most_threads > 1).then(|| {
+fn warnings(seen: &Observations, is_vacuous: bool) -> Vec<String> {
+    let single = is_vacuous.then(|| {
         format!(
             "{} threads had only a single schedule; if they share anything, it is not a `sim` \
              primitive, and its orders were not explored",

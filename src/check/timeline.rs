@@ -1,6 +1,7 @@
 //! Lays a fault out as text tables.
 
 use crate::backend::Site;
+use crate::format::text::{padded, safe, width};
 use crate::world::Fault;
 
 /// Shared out among the columns. A wider cell runs on over those to its right.
@@ -12,23 +13,12 @@ pub(super) fn source_line(site: Site) -> String {
     format!("{}:{}", site.file(), site.line())
 }
 
-/// Text from the model, made safe for one line of a terminal.
-fn one_line(text: &str) -> String {
-    text.chars()
-        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
-        .collect()
-}
-
-fn width(text: &str) -> usize {
-    text.chars().count()
-}
-
 /// Lines of text, each with its source line in a column at the right.
 fn with_sources(lines: &[(String, Option<Site>)]) -> String {
     let sourced = lines.iter().filter(|(_, site)| site.is_some());
     let margin = sourced.map(|(text, _)| width(text)).max().unwrap_or(0);
     let render = |(text, site): &(String, Option<Site>)| match site {
-        Some(site) => format!("  {text:margin$}  {}\n", source_line(site)),
+        Some(site) => format!("  {}  {}\n", padded(text, margin), source_line(site)),
         None => format!("  {}\n", text.trim_end()),
     };
     lines.iter().map(render).collect()
@@ -36,11 +26,11 @@ fn with_sources(lines: &[(String, Option<Site>)]) -> String {
 
 /// Each unfinished thread, and what it waits for.
 pub(super) fn waiting(fault: &Fault) -> String {
-    let name = |thread: usize| one_line(&fault.threads[thread]);
+    let name = |thread: usize| safe(&fault.threads[thread]);
     let margin = fault.waiting.iter().map(|wait| width(&name(wait.thread))).max().unwrap_or(0);
     let lines = fault.waiting.iter().map(|wait| {
         let what = if wait.what.is_empty() { "is ready to run" } else { &wait.what };
-        (format!("{:margin$}  {}", name(wait.thread), one_line(what)), Some(wait.site))
+        (format!("{}  {}", padded(&name(wait.thread), margin), safe(what)), Some(wait.site))
     });
     with_sources(&lines.collect::<Vec<_>>())
 }
@@ -53,7 +43,7 @@ pub(super) fn columns(fault: &Fault) -> String {
     if threads.is_empty() {
         return String::new();
     }
-    let name = |thread: usize| one_line(&fault.threads[thread]);
+    let name = |thread: usize| safe(&fault.threads[thread]);
     let mut lines = Vec::new();
     // A row with every column empty, to finish each line with.
     let mut blank = String::new();
@@ -62,7 +52,7 @@ pub(super) fn columns(fault: &Fault) -> String {
         let margin = threads.iter().map(|&thread| width(&name(thread))).max().unwrap_or(0);
         threads
             .iter()
-            .for_each(|&thread| prefixes[thread] = format!("{:margin$} | ", name(thread)));
+            .for_each(|&thread| prefixes[thread] = format!("{} | ", padded(&name(thread), margin)));
     } else {
         let (mut header, mut rule) = (String::new(), String::new());
         for &thread in &threads {
@@ -71,9 +61,9 @@ pub(super) fn columns(fault: &Fault) -> String {
                 .timeline
                 .iter()
                 .filter(|row| row.thread == Some(thread) && row.site.is_some());
-            let widest = own.map(|row| width(&row.what)).max().unwrap_or(0);
+            let widest = own.map(|row| width(&safe(&row.what))).max().unwrap_or(0);
             let column = widest.min(TABLE_WIDTH / threads.len().max(2)).max(width(&name(thread)));
-            header += &format!("{:column$} | ", name(thread));
+            header += &format!("{} | ", padded(&name(thread), column));
             rule += &format!("{:-<column$}-+-", "");
             prefixes[thread].clone_from(&blank);
             blank += &format!("{:column$} | ", "");
@@ -83,10 +73,10 @@ pub(super) fn columns(fault: &Fault) -> String {
     }
     lines.extend(fault.timeline.iter().map(|row| match row.thread {
         Some(thread) if blank.is_empty() => {
-            (format!("{}{}", prefixes[thread], one_line(&row.what)), row.site)
+            (format!("{}{}", prefixes[thread], safe(&row.what)), row.site)
         }
         Some(thread) => {
-            let cell = format!("{}{} ", prefixes[thread], one_line(&row.what));
+            let cell = format!("{}{} ", prefixes[thread], safe(&row.what));
             let rest = blank.get(width(&cell)..).unwrap_or_default();
             (format!("{cell}{rest}{}", row.site.map(source_line).unwrap_or_default()), None)
         }

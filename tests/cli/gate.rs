@@ -1,61 +1,9 @@
 //! `selvedge check`, on a real crate.
 
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard};
 
-use crate::{output, selvedge};
-
-/// Stored data: this must go on loading in every later release.
-const VERSION_1: &str = include_str!("../data/baseline-v1.json");
-
-struct Scratch {
-    folder: PathBuf,
-    _turn: MutexGuard<'static, ()>,
-}
-
-impl Scratch {
-    /// The crate, with the version 1 baseline. It lives in the target folder, so
-    /// that it is built only once.
-    fn new() -> Self {
-        static TURN: Mutex<()> = Mutex::new(());
-        let _turn = TURN.lock().unwrap_or_else(|poison| poison.into_inner());
-        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("scratch");
-        let manifest = format!(
-            "[package]\nname = 'scratch'\nedition = '2021'\n[features]\nshuttle = ['selvedge/shuttle']\nignore = []\n\
-             [dependencies]\nselvedge = {{ path = '{}' }}\n[profile.dev]\ndebug = false\n[workspace]\n",
-            env!("CARGO_MANIFEST_DIR"),
-        );
-        fs::create_dir_all(folder.join("tests")).unwrap();
-        for (name, text) in [
-            ("Cargo.toml", &*manifest),
-            ("tests/models.rs", include_str!("scratch_models.rs")),
-            ("baseline.json", VERSION_1),
-        ] {
-            if fs::read(folder.join(name)).ok().as_deref() != Some(text.as_bytes()) {
-                fs::write(folder.join(name), text).unwrap();
-            }
-        }
-        Self { folder, _turn }
-    }
-
-    #[track_caller]
-    fn expect(&self, case: &str, arguments: &[&str], code: i32, phrase: &str) {
-        let mut command = selvedge();
-        command
-            .current_dir(&self.folder)
-            .env("CASE", case)
-            .env("CARGO_TARGET_DIR", self.folder.join("target"));
-        let (actual, out, err) =
-            output(command.args(["check", "--baseline", "baseline.json"]).args(arguments));
-        let text = out + &err;
-        assert!(actual == code && text.contains(phrase), "case {case:?} exited {actual}:\n{text}");
-    }
-
-    fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.folder.join(name)).unwrap()
-    }
-}
+use crate::output;
+use crate::scratch::{package, Scratch, VERSION_1, WORKSPACE};
 
 #[test]
 fn each_way_to_prove_less_exits_1() {
@@ -147,11 +95,58 @@ fn the_summary_keeps_names_as_text_and_its_replay_command_works() {
     );
 
     let replay = summary.lines().find(|line| line.starts_with("SELVEDGE_REPLAY=")).unwrap();
-    let mut shell = std::process::Command::new("sh");
-    shell
-        .current_dir(&scratch.folder)
-        .env("CASE", "fails")
-        .env("CARGO_TARGET_DIR", scratch.folder.join("target"));
+    let mut shell = scratch.enter(std::process::Command::new("sh"), "fails");
     let (code, out, err) = output(shell.args(["-c", replay]));
     assert!(code == 101 && out.contains("(replay, schedule 1,"), "{replay}\n{out}{err}");
+}
+
+#[test]
+fn a_check_that_falls_to_one_schedule_with_a_warning_is_a_regression() {
+    let scratch = Scratch::new();
+    scratch.expect("vacuous", &[], 1, "fell from 2 schedules to 1");
+    scratch.expect("sampled", &["--bless"], 0, "blessed");
+    scratch.expect("sampled, vacuous", &[], 1, "fell from 30 schedules to 1");
+    scratch.expect("sampled, vacuous", &["--bless"], 0, "blessed");
+    scratch.expect("sampled, vacuous", &[], 0, "warning: proof");
+}
+
+#[test]
+fn denied_warnings_fail_and_cannot_be_blessed() {
+    let scratch = Scratch::new();
+    scratch.expect("", &["--deny-warnings"], 0, "All hold");
+    scratch.expect("vacuous", &["--deny-warnings", "--bless"], 1, "(--deny-warnings)");
+    assert_eq!(scratch.read("baseline.json"), VERSION_1);
+}
+
+#[test]
+fn arguments_that_change_the_output_do_not_change_the_verdict() {
+    let scratch = Scratch::new();
+    let variants: [&[&str]; 6] = [
+        &["--color", "always"],
+        &["-qv", "--color=always"],
+        &["--message-format", "short", "--config", "term.quiet=true"],
+        &["--", "-q", "--color", "always"],
+        &["--", "--format=terse"],
+        &["--", "--nocapture", "--test-threads=1"],
+    ];
+    for arguments in variants {
+        scratch.expect("", &[&["--"], arguments].concat(), 0, "All hold: 2 models");
+    }
+    let settings = "[package.metadata.selvedge]\ncargo-test-args = ['-q', '--features=shuttle']\n";
+    scratch.write("Cargo.toml", &(package("scratch", "shuttle") + settings + WORKSPACE));
+    scratch.expect("", &[], 0, "All hold: 2 models");
+}
+
+#[test]
+fn the_summary_is_never_stale_and_never_replaces_a_baseline() {
+    let scratch = Scratch::new();
+    scratch.write("other.json", VERSION_1);
+    for path in ["baseline.json", "./tests/../baseline.json", "other.json"] {
+        scratch.expect("", &["--summary", path], 2, "would overwrite the baseline");
+        assert_eq!(scratch.read(path), VERSION_1);
+    }
+    scratch.expect("", &["--summary", "summary.md"], 0, "All hold");
+    scratch.expect("", &["--summary", "summary.md", "--", "--test", "absent"], 2, "did not build");
+    let summary = scratch.read("summary.md");
+    assert!(summary.contains("did not build") && !summary.contains("All hold"), "{summary}");
 }

@@ -2,8 +2,12 @@
 
 #![cfg(feature = "cli")]
 
+mod endings;
 mod gate;
 mod records;
+mod scratch;
+mod stored;
+mod workspace;
 
 use std::process::Command;
 

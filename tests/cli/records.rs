@@ -166,3 +166,60 @@ fn a_closed_pipe_is_a_quiet_exit() {
         .stdout(Stdio::from(writer));
     assert_eq!(output(&mut command), (0, String::new(), String::new()));
 }
+
+#[test]
+fn a_closed_pipe_does_not_hide_a_bad_file() {
+    for name in ["verify", "stats"] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let mut command = selvedge();
+        command.current_dir(DATA).args([
+            "records",
+            name,
+            "intact.tfrecord",
+            "huge-length.tfrecord",
+        ]);
+        let (code, _, error) = output(command.stdout(Stdio::from(writer)));
+        assert!(code == 1 && error.contains("huge-length.tfrecord: record 6"), "{error}");
+    }
+}
+
+fn file_of(record: &[u8]) -> (tempfile::TempDir, String) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("file");
+    let mut writer = FileWriter::create(&path, Compression::None).unwrap();
+    writer.write(record).unwrap();
+    writer.finish().unwrap();
+    (folder, path.to_str().unwrap().to_owned())
+}
+
+#[test]
+fn one_long_name_does_not_widen_every_row_and_wide_characters_line_up() {
+    let long = |end| "n".repeat(30_000) + end;
+    let names = [long("a"), long("b"), "名前".to_owned(), "name".to_owned()];
+    let example =
+        names.iter().fold(ExampleBuilder::new(), |example, name| example.int64s(name, [1]));
+    let (_folder, path) = file_of(&example.encode());
+    let text = records(&["stats", &path]).1;
+    assert!(text.len() < 2_000 && text.matches("30,001 bytes").count() == 2, "{text}");
+    let rest = |name| text.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+    assert_eq!(rest("名前"), rest("name"));
+}
+
+#[test]
+fn memory_stays_near_the_size_of_one_record() {
+    const MEGABYTES: usize = 64;
+    let values = [vec![7; MEGABYTES << 20]];
+    let example =
+        ExampleBuilder::new().bytes("large", values).int64s("many", (0..500_000).map(|_| 1));
+    let (_folder, path) = file_of(&example.encode());
+    // The limit is on the heap, in KiB.
+    let script = format!("ulimit -d {}; exec \"$0\" records \"$@\"", (MEGABYTES + 12) << 10);
+    for command in
+        [&["verify"][..], &["stats"], &["cat"], &["cat", "--as=example"], &["cat", "--as=base64"]]
+    {
+        let mut shell = std::process::Command::new("sh");
+        shell.args(["-c", &script, env!("CARGO_BIN_EXE_selvedge")]).args(command).arg(&path);
+        assert!(shell.stdout(Stdio::null()).status().unwrap().success(), "{command:?}");
+    }
+}

@@ -7,8 +7,26 @@ fn is(case: &str) -> bool {
     std::env::var("CASE").is_ok_and(|chosen| chosen == case)
 }
 
+fn recurse(depth: u64) -> u64 {
+    if std::hint::black_box(true) { std::hint::black_box([recurse(depth + 1); 64])[0] } else { depth }
+}
+
+/// Lets a check and the test beside it wait for each other, on the first run.
+static BESIDE: std::sync::Barrier = std::sync::Barrier::new(2);
+
+fn is_beside_a_check() -> bool {
+    is("aborts beside a check") && !std::env::args().any(|word| word == "--exact")
+}
+
 fn model() {
     let count = Mutex::new(0);
+    if is("vacuous") || is("sampled, vacuous") {
+        thread::spawn(|| sim::reach("the end")).join().unwrap();
+        return;
+    }
+    if is("overflows") {
+        recurse(0);
+    }
     thread::scope(|scope| {
         for _ in 0..if is("more schedules") { 3 } else { 2 } {
             let name = "a|b `c` <img src=x> end; %% *d*\n#e".to_owned();
@@ -32,6 +50,8 @@ fn proof() {
     }
     match std::env::var("CASE").as_deref() {
         Ok("disappears") => {}
+        Ok("sampled" | "sampled, vacuous") => drop(Check::pct(30).assert(model)),
+        _ if is_beside_a_check() => drop(check.assert(|| (0..2).for_each(|_| _ = BESIDE.wait()))),
         Ok("bounded") => drop(check.max_schedules(1).assert(model)),
         Ok("lowered") => drop(check.spurious_wakeups(0).assert(model)),
         Ok("swallowed") => drop(check.run(model)),
@@ -48,7 +68,19 @@ fn expected_failure() {
 #[test]
 fn ordinary() {
     assert!(!is("ordinary test fails"), "an ordinary assertion");
-    if is("aborts") {
+    if is("hangs") {
+        let _socket = std::env::var("SOCKET").map(std::os::unix::net::UnixStream::connect);
+        loop {
+            std::thread::park();
+        }
+    }
+    if is("leaves a child") {
+        std::process::Command::new("sleep").arg("3600").spawn().unwrap();
+    }
+    if is_beside_a_check() {
+        BESIDE.wait();
+    }
+    if is("aborts") || is("aborts beside a check") {
         std::process::abort();
     }
     if is("exits") {

@@ -152,3 +152,15 @@ fn workers_change_neither_the_count_nor_the_failure() {
         assert_eq!(one.split("replay:").next(), two.split("replay:").next());
     }
 }
+
+#[test]
+fn a_report_escapes_what_a_terminal_would_act_on_and_lines_up_wide_names() {
+    let failure = Check::exhaustive().label("\u{1b}[2J").run(|| {
+        let worker = thread::Builder::new().name("名前".into());
+        worker.spawn(|| sim::log("\u{202e}")).unwrap().join().unwrap();
+        panic!("\u{1b}[31m");
+    });
+    let text = failure.unwrap_err().to_string();
+    assert!(!text.contains(['\u{1b}', '\u{202e}']), "{text}");
+    assert!(text.contains("  main        | 名前          | source\n"), "{text}");
+}

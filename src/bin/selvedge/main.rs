@@ -23,6 +23,8 @@ enum Command {
 enum Status {
     Good,
     Bad,
+    /// By the signal with this number.
+    Interrupted(u8),
 }
 
 fn main() -> ExitCode {
@@ -33,6 +35,7 @@ fn main() -> ExitCode {
     match result {
         Ok(Status::Good) => ExitCode::SUCCESS,
         Ok(Status::Bad) => ExitCode::from(1),
+        Ok(Status::Interrupted(signal)) => ExitCode::from(128 + signal),
         Err(message) => {
             terminal::complain("error", &message);
             ExitCode::from(2)

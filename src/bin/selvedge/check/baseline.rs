@@ -5,9 +5,10 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 
+use selvedge::format::report::Coverage;
 use serde::{Deserialize, Serialize};
 
-use super::model::{self, Coverage, Model};
+use super::model::{self, Model};
 
 const VERSION: u64 = 1;
 
@@ -26,7 +27,7 @@ pub struct Entry {
     pub label: Option<String>,
     pub engine: String,
     pub coverage: Coverage,
-    /// Left out when a time limit decided it.
+    /// Left out when a time limit decided it, and 1 if every run had the same order.
     pub schedules: Option<u64>,
     pub early_timeouts: u32,
     pub spurious_wakeups: u32,
@@ -38,7 +39,6 @@ pub struct Entry {
 impl Entry {
     pub fn of(model: &Model) -> Self {
         let report = &model.report;
-        let is_timed = report.bound.as_ref().is_some_and(|bound| bound.starts_with("time limit"));
         let mut reaches: Vec<_> = report
             .required
             .iter()
@@ -54,7 +54,11 @@ impl Entry {
             label: report.label.clone(),
             engine: report.engine.clone(),
             coverage: model.coverage(),
-            schedules: (!is_timed).then_some(report.schedules),
+            schedules: if report.is_vacuous() {
+                Some(1)
+            } else {
+                (!report.is_timed()).then_some(report.schedules)
+            },
             early_timeouts: report.early_timeouts,
             spurious_wakeups: report.spurious_wakeups,
             yields: report.yields,
@@ -95,7 +99,10 @@ impl Baseline {
         let damaged = |why: &dyn std::fmt::Display| {
             format!("is damaged: {why}. Restore it, or delete it and bless again")
         };
-        let text = decode(bytes).ok_or_else(|| damaged(&"it is not UTF-8 text"))?;
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+        if is_malformed {
+            return Err(damaged(&"it is not UTF-8 text"));
+        }
         let outline: serde_json::Value =
             serde_json::from_str(&text).map_err(|error| damaged(&error))?;
         match outline["selvedge_baseline"].as_u64() {
@@ -141,14 +148,11 @@ impl Baseline {
     }
 }
 
-/// UTF-8, or whatever a byte-order mark announces.
-fn decode(bytes: &[u8]) -> Option<String> {
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&Vec::from_iter(rest.as_chunks().0.iter().copied().map(unit))).ok()
+/// Whether the file holds a baseline of any version, even a damaged one.
+pub fn is_baseline(path: &Path) -> bool {
+    let is_marked = |bytes: Vec<u8>| {
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        text.trim_start().starts_with('{') && text.contains("\"selvedge_baseline\"")
     };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
-    }
+    fs::read(path).is_ok_and(is_marked)
 }

@@ -1,71 +1,135 @@
 //! Reads the verdicts out of what `cargo test` prints. On stable Rust there is
 //! no other way to learn them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+
+const DOCTESTS: &str = "the doctests of ";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Passed,
+    Failed,
+    Ignored,
+}
 
 /// What one test process reported.
 #[derive(Default)]
 pub struct Process {
-    pub failed: BTreeSet<String>,
-    pub ignored: BTreeSet<String>,
+    /// The tests that finished.
+    pub outcomes: BTreeMap<String, Outcome>,
     pub has_started: bool,
     pub has_finished: bool,
+    /// The signal that killed it, such as `SIGSEGV`.
+    pub signal: Option<String>,
     /// Everything but the lines of passing tests.
     pub output: String,
+    /// The test whose line its own output has cut short of the verdict.
+    awaited: Option<String>,
+    /// The names under the latest `failures:` heading.
+    failures: Vec<String>,
 }
 
 impl Process {
     pub fn has_died(&self) -> bool {
         self.has_started && !self.has_finished
     }
+
+    pub fn has_refused_its_arguments(&self) -> bool {
+        !self.has_started && self.output.contains("error: Unrecognized option")
+    }
+
+    /// The tests that `--list` printed.
+    pub fn listed(&self) -> Vec<String> {
+        let name = |line: &str| {
+            Some(line.strip_suffix(": test").or(line.strip_suffix(": benchmark"))?.to_owned())
+        };
+        self.output.lines().filter_map(name).collect()
+    }
+
+    /// Returns whether the line finished a test.
+    fn read_line(&mut self, line: &str) -> bool {
+        let mut verdict = line;
+        if let Some((name, rest)) =
+            line.strip_prefix("test ").and_then(|rest| rest.split_once(" ... "))
+        {
+            self.awaited = Some(name.trim_end_matches(" - should panic").to_owned());
+            verdict = rest;
+        }
+        let outcome = match verdict.split(',').next() {
+            Some("ok") => Some(Outcome::Passed),
+            Some("FAILED") => Some(Outcome::Failed),
+            Some("ignored") => Some(Outcome::Ignored),
+            _ => None,
+        };
+        let finished = outcome.and_then(|outcome| Some((self.awaited.take()?, outcome)));
+        if !matches!(finished, Some((_, Outcome::Passed | Outcome::Ignored))) {
+            self.output.extend([line, "\n"]);
+            self.read_other_line(line);
+        }
+        // What follows the first list of failures is the tests' own output.
+        finished.map(|(name, outcome)| self.outcomes.entry(name).or_insert(outcome)).is_some()
+    }
+
+    fn read_other_line(&mut self, line: &str) {
+        if line.starts_with("running ") && (line.ends_with(" tests") || line.ends_with(" test")) {
+            (self.has_started, self.has_finished) = (true, false);
+        } else if line == "failures:" {
+            self.failures.clear();
+        } else if let Some(name) = line.strip_prefix("    ") {
+            self.failures.push(name.to_owned());
+        } else if let Some(result) = line.strip_prefix("test result: ") {
+            // A test's own output may hold any of these lines, but the real ones are last.
+            self.has_finished = true;
+            self.outcomes.retain(|_, outcome| *outcome != Outcome::Failed);
+            let failed = self.failures.drain(..).filter(|_| result.starts_with("FAILED"));
+            self.outcomes.extend(failed.map(|name| (name, Outcome::Failed)));
+        } else if line.starts_with("  process didn't exit successfully: ") {
+            let signal = line.rsplit_once("(signal: ").and_then(|(_, rest)| rest.split_once(", "));
+            self.signal = signal.and_then(|(_, name)| Some(name.split_once(':')?.0.to_owned()));
+        }
+    }
+}
+
+pub fn is_doctests(target: &str) -> bool {
+    target.starts_with(DOCTESTS)
 }
 
 #[derive(Default)]
 pub struct Transcript {
     /// By test target.
-    pub processes: BTreeMap<String, Process>,
-    pub tests_done: u64,
+    processes: BTreeMap<String, Process>,
+    tests_done: u64,
     current: String,
-    /// The names under the latest `failures:` heading.
-    listed: Vec<String>,
 }
 
 impl Transcript {
-    /// `targets` gives the target of each test executable's file name.
-    pub fn read_line(&mut self, line: &str, targets: &BTreeMap<String, String>) {
-        let announced = line
-            .strip_prefix("     Running ")
-            .and_then(|rest| targets.iter().find(|(file, _)| rest.contains(*file)));
+    /// Returns whether the line began a target or finished a test. `targets` gives
+    /// the target of each test executable's file name.
+    pub fn read_line(&mut self, line: &str, targets: &BTreeMap<String, String>) -> bool {
+        // A process that died may have left its last line unfinished.
+        let announced = line.split_once("     Running ").and_then(|(_, rest)| {
+            targets.iter().find(|(file, _)| rest.contains(*file)).map(|(_, target)| target.clone())
+        });
         let doctests =
-            line.strip_prefix("   Doc-tests ").map(|name| format!("the doctests of {name}"));
-        if let Some(target) = announced.map(|(_, target)| target.clone()).or(doctests) {
+            line.split_once("   Doc-tests ").map(|(_, name)| format!("{DOCTESTS}{name}"));
+        if let Some(target) = announced.or(doctests) {
             self.current = target;
-            return;
+            return true;
         }
-        let process = self.processes.entry(self.current.clone()).or_default();
-        let result = line.strip_prefix("test ").and_then(|rest| rest.split_once(" ... "));
-        if let Some((name, result)) = result {
-            self.tests_done += 1;
-            if result.starts_with("ignored") {
-                process.ignored.insert(name.trim_end_matches(" - should panic").to_owned());
-            }
-            if result == "ok" || result.starts_with("ignored") {
-                return;
-            }
-        } else if line.starts_with("running ")
-            && (line.ends_with(" tests") || line.ends_with(" test"))
-        {
-            (process.has_started, process.has_finished) = (true, false);
-        } else if line == "failures:" {
-            self.listed.clear();
-        } else if let Some(name) = line.strip_prefix("    ") {
-            self.listed.push(name.to_owned());
-        } else if let Some(result) = line.strip_prefix("test result: ") {
-            // A test's own output may hold such a line, but the real one is last.
-            process.has_finished = true;
-            process.failed =
-                self.listed.drain(..).filter(|_| result.starts_with("FAILED")).collect();
-        }
-        process.output.extend([line, "\n"]);
+        let is_done = self.processes.entry(self.current.clone()).or_default().read_line(line);
+        self.tests_done += u64::from(is_done);
+        is_done
+    }
+
+    pub fn tests_done(&self) -> u64 {
+        self.tests_done
+    }
+
+    pub fn current_target(&self) -> &str {
+        &self.current
+    }
+
+    pub fn into_processes(self) -> BTreeMap<String, Process> {
+        self.processes
     }
 }

@@ -3,23 +3,34 @@
 
 mod baseline;
 mod cargo;
+mod child;
 mod gate;
 mod libtest;
 mod model;
+mod plan;
+mod run;
 mod summary;
+mod summary_file;
 mod table;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::time::Duration;
 
-use crate::terminal::{complain, counted};
+use selvedge::format::text::counted;
+
+use crate::terminal::complain;
 use crate::Status;
 use baseline::Baseline;
+use plan::Plan;
+use run::Run;
+use summary_file::SummaryFile;
 
 /// Run this crate's model checks, and tabulate what they proved
 ///
 /// Exits 0 if all hold; 1 on a failure, a regression, or if no model ran; and 2
-/// on a usage or build error.
+/// on a usage or build error. Ctrl-C or SIGTERM ends the tests, and shows what
+/// had finished.
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Fail if any model in this file now proves less
@@ -31,32 +42,60 @@ pub struct Arguments {
     /// Write the results as Markdown, for a CI job page
     #[arg(long, value_name = "FILE")]
     summary: Option<PathBuf>,
-    /// For `cargo test` [default: `cargo-test-args` under [package.metadata.selvedge]]
+    /// Fail if any check warns
+    #[arg(long)]
+    deny_warnings: bool,
+    /// Take a test to be hung once none has finished for this long: 90, 90s or 5m
+    #[arg(long, value_name = "SECONDS", value_parser = duration)]
+    timeout: Option<Duration>,
+    /// For `cargo test` [default: `cargo-test-args` under [package.metadata.selvedge]
+    /// or [workspace.metadata.selvedge]]
     ///
-    /// Unless they choose features, the package's `loom` or `shuttle` feature is
-    /// turned on, if it has one.
+    /// Unless they choose features, each tested package's `loom` or `shuttle`
+    /// feature is turned on, if it has one.
     #[arg(last = true, value_name = "CARGO_TEST_ARGS")]
     cargo_test_args: Vec<String>,
 }
 
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let duration = seconds.or_else(|| humantime::parse_duration(text).ok());
+    duration
+        .filter(|duration| !duration.is_zero())
+        .ok_or("expected a time above zero, such as 90, 90s or 5m")
+}
+
 /// An `Err` is a usage or build error.
 pub fn run(arguments: &Arguments) -> Result<Status, String> {
+    let begin = |path| SummaryFile::begin(path, arguments.baseline.as_deref());
+    let summary = arguments.summary.as_deref().map(begin).transpose()?;
+    let result = check(arguments, summary.as_ref());
+    if let (Err(message), Some(summary)) = (&result, summary) {
+        // The first error is the one to report.
+        let _ = summary.write(&summary::render_error(message));
+    }
+    result
+}
+
+fn check(arguments: &Arguments, summary: Option<&SummaryFile<'_>>) -> Result<Status, String> {
     // Read first, so that a bad file costs no test run.
     let baseline = arguments
         .baseline
         .as_deref()
         .map(|path| Baseline::read(path, arguments.bless))
         .transpose()?;
-    let run = cargo::test(&arguments.cargo_test_args)?;
-    let mut judgement = gate::judge(&run, baseline.as_ref());
+    let run = Run::execute(&Plan::new(&arguments.cargo_test_args)?, arguments.timeout)?;
+    let mut judgement = gate::judge(&run, baseline.as_ref(), arguments.deny_warnings);
     if arguments.bless {
         judgement.notes.append(&mut judgement.regressions);
     }
     // The exit code must tell the truth even if nobody is reading.
     let _ = io::stdout().write_all(table::render(&run, &judgement).as_bytes());
-    if let Some(path) = &arguments.summary {
-        let written = std::fs::write(path, summary::render(&run, &judgement));
-        written.map_err(|error| format!("cannot write the summary {}: {error}", path.display()))?;
+    if let Some(summary) = summary {
+        summary.write(&summary::render(&run, &judgement))?;
+    }
+    if let Some(signal) = run.interrupted {
+        return Ok(Status::Interrupted(signal));
     }
     if let Some(path) = arguments.baseline.as_deref().filter(|_| arguments.bless) {
         if judgement.holds() {

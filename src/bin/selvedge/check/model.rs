@@ -3,83 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
-/// The version of the files that the library writes.
-const VERSION: u32 = 1;
-
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum State {
-    Running,
-    Passed,
-    Failed,
-}
-
-/// In order of strength.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Coverage {
-    /// The check found the failure that its test expects.
-    ExpectedFailure,
-    Sampled,
-    Bounded,
-    Exhaustive,
-}
-
-impl Coverage {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::ExpectedFailure => "an expected failure",
-            Self::Sampled => "sampled",
-            Self::Bounded => "bounded",
-            Self::Exhaustive => "exhaustive",
-        }
-    }
-}
-
-#[derive(Deserialize)]
-pub struct Report {
-    pub executable: PathBuf,
-    pub test: String,
-    pub ordinal: u32,
-    pub label: Option<String>,
-    pub engine: String,
-    pub required: Vec<String>,
-    pub early_timeouts: u32,
-    pub spurious_wakeups: u32,
-    pub yields: u32,
-    pub allow_blocked: bool,
-    pub state: State,
-    pub schedules: u64,
-    #[serde(default)]
-    pub seconds: f64,
-    pub coverage: Option<Coverage>,
-    pub bound: Option<String>,
-    #[serde(default)]
-    pub reached: Vec<String>,
-    #[serde(default)]
-    pub warnings: Vec<String>,
-    pub failure: Option<Failure>,
-}
-
-#[derive(Deserialize)]
-pub struct Failure {
-    pub kind: String,
-    pub message: String,
-    pub text: String,
-    pub replay: Option<String>,
-    pub threads: Vec<String>,
-    pub timeline: Vec<Event>,
-    pub waiting: Vec<Event>,
-}
-
-#[derive(Deserialize)]
-pub struct Event {
-    pub thread: Option<usize>,
-    pub what: String,
-    pub site: Option<String>,
-}
+use selvedge::format::report::{Coverage, Failure, Report, VERSION};
+use serde::Deserialize;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
@@ -88,6 +13,9 @@ pub enum Verdict {
     /// The check passed, but its test did not.
     TestFails,
     Died,
+    Hung,
+    /// The run ended around it, through no known fault of its own.
+    Unfinished,
 }
 
 pub struct Model {
@@ -108,13 +36,28 @@ impl Model {
 
     /// The failure, unless the test expected it.
     pub fn unexpected_failure(&self) -> Option<&Failure> {
-        self.report.failure.as_ref().filter(|_| self.verdict != Verdict::Holds)
+        self.report.failure.as_ref().filter(|_| self.verdict == Verdict::Fails)
     }
 }
 
 pub fn name(test: &str, ordinal: u32, label: Option<&str>) -> String {
     let ordinal = if ordinal > 1 { format!(" #{ordinal}") } else { String::new() };
     format!("{test}{ordinal}{}", label.map(|label| format!(" [{label}]")).unwrap_or_default())
+}
+
+/// Sorts the models by identity, and makes each identity distinct.
+pub fn number_in_order(models: &mut [Model]) {
+    models.sort_by_cached_key(|Model { target, report, .. }| {
+        let Report { test, ordinal, label, engine, schedules, .. } = report;
+        (target.clone(), test.clone(), *ordinal, label.clone(), engine.clone(), *schedules)
+    });
+    // Threads that a test spawns may share a name, and so an ordinal.
+    for index in 1..models.len() {
+        let (previous, own) = (&models[index - 1], &models[index]);
+        if (&previous.target, &previous.report.test) == (&own.target, &own.report.test) {
+            models[index].report.ordinal = own.report.ordinal.max(previous.report.ordinal + 1);
+        }
+    }
 }
 
 /// Every report in `folder`, as it stands now.

@@ -2,11 +2,12 @@
 //!
 //! - Inert: text from the user's code never acts as Markdown, HTML or Mermaid.
 
-use super::cargo::Run;
+use selvedge::format::report::{Event, Failure};
+use selvedge::format::text::{clipped, safe, safe_lines};
+
 use super::gate::Judgement;
-use super::model::{Event, Failure};
+use super::run::Run;
 use super::table::{conclusion, remarks, rows, NUMERIC};
-use crate::terminal::{safe, safe_lines};
 
 /// GitHub refuses to draw much longer diagrams.
 const LONGEST_NOTE: usize = 100;
@@ -37,11 +38,7 @@ fn markdown(text: &str) -> String {
 }
 
 fn mermaid(text: &str) -> String {
-    let mut shortened: String = text.chars().take(LONGEST_NOTE).collect();
-    if shortened.len() < text.len() {
-        shortened.push('…');
-    }
-    let text = entities(shortened.trim(), "#", |c| " ,._-".contains(c));
+    let text = entities(clipped(text, LONGEST_NOTE).trim(), "#", |c| " ,._-".contains(c));
     // Mermaid's own entity for a space, since it needs some text.
     Some(text).filter(|text| !text.is_empty()).unwrap_or("#32;".to_owned())
 }
@@ -79,9 +76,14 @@ fn diagram(failure: &Failure) -> Option<String> {
     Some(fenced("mermaid", &lines.join("\n")))
 }
 
+/// The page of a run that has no results.
+pub fn render_error(message: &str) -> String {
+    format!("## selvedge\n\n**No result**\n\n{}", fenced("text", message))
+}
+
 pub fn render(run: &Run, judgement: &Judgement) -> String {
     let mut page = format!("## selvedge\n\n**{}**\n\n", markdown(&conclusion(run, judgement)));
-    let remarks = remarks(run, judgement);
+    let remarks = remarks(judgement);
     page.extend(
         remarks
             .iter()
@@ -92,7 +94,8 @@ pub fn render(run: &Run, judgement: &Judgement) -> String {
     for (model, failure) in
         run.models.iter().filter_map(|model| Some((model, model.unexpected_failure()?)))
     {
-        page += &format!("### {} in {}\n\n", markdown(&failure.kind), markdown(&model.name()));
+        page +=
+            &format!("### {} in {}\n\n", markdown(&failure.kind), markdown(&run.name_of(model)));
         page += &fenced("text", &failure.message);
         page.extend(diagram(failure));
         page.extend(failure.replay.iter().map(|command| fenced("sh", command)));

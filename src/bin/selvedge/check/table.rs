@@ -1,27 +1,29 @@
 //! The results, for a terminal.
 
-use super::cargo::Run;
+use selvedge::format::text::{counted, grouped, safe, safe_lines};
+
 use super::gate::Judgement;
 use super::model::{Model, Verdict};
-use crate::terminal::{columns, counted, grouped, safe, safe_lines};
+use super::run::Run;
+use crate::terminal::columns;
 
 pub const NUMERIC: [usize; 2] = [3, 4];
 
 /// The heading, then a row for each model.
 pub fn rows(run: &Run) -> Vec<[String; 6]> {
-    let has_many_targets = run.models.iter().any(|model| model.target != run.models[0].target);
     let row = |model: &Model| {
         let report = &model.report;
-        let target = model.target.rsplit('/').next().filter(|_| has_many_targets);
         let verdict = match (model.verdict, &report.failure) {
             (Verdict::Holds, None) => "holds".to_owned(),
             (Verdict::Holds, Some(failure)) => format!("holds: finds its {}", failure.kind),
             (Verdict::Fails, Some(failure)) => format!("FAILS: {}", failure.kind),
             (Verdict::Died, _) => "DIED".to_owned(),
+            (Verdict::Hung, _) => "HUNG".to_owned(),
+            (Verdict::Unfinished, _) => "unfinished".to_owned(),
             _ => "its test FAILS".to_owned(),
         };
         [
-            target.map(|target| format!("{target}: ")).unwrap_or_default() + &model.name(),
+            run.name_of(model),
             report.engine.clone(),
             report.coverage.map_or("-", |coverage| coverage.name()).to_owned(),
             grouped(report.schedules),
@@ -35,19 +37,18 @@ pub fn rows(run: &Run) -> Vec<[String; 6]> {
 }
 
 /// Each remark on the run, with its severity, mildest first.
-pub fn remarks(run: &Run, judgement: &Judgement) -> Vec<(&'static str, String)> {
-    let warnings = run.models.iter().flat_map(|model| {
-        model.report.warnings.iter().map(|warning| format!("{}: {warning}", model.name()))
-    });
+pub fn remarks(judgement: &Judgement) -> Vec<(&'static str, &str)> {
     let lists = [
-        ("note", judgement.notes.clone()),
-        ("warning", warnings.collect()),
-        ("regression", judgement.regressions.clone()),
-        ("failure", judgement.failures.clone()),
+        ("note", &judgement.notes),
+        ("warning", &judgement.warnings),
+        ("regression", &judgement.regressions),
+        ("failure", &judgement.failures),
     ];
+    let with_severity = |(severity, list)| std::iter::repeat(severity).zip(list);
     lists
         .into_iter()
-        .flat_map(|(severity, list)| list.into_iter().map(move |remark| (severity, remark)))
+        .flat_map(with_severity)
+        .map(|(severity, remark): (_, &String)| (severity, &**remark))
         .collect()
 }
 
@@ -59,6 +60,10 @@ pub fn conclusion(run: &Run, judgement: &Judgement) -> String {
     let (failures, regressions) =
         (judgement.failures.len() as u64, judgement.regressions.len() as u64);
     match (failures, regressions) {
+        _ if run.interrupted.is_some() => format!(
+            "Interrupted before the end, with {} so far: {scope}",
+            counted(failures, "failure")
+        ),
         (0, 0) => format!("All hold: {scope}"),
         (0, _) => format!(
             "{}: {scope}. If that is intended, run again with --bless",
@@ -76,10 +81,11 @@ pub fn render(run: &Run, judgement: &Judgement) -> String {
     let table = (!run.models.is_empty()).then(|| columns(&rows(run), &NUMERIC));
     let reports =
         run.models.iter().filter_map(Model::unexpected_failure).map(|failure| &failure.text);
-    let reports = reports.chain(&judgement.unexplained).map(|text| safe_lines(text.trim()) + "\n");
-    let remarks = remarks(run, judgement)
+    let outputs = judgement.unexplained.iter().filter_map(|target| run.outputs.get(target));
+    let reports = reports.chain(outputs).map(|text| safe_lines(text.trim()) + "\n");
+    let remarks = remarks(judgement)
         .into_iter()
-        .map(|(severity, remark)| format!("{severity}: {}\n", safe(&remark)));
+        .map(|(severity, remark)| format!("{severity}: {}\n", safe(remark)));
     let ending = remarks.chain([conclusion(run, judgement) + "\n"]).collect();
     table.into_iter().chain(reports).chain([ending]).collect::<Vec<String>>().join("\n")
 }

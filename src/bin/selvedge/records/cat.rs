@@ -3,13 +3,15 @@
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
-use base64::prelude::{Engine, BASE64_STANDARD};
+use base64::display::Base64Display;
+use base64::prelude::BASE64_STANDARD;
 use selvedge::example::{Error, Example, Feature, SequenceExample};
+use selvedge::format::text::{counted, safe};
 
-use super::json::{self, escape_unsafe};
+use super::json::{self, write_line};
 use super::message::Message;
 use super::scan::{Flow, Input, Scan};
-use crate::terminal::{complain, counted, safe};
+use crate::terminal::complain;
 
 const VALUES_SHOWN: usize = 12;
 const BYTES_SHOWN: usize = 60;
@@ -30,11 +32,11 @@ pub fn run(
     let (mut printed, mut incomplete) = (Ok(()), 0);
     // On a terminal, the records themselves are the progress.
     let scan = input.scan(path, !io::stdout().is_terminal(), |record, number| {
-        let text = match format {
-            Some(format) => encode(record, format, &mut incomplete),
-            None => Ok(readable(record, path, number)),
+        let written = match format {
+            Some(format) => encode(record, format, &mut incomplete, out),
+            None => Ok(write_readable(record, path, number, out)),
         };
-        match text.map(|text| printed = writeln!(out, "{text}")) {
+        match written.map(|written| printed = written) {
             Err(error) => Flow::Break(Some(format!("{error}; try without --as"))),
             Ok(()) if printed.is_err() => Flow::Break(None),
             Ok(()) => Flow::Continue(()),
@@ -54,44 +56,49 @@ pub fn run(
     (scan, printed)
 }
 
-fn encode(record: &[u8], format: Format, incomplete: &mut u64) -> Result<String, Error> {
-    let (json, has_unknown_fields) = match format {
-        Format::Base64 => return Ok(BASE64_STANDARD.encode(record)),
-        Format::Example => Example::parse(record)
-            .map(|parsed| (json::example(&parsed), parsed.has_unknown_fields()))?,
-        Format::SequenceExample => SequenceExample::parse(record)
-            .map(|parsed| (json::sequence_example(&parsed), parsed.has_unknown_fields()))?,
-    };
-    *incomplete += u64::from(has_unknown_fields);
-    Ok(escape_unsafe(&json.to_string()))
+/// The outer error is the record's, and comes before anything is written.
+fn encode(
+    record: &[u8],
+    format: Format,
+    incomplete: &mut u64,
+    out: &mut impl Write,
+) -> Result<io::Result<()>, Error> {
+    Ok(match format {
+        Format::Base64 => writeln!(out, "{}", Base64Display::new(record, &BASE64_STANDARD)),
+        Format::Example => {
+            let parsed = Example::parse(record)?;
+            *incomplete += u64::from(parsed.has_unknown_fields());
+            let message = json::example(&parsed);
+            write_line(out, &message)
+        }
+        Format::SequenceExample => {
+            let parsed = SequenceExample::parse(record)?;
+            *incomplete += u64::from(parsed.has_unknown_fields());
+            let message = json::sequence_example(&parsed);
+            write_line(out, &message)
+        }
+    })
 }
 
-fn readable(record: &[u8], path: &Path, number: u64) -> String {
+fn write_readable(record: &[u8], path: &Path, number: u64, out: &mut impl Write) -> io::Result<()> {
+    let mut line = |text: String| writeln!(out, "{}", safe(&text));
     let Message { kind, content } = Message::identify(record);
-    let mut lines = vec![format!(
-        "{} record {number}, {}: {kind}",
-        path.display(),
-        counted(record.len() as u64, "byte")
-    )];
-    match content {
-        None => lines.push(format!("  {}", quoted(record))),
-        Some(sequence) => {
-            lines.extend(
-                sequence
-                    .context()
-                    .iter()
-                    .map(|(name, feature)| format!("  {name}: {}", values(feature))),
-            );
-            for (name, steps) in sequence.iter() {
-                lines.push(format!("  {name}: {}", counted(steps.len() as u64, "step")));
-                lines.extend(
-                    steps.iter().take(VALUES_SHOWN).map(|step| format!("    {}", values(step))),
-                );
-                lines.extend((steps.len() > VALUES_SHOWN).then(|| "    ...".to_owned()));
-            }
+    let size = counted(record.len() as u64, "byte");
+    line(format!("{} record {number}, {size}: {kind}", path.display()))?;
+    let Some(sequence) = content else { return line(format!("  {}", quoted(record))) };
+    for (name, feature) in sequence.context().iter() {
+        line(format!("  {name}: {}", values(feature)))?;
+    }
+    for (name, steps) in sequence.iter() {
+        line(format!("  {name}: {}", counted(steps.len() as u64, "step")))?;
+        for step in steps.iter().take(VALUES_SHOWN) {
+            line(format!("    {}", values(step)))?;
+        }
+        if steps.len() > VALUES_SHOWN {
+            line("    ...".to_owned())?;
         }
     }
-    lines.iter().map(|line| safe(line)).collect::<Vec<_>>().join("\n")
+    Ok(())
 }
 
 fn values(feature: &Feature<'_>) -> String {

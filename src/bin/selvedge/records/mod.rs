@@ -9,6 +9,8 @@ mod verify;
 
 use std::io::{self, BufWriter, Write};
 
+use selvedge::format::text::safe;
+
 use crate::terminal::complain;
 use crate::Status;
 use scan::Input;
@@ -42,7 +44,7 @@ pub fn run(command: &Command) -> Status {
     let (Command::Verify { input, .. } | Command::Cat { input, .. } | Command::Stats { input }) =
         command;
     let (mut out, mut status) = (BufWriter::new(io::stdout().lock()), Status::Good);
-    let printed = input.files.iter().try_for_each(|path| {
+    for path in &input.files {
         let (scan, printed) = match command {
             Command::Verify { json, .. } => verify::run(input, path, *json, &mut out),
             Command::Cat { format, .. } => cat::run(input, path, *format, &mut out),
@@ -52,17 +54,20 @@ pub fn run(command: &Command) -> Status {
         let printed = printed.and_then(|()| out.flush());
         if let Some(problem) = scan.problem() {
             status = Status::Bad;
-            if !matches!(command, Command::Verify { .. }) {
-                complain("error", &crate::terminal::safe(&problem));
+            if printed.is_err() || !matches!(command, Command::Verify { .. }) {
+                complain("error", &safe(&problem));
             }
         }
-        printed
-    });
-    match printed {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            complain("error", &format!("cannot write the output: {error}"));
-            Status::Bad
+        match printed {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                complain("error", &format!("cannot write the output: {error}"));
+                return Status::Bad;
+            }
+            // `cat` was only asked for what its reader wanted. The others go on,
+            // since their exit code speaks for every file.
+            Err(_) if matches!(command, Command::Cat { .. }) => break,
+            _ => {}
         }
-        _ => status,
     }
+    status
 }

@@ -4,9 +4,10 @@ use std::io::{self, Read};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
+use selvedge::format::text::counted;
 use selvedge::record::{Compression, Error, ReadOptions, Reader, Skipped};
 
-use crate::terminal::{counted, Progress};
+use crate::terminal::Progress;
 
 #[derive(clap::Args)]
 pub struct Input {
@@ -97,6 +98,7 @@ fn read(
     mut visit: impl FnMut(&[u8], u64) -> Flow,
 ) -> Result<(), Error> {
     scan.compression = reader.compression();
+    let mut last_shown = 0;
     while let Some(record) = reader.read()? {
         let flow = visit(record, scan.records);
         scan.records += 1;
@@ -106,9 +108,10 @@ fn read(
             break;
         }
         let megabytes = reader.position().offset / 1_000_000;
-        progress.show(|| {
-            format!("{}, {megabytes} MB: {}", counted(scan.records, "record"), scan.path.display())
-        });
+        if std::mem::replace(&mut last_shown, megabytes) != megabytes {
+            let records = counted(scan.records, "record");
+            progress.show(|| format!("{records}, {megabytes} MB: {}", scan.path.display()));
+        }
     }
     scan.skipped = reader.skipped();
     Ok(())

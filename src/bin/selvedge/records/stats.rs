@@ -1,17 +1,20 @@
 //! `records stats`.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::Path;
 
 use selvedge::example::{Feature, Kind};
+use selvedge::format::text::{counted, grouped, safe};
 
 use super::message::Message;
 use super::scan::{Flow, Input, Scan};
-use crate::terminal::{columns, counted, grouped, safe};
+use crate::terminal::columns;
 
 /// Data that uses values as names would otherwise need memory without limit.
 const MOST_FEATURES: usize = 10_000;
+const LONGEST_NAME: usize = 200;
 
 #[derive(Default)]
 struct Spread {
@@ -75,6 +78,7 @@ impl Tally {
     }
 
     fn add_feature(&mut self, name: &str, is_list: bool, steps: &[Feature<'_>]) {
+        let name = &*shortened(name);
         if self.features.len() >= MOST_FEATURES && !self.features.contains_key(name) {
             self.has_more_features = true;
             return;
@@ -136,6 +140,16 @@ impl Tally {
         }
         text
     }
+}
+
+/// A long name's start, with its length and checksum to keep it distinct.
+fn shortened(name: &str) -> Cow<'_, str> {
+    if name.len() <= LONGEST_NAME {
+        return name.into();
+    }
+    let start = &name[..name.floor_char_boundary(LONGEST_NAME / 4)];
+    let (size, checksum) = (counted(name.len() as u64, "byte"), crc32c::crc32c(name.as_bytes()));
+    format!("{start}... ({size}, {checksum:08x})").into()
 }
 
 pub fn run(input: &Input, path: &Path, out: &mut impl Write) -> (Scan, io::Result<()>) {

@@ -3,12 +3,12 @@
 use std::io::{self, Write};
 use std::path::Path;
 
+use selvedge::format::text::{counted, safe};
 use selvedge::record::{Error, ErrorKind};
 use serde_json::{json, Value};
 
-use super::json::escape_unsafe;
+use super::json::write_line;
 use super::scan::{Flow, Input, Scan};
-use crate::terminal::{counted, safe};
 
 pub fn run(
     input: &Input,
@@ -17,14 +17,14 @@ pub fn run(
     out: &mut impl Write,
 ) -> (Scan, io::Result<()>) {
     let scan = input.scan(path, true, |_, _| Flow::Continue(()));
-    let line = match scan.problem() {
-        _ if as_json => escape_unsafe(&describe(&scan).to_string()),
+    let printed = match scan.problem() {
+        _ if as_json => write_line(out, &describe(&scan)),
         Some(problem) => {
-            safe(&format!("BAD  {problem} ({})", counted(scan.records, "good record")))
+            writeln!(out, "BAD  {} ({})", safe(&problem), counted(scan.records, "good record"))
         }
-        None => safe(&format!("ok   {}: {}", path.display(), scan.contents())),
+        None => writeln!(out, "ok   {}: {}", safe(&path.to_string_lossy()), scan.contents()),
     };
-    (scan, writeln!(out, "{line}"))
+    (scan, printed)
 }
 
 fn describe(scan: &Scan) -> Value {

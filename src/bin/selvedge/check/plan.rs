@@ -1,0 +1,180 @@
+//! What to pass to `cargo test`: from the command line, or from the manifest.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use cargo_metadata::{Metadata, MetadataCommand, Package, PackageId};
+use serde::Deserialize;
+
+/// The features that turn a crate's checks on, best first.
+const ENGINES: [&str; 2] = ["loom", "shuttle"];
+
+pub struct Plan {
+    pub for_cargo: Vec<String>,
+    pub for_tests: Vec<String>,
+    pub package_names: BTreeMap<PackageId, String>,
+    /// There is no package at the root, so a test is not clear without its own.
+    pub is_virtual: bool,
+}
+
+/// `[package.metadata.selvedge]`, or the same under `workspace`.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case", expecting = "a table")]
+struct Settings {
+    cargo_test_args: Option<Vec<String>>,
+}
+
+impl Settings {
+    fn read(metadata: &serde_json::Value, table: &str, manifest: &str) -> Result<Self, String> {
+        let settings = Option::deserialize(&metadata["selvedge"]).map_err(|error| {
+            format!(
+                "[{table}.metadata.selvedge] in {manifest}: {error}. Its one key is \
+                 `cargo-test-args`, which must be a list of strings"
+            )
+        });
+        settings.map(Option::unwrap_or_default)
+    }
+}
+
+impl Plan {
+    pub fn new(given: &[String]) -> Result<Self, String> {
+        let manifest = values_of("--manifest-path", split(given).0).pop();
+        let mut command = MetadataCommand::new();
+        command.no_deps();
+        if let Some(path) = manifest {
+            command.manifest_path(path);
+        }
+        let workspace =
+            command.exec().map_err(|error| format!("cargo cannot read a package here: {error}"))?;
+        let here = current_package(&workspace, manifest);
+
+        let configured = configured_arguments(&workspace, here)?.filter(|_| given.is_empty());
+        let (for_cargo, for_tests) = split(configured.as_deref().unwrap_or(given));
+        // The verdicts are read from the usual output, so it must stay as it is.
+        let mut for_cargo = without(for_cargo, &["--quiet"], &["--color", "--message-format"]);
+        for_cargo = for_cargo.iter().filter_map(|word| without_short_quiet(word)).collect();
+        let chooses_packages =
+            for_cargo.iter().any(|word| word.starts_with("-p") || word.starts_with("--package"));
+        if here.is_none() || (configured.is_none() && !chooses_packages) {
+            for_cargo.extend(engine_features(&workspace, &for_cargo));
+        }
+        let packages = workspace.packages.iter();
+        Ok(Self {
+            for_cargo,
+            for_tests: without(for_tests, &["-q", "--quiet"], &["--color", "--format"]),
+            package_names: packages
+                .map(|package| (package.id.clone(), package.name.to_string()))
+                .collect(),
+            is_virtual: here.is_none(),
+        })
+    }
+
+    /// The tests' arguments, changed to select just `tests`.
+    pub fn selecting(
+        &self,
+        tests: impl Iterator<Item = String>,
+        one_at_a_time: bool,
+    ) -> Vec<String> {
+        let replaced: &[&str] = if one_at_a_time { &["--test-threads"] } else { &[] };
+        let mut words = without(&self.for_tests, &["--exact"], replaced);
+        words.push("--exact".to_owned());
+        words.extend(one_at_a_time.then(|| "--test-threads=1".to_owned()));
+        words.extend(tests);
+        words
+    }
+}
+
+/// The package whose manifest cargo starts from. A virtual manifest has none.
+fn current_package<'a>(workspace: &'a Metadata, manifest: Option<&str>) -> Option<&'a Package> {
+    let nearest = || {
+        let folder = std::env::current_dir().ok()?;
+        folder.ancestors().map(|folder| folder.join("Cargo.toml")).find(|path| path.exists())
+    };
+    let manifest = manifest.map(PathBuf::from).or_else(nearest)?.canonicalize().ok()?;
+    let is_here = |package: &&Package| {
+        package.manifest_path.canonicalize().is_ok_and(|path| path == manifest)
+    };
+    workspace.packages.iter().find(is_here)
+}
+
+/// Every table is read, so that a mistake in any of them is found.
+fn configured_arguments(
+    workspace: &Metadata,
+    here: Option<&Package>,
+) -> Result<Option<Vec<String>>, String> {
+    let root = workspace.workspace_root.join("Cargo.toml");
+    let shared = Settings::read(&workspace.workspace_metadata, "workspace", root.as_str())?;
+    let is_at_root = here.is_none_or(|package| package.manifest_path == root);
+    let mut arguments = shared.cargo_test_args.filter(|_| is_at_root);
+    for package in &workspace.packages {
+        let own = Settings::read(&package.metadata, "package", package.manifest_path.as_str())?;
+        if here.is_some_and(|here| here.id == package.id) {
+            arguments = own.cargo_test_args.or(arguments);
+        }
+    }
+    Ok(arguments)
+}
+
+/// Turns on an engine in each package that cargo will test, unless the arguments choose.
+fn engine_features(workspace: &Metadata, for_cargo: &[String]) -> Vec<String> {
+    let has = |flags: &[&str]| {
+        for_cargo.iter().any(|word| flags.iter().any(|flag| word.starts_with(flag)))
+    };
+    if has(&["--features", "-F", "--all-features", "--no-default-features"]) {
+        return Vec::new();
+    }
+    let named = [values_of("-p", for_cargo), values_of("--package", for_cargo)].concat();
+    let excluded = values_of("--exclude", for_cargo);
+    let is_whole = for_cargo.iter().any(|word| word == "--workspace" || word == "--all");
+    let is_tested = |package: &&Package| match package.name.as_str() {
+        name if is_whole => !excluded.contains(&name),
+        name if !named.is_empty() => named.contains(&name),
+        _ => workspace.workspace_default_members.contains(&package.id),
+    };
+    let flag = |package: &Package| {
+        let engine = ENGINES.into_iter().find(|&engine| package.features.contains_key(engine))?;
+        Some(format!("--features={}/{engine}", package.name))
+    };
+    workspace.packages.iter().filter(is_tested).filter_map(flag).collect()
+}
+
+/// The words for cargo, and those after `--`, for the tests.
+fn split(words: &[String]) -> (&[String], &[String]) {
+    match words.iter().position(|word| word == "--") {
+        Some(place) => (&words[..place], &words[place + 1..]),
+        None => (words, &[]),
+    }
+}
+
+/// Each value of an option, whether it follows a space or an `=`.
+fn values_of<'a>(option: &str, words: &'a [String]) -> Vec<&'a str> {
+    let value = |(place, word): (usize, &'a String)| match word.strip_prefix(option)? {
+        "" => words.get(place + 1).map(String::as_str),
+        rest if option.starts_with("--") => rest.strip_prefix('='),
+        rest => Some(rest.trim_start_matches('=')),
+    };
+    words.iter().enumerate().filter_map(value).collect()
+}
+
+/// `words`, less the `flags`, and less the `options` and their values.
+fn without(words: &[String], flags: &[&str], options: &[&str]) -> Vec<String> {
+    let (mut words, mut kept) = (words.iter(), Vec::new());
+    while let Some(word) = words.next() {
+        if options.contains(&word.as_str()) {
+            words.next();
+        } else if !flags.contains(&word.as_str())
+            && !word.split_once('=').is_some_and(|(name, _)| options.contains(&name))
+        {
+            kept.push(word.clone());
+        }
+    }
+    kept
+}
+
+/// Takes `q` out of a run of short flags, such as `-qr`.
+fn without_short_quiet(word: &str) -> Option<String> {
+    let Some(letters) = word.strip_prefix('-') else { return Some(word.to_owned()) };
+    let rest = letters.trim_start_matches(['q', 'r', 'v']);
+    let flags = letters[..letters.len() - rest.len()].replace('q', "");
+    Some(format!("-{flags}{rest}")).filter(|word| word != "-")
+}

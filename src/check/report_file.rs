@@ -1,0 +1,113 @@
+//! Reporting to `selvedge check`.
+//!
+//! When `SELVEDGE_REPORTS` names a folder, each check keeps one JSON file there:
+//! first its progress, then its result.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::{env, fs, io, process};
+
+use super::failure::kind_name;
+use super::identity::Identity;
+use super::timeline::source_line;
+use super::{Check, Coverage, Failure, Report};
+use crate::format::report::{self as file, Event, State, FOLDER_VARIABLE};
+
+pub(super) struct ReportFile {
+    path: PathBuf,
+    heading: file::Report,
+}
+
+impl ReportFile {
+    pub fn open(check: &Check, identity: &Identity) -> Option<Self> {
+        static FILES: AtomicU64 = AtomicU64::new(0);
+        let folder = PathBuf::from(env::var_os(FOLDER_VARIABLE)?);
+        let name = format!("{}-{}.json", process::id(), FILES.fetch_add(1, Ordering::Relaxed));
+        let heading = file::Report {
+            version: file::VERSION,
+            executable: env::current_exe().unwrap_or_default().to_string_lossy().into_owned(),
+            test: identity.test.clone(),
+            ordinal: identity.ordinal,
+            label: check.label.clone(),
+            engine: check.method.name().to_owned(),
+            required: check.required.clone(),
+            early_timeouts: check.rules.early_timeouts,
+            spurious_wakeups: check.rules.spurious_wakeups,
+            yields: check.rules.yields,
+            allow_blocked: check.rules.allow_blocked,
+            ..file::Report::default()
+        };
+        let file = Self { path: folder.join(name), heading };
+        file.progress(0);
+        Some(file)
+    }
+
+    pub fn progress(&self, schedules: u64) {
+        self.write(&file::Report { schedules, ..self.heading.clone() });
+    }
+
+    pub fn close(self, result: &Result<Report, Failure>, seconds: f64) {
+        let heading = file::Report { seconds, ..self.heading.clone() };
+        self.write(&match result {
+            Ok(report) => file::Report {
+                state: State::Passed,
+                schedules: report.schedules,
+                coverage: Some(match report.coverage {
+                    Coverage::Exhaustive => file::Coverage::Exhaustive,
+                    Coverage::Bounded => file::Coverage::Bounded,
+                    Coverage::Sampled => file::Coverage::Sampled,
+                }),
+                bound: report.bound.clone(),
+                reached: report.reached.clone(),
+                warnings: report.warnings.clone(),
+                timed: Some(report.is_timed),
+                vacuous: Some(report.is_vacuous),
+                ..heading
+            },
+            Err(failure) => file::Report {
+                state: State::Failed,
+                schedules: failure.0.schedules,
+                failure: Some(describe(failure)),
+                ..heading
+            },
+        });
+    }
+
+    fn write(&self, report: &file::Report) {
+        // Renamed into place, because the command reads while tests run.
+        let write = || -> io::Result<()> {
+            let draft = self.path.with_extension("draft");
+            fs::write(&draft, serde_json::to_vec(report)?)?;
+            fs::rename(&draft, &self.path)
+        };
+        if let Err(error) = write() {
+            // A check that went unreported could let a regression through.
+            panic!("{FOLDER_VARIABLE}: cannot write {}: {error}", self.path.display());
+        }
+    }
+}
+
+fn describe(failure: &Failure) -> file::Failure {
+    let details = &failure.0;
+    let fault = &details.fault;
+    let timeline = fault.timeline.iter().map(|row| Event {
+        thread: row.thread,
+        what: row.what.clone(),
+        site: row.site.map(source_line),
+    });
+    let waiting = fault.waiting.iter().map(|wait| Event {
+        thread: Some(wait.thread),
+        what: wait.what.clone(),
+        site: Some(source_line(wait.site)),
+    });
+    let command = details.replay_command.as_ref().filter(|_| !details.token.is_empty());
+    file::Failure {
+        kind: kind_name(fault.kind).to_owned(),
+        message: fault.message.clone(),
+        text: failure.to_string(),
+        replay: command.map(|command| format!("SELVEDGE_REPLAY={} {command}", details.token)),
+        threads: fault.threads.clone(),
+        timeline: timeline.collect(),
+        waiting: waiting.collect(),
+    }
+}

@@ -1,0 +1,48 @@
+//! `selvedge check`, in a virtual workspace.
+
+use crate::scratch::{package, Scratch, WORKSPACE};
+
+fn manifest(settings: &str) -> String {
+    format!("{WORKSPACE}resolver = '2'\nmembers = ['one', 'two']\n[workspace.metadata.selvedge]\n{settings}\n")
+}
+
+fn workspace() -> Scratch {
+    let models = include_str!("scratch_models.rs");
+    let files = [
+        ("Cargo.toml", &*manifest("")),
+        ("one/Cargo.toml", &package("one", "loom")),
+        ("two/Cargo.toml", &package("two", "shuttle")),
+        ("one/tests/models.rs", models),
+        ("two/tests/models.rs", models),
+    ];
+    Scratch::with_files("workspace", &files)
+}
+
+#[test]
+fn each_members_feature_is_found_and_its_crate_is_named() {
+    let scratch = workspace();
+    let text = scratch.expect("", &["--bless"], 0, "blessed 4 models");
+    assert!(text.contains("\none/models: proof") && text.contains("\ntwo/models: proof"), "{text}");
+    scratch.expect("fails", &[], 1, "failure: two/models: proof");
+    scratch.expect("", &["--", "-p", "one"], 1, "regression: two/models: proof");
+}
+
+#[test]
+fn the_workspaces_settings_are_read_and_a_misspelt_key_is_refused() {
+    let scratch = workspace();
+    scratch.write("Cargo.toml", &manifest("cargo-test-args = ['proof']"));
+    scratch.expect("", &["--bless"], 0, "blessed 2 models");
+    for (settings, phrase) in [
+        ("cargo_test_args = []", "unknown field `cargo_test_args`"),
+        ("cargo-test-args = 'proof'", "a list of strings"),
+    ] {
+        scratch.write("Cargo.toml", &manifest(settings));
+        scratch.expect("", &["--", "proof"], 2, phrase);
+    }
+    scratch.write("Cargo.toml", &manifest(""));
+    scratch.write(
+        "two/Cargo.toml",
+        &(package("two", "shuttle") + "[package.metadata.selvedge]\nargs = []"),
+    );
+    scratch.expect("", &[], 2, "two/Cargo.toml: unknown field `args`");
+}
