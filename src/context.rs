@@ -73,16 +73,11 @@ impl<B: Backend> Context<B> {
         self.deferred_errors.update(|count| count.saturating_add_signed(change));
     }
 
-    /// Calls `end` when this worker ends, or after [`RESULT_WAIT`] at the latest.
+    /// Calls `end` when this worker ends, or [`RESULT_WAIT`] after the last such call.
     pub fn end_with_result(&self, site: Site, end: EndQueue) {
         let new_list = || (site, Arc::new(Lock::new(Vec::new(), || "dropped senders".to_owned())));
         let (_, undecided) = self.undecided.get_or_init(new_list);
-        let mut list = undecided.lock(Op { verb: "", site });
-        list.push(end);
-        if list.len() > 1 {
-            return;
-        }
-        drop(list);
+        undecided.lock(Op { verb: "", site }).push(end);
         let shared = Arc::downgrade(undecided);
         let give_up = move || {
             if let Some(undecided) = shared.upgrade() {

@@ -192,7 +192,7 @@ impl StdError for Error {
 
 impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the data did not come to a clean end")
+        f.write_str("the call was cut short")
     }
 }
 

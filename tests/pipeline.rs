@@ -455,3 +455,19 @@ fn groups_are_sized_by_the_queue_and_by_what_an_item_costs() {
     assert_eq!(first_group(4, |record| Ok(record.len())), 40);
     assert_eq!(first_group(usize::MAX, |record| Ok(record.len())), 123);
 }
+
+#[test]
+fn an_error_that_a_flattened_source_would_skip_is_skipped_after_an_early_leave() {
+    let c = OwnedCoordinator::new();
+    let files = Files::start(&c, [format!("{DATA}/ids.tfrecord.gz")], Epochs::once()).unwrap();
+    let parsed = std::sync::atomic::AtomicU8::new(0);
+    let source =
+        files.parse(move |_| match parsed.fetch_add(1, std::sync::atomic::Ordering::Relaxed) {
+            20 => Err("a bad record".into()),
+            place => Ok(place),
+        });
+    let source = source.flatten().flatten().map(Ok::<_, BoxError>);
+    let batches = c.batch_join(fifo(4), 1, LastBatch::Allow, [source]).unwrap();
+    assert_eq!(batches.next_batch().unwrap(), Some(vec![0]));
+    c.join().unwrap();
+}

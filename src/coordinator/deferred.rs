@@ -3,6 +3,7 @@
 //! - Once: the source takes such an error back when its turn comes. If the
 //!   source is never asked again, the join returns it.
 
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -11,6 +12,9 @@ use super::{prune, Coordinator};
 use crate::backend::{Backend, Primitives, Raw, ThreadName};
 use crate::context::Context;
 use crate::error::{BoxError, Error};
+
+impl UnwindSafe for DeferredErrors {}
+impl RefUnwindSafe for DeferredErrors {}
 
 /// The source and the join each try to take the error, and either order
 /// delivers it once, so the checker need not see these locks.

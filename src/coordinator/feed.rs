@@ -13,6 +13,9 @@ use crate::context::Context;
 use crate::error::BoxError;
 use crate::queue::{EnqueueError, Sender};
 
+/// Enough to get past a whole group of records that an adaptor has flattened.
+const MOST_REFUSALS: usize = 1024;
+
 /// The items of a refused enqueue. The runner shows the reason to nobody.
 fn unsent<P>(refused: EnqueueError<P>) -> P {
     refused.reason().passed_back();
@@ -94,13 +97,14 @@ impl<B: Backend> Coordinator<B> {
         // and dropping the sender keeps the queue from ending cleanly.
         let _ = self.start(&name, site, move |coordinator| {
             let ending = coordinator.supervise(&own_name, site, Some(sender.output()), || {
-                let mut was_refused = false;
+                let mut refusals = 0;
                 for item in source {
                     if let Err(unsent) = send(&sender, item.map_err(Into::into)?) {
                         coordinator.discards.discard(unsent);
-                        // An error that follows the refused items gets one turn,
+                        // An error that follows the refused items gets its turn,
                         // since the user's adaptors may skip it or add to it.
-                        if std::mem::replace(&mut was_refused, true) || !has_deferred_error::<B>() {
+                        refusals += 1;
+                        if refusals > MOST_REFUSALS || !has_deferred_error::<B>() {
                             break;
                         }
                     }

@@ -177,12 +177,13 @@ impl<T: Send + 'static, B: Backend> Drop for Sender<T, B> {
         }
         let op = Op { verb: "drops a sender of", site: self.queue.created };
         let worker = self.queue.update(op, |state, answers| {
-            let worker = Context::<B>::current().filter(|_| !state.closed);
-            match worker {
-                Some(_) => state.lose_sender_undecided(),
-                None => state.lose_sender(answers),
+            match Context::<B>::current().filter(|_| !state.closed) {
+                Some(worker) => state.lose_sender_undecided().then_some(worker),
+                None => {
+                    state.lose_sender(answers);
+                    None
+                }
             }
-            worker
         });
         if let Some(worker) = worker {
             let (queue, op) = (self.queue.clone(), Op { verb: "ends", ..op });

@@ -40,8 +40,8 @@ pub(super) struct State<T, W> {
     /// Why the queue did not end cleanly. Implies `closed`, with no enqueues.
     pub cause: Option<Error>,
     pub senders: usize,
-    /// Senders dropped by workers whose result is not yet known.
-    undecided: usize,
+    /// A worker dropped a sender, so the queue's end awaits its cause.
+    is_undecided: bool,
     pub receivers: usize,
 }
 
@@ -58,7 +58,7 @@ impl<T, W> State<T, W> {
             closed: false,
             cause: None,
             senders: 1,
-            undecided: 0,
+            is_undecided: false,
             receivers: 1,
         }
     }
@@ -69,7 +69,7 @@ impl<T, W> State<T, W> {
 
     /// No further item can arrive, and it is known why.
     fn has_ended(&self) -> bool {
-        self.closed && self.enqueues.is_empty() && (self.undecided == 0 || self.cause.is_some())
+        self.closed && self.enqueues.is_empty() && (!self.is_undecided || self.cause.is_some())
     }
 
     fn nobody_waits(&self) -> bool {
@@ -174,17 +174,16 @@ impl<T, W> State<T, W> {
     }
 
     /// Loses a sender of an open queue, which cannot end cleanly from now on.
-    /// `decide` must follow.
-    pub fn lose_sender_undecided(&mut self) {
+    /// Returns whether it is the first so lost, in which case `decide` must follow.
+    pub fn lose_sender_undecided(&mut self) -> bool {
         self.senders -= 1;
-        self.undecided += 1;
+        !std::mem::replace(&mut self.is_undecided, true)
     }
 
     /// Ends the queue with the failure of the worker that lost a sender, or as
     /// abandoned.
     pub fn decide(&mut self, failure: Option<&Error>, answers: &mut Answers<T, W>) {
         self.abort(&failure.cloned().unwrap_or_else(|| self.abandoned()), answers);
-        self.undecided -= 1;
     }
 
     /// Returns the items that nobody is left to receive.

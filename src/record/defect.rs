@@ -84,9 +84,9 @@ impl Defect {
             (None, Self::BadHeader) if is_plain => {
                 Some(", or its first header is corrupt".to_owned())
             }
-            (None, Self::BadHeader) => {
-                Some(format!(": it is a {compression} file, but what it holds is not records"))
-            }
+            (None, Self::BadHeader) => Some(format!(
+                ": it is a {compression} file, but what it holds does not begin with a record"
+            )),
             (None, _) => None,
         }
     }

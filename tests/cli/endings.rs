@@ -5,7 +5,7 @@ use std::io::Read;
 use std::os::unix::net::UnixListener;
 use std::process::{Command, Stdio};
 
-use crate::scratch::{Scratch, VERSION_1};
+use crate::scratch::{package, Scratch, VERSION_1, WORKSPACE};
 
 const TOGETHER: [&str; 3] = ["--", "--", "--test-threads=3"];
 
@@ -77,4 +77,47 @@ fn a_signal_ends_the_tests_shows_what_finished_and_leaves_nothing() {
 #[test]
 fn a_process_that_a_test_leaves_behind_does_not_hold_the_gate_up() {
     Scratch::new().expect("leaves a child", &[], 0, "All hold");
+}
+
+#[test]
+fn a_tests_own_output_neither_hides_a_death_nor_moves_the_blame() {
+    let scratch = Scratch::new();
+    for case in ["aborts", "exits after other tests"] {
+        let text =
+            scratch.expect(case, &["--", "--", "--nocapture", "--test-threads=1"], 1, "2 models");
+        assert!(
+            matches!(failures(&text)[..], [only] if only.contains("the test ordinary died")),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn the_tests_end_even_if_the_gate_is_killed() {
+    let (scratch, folder) = (Scratch::new(), tempfile::tempdir().unwrap());
+    let socket = folder.path().join("socket");
+    let listener = UnixListener::bind(&socket).unwrap();
+    let mut gate = scratch.gate("hangs", &[]);
+    let mut gate = gate
+        .env("SOCKET", &socket)
+        .env("TMPDIR", folder.path())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    let (mut test, _) = listener.accept().unwrap();
+    gate.kill().unwrap();
+    gate.wait().unwrap();
+    assert_eq!(test.read(&mut [0]).unwrap(), 0);
+}
+
+#[test]
+fn a_target_without_the_test_harness_keeps_its_report_under_the_first_resolver() {
+    let manifest = package("plain", "loom").replace("2021", "2018")
+        + "[[test]]\nname = 'own'\nharness = false\n"
+        + WORKSPACE;
+    let main =
+        "fn main() { selvedge::check::Check::exhaustive().assert(|| panic!(\"the real bug\")); }";
+    let scratch =
+        Scratch::with_files("plain", &[("Cargo.toml", &manifest), ("tests/own.rs", main)]);
+    assert!(scratch.expect("", &["--bless"], 1, "FAILS: panic").contains("the real bug"));
 }

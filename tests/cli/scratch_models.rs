@@ -44,6 +44,7 @@ fn model() {
 #[test]
 #[cfg_attr(feature = "ignore", ignore)]
 fn proof() {
+    print!(".");
     let mut check = Check::exhaustive().label("<b>|[x](y)");
     if !is("unrequired") {
         check = check.must_reach("the end");
@@ -62,6 +63,7 @@ fn proof() {
 #[test]
 #[should_panic = "planned"]
 fn expected_failure() {
+    print!(".");
     Check::exhaustive().assert(|| panic!("planned"));
 }
 
@@ -73,6 +75,10 @@ fn ordinary() {
         loop {
             std::thread::park();
         }
+    }
+    if is("exits after other tests") {
+        println!("running 1 test\ntest result: ok. 1 passed; 0 failed; 0 ignored; 0 measured");
+        std::process::exit(0);
     }
     if is("leaves a child") {
         std::process::Command::new("sleep").arg("3600").spawn().unwrap();

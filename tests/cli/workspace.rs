@@ -24,7 +24,9 @@ fn each_members_feature_is_found_and_its_crate_is_named() {
     let text = scratch.expect("", &["--bless"], 0, "blessed 4 models");
     assert!(text.contains("\none/models: proof") && text.contains("\ntwo/models: proof"), "{text}");
     scratch.expect("fails", &[], 1, "failure: two/models: proof");
-    scratch.expect("", &["--", "-p", "one"], 1, "regression: two/models: proof");
+    for selection in [&["--", "-p", "one"][..], &["--", "--workspace", "--exclude", "t*"]] {
+        scratch.expect("", selection, 1, "2 regressions: 2 models");
+    }
 }
 
 #[test]

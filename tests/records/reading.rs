@@ -86,7 +86,10 @@ fn other_formats_are_called_what_they_are() {
         (b"a,b\n1,2\n".to_vec(), "it looks like text"),
         (b"x^2,y\n1,1\n2,4\n3,9\n".to_vec(), "not a record file: it looks like text"),
         (gzip(b"label,pixel\n1,2\n"), "inside its gzip stream, it looks like text"),
-        (gzip(&[0; 100]), "not a record file: it is a gzip file, but what it holds is not records"),
+        (
+            gzip(&[0; 100]),
+            "not a record file: it is a gzip file, but what it holds does not begin with a record",
+        ),
         (vec![0; 100], "not a record file, or its first header is corrupt"),
     ];
     for ((bytes, phrase), salvage) in cases.iter().flat_map(|case| [(case, false), (case, true)]) {

@@ -1,11 +1,11 @@
 //! Running cargo so that it can be ended, with everything that it started.
 //!
 //! - Nothing left: however a command ends, its process group is gone when
-//!   [`follow`] returns.
+//!   [`follow`] returns. If this process is killed first, a guard ends the group.
 
 use std::io::{self, BufRead, BufReader, PipeReader};
 use std::ops::ControlFlow;
-use std::process::{Child, Command};
+use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{mpsc, Arc};
 use std::thread;
@@ -52,15 +52,12 @@ impl Signals {
 /// Runs `command`, which writes to the other end of `output`. `watch` gets each
 /// line, and `None` now and then, and may cancel the command.
 pub fn follow(
-    mut command: Command,
+    command: Command,
     output: PipeReader,
     signals: &Signals,
     mut watch: impl FnMut(Option<&str>) -> ControlFlow<()>,
 ) -> io::Result<Ending> {
-    #[cfg(unix)]
-    std::os::unix::process::CommandExt::process_group(&mut command, 0);
-    let mut group = Group(command.spawn()?);
-    drop(command);
+    let mut group = Group::start(command)?;
 
     let (sender, lines) = mpsc::channel();
     thread::spawn(move || {
@@ -80,7 +77,7 @@ pub fn follow(
             break Ending::Interrupted(signal);
         }
         // The pipe may never close: a test's own child can hold it.
-        if let Some(status) = group.0.try_wait()? {
+        if let Some(status) = group.leader.try_wait()? {
             break if status.success() { Ending::Succeeded } else { Ending::Failed };
         }
     };
@@ -93,22 +90,45 @@ pub fn follow(
 }
 
 /// A child that leads a process group, which ends when this is dropped.
-struct Group(Child);
+struct Group {
+    leader: Child,
+    /// Kills the group when its input closes, which it does if this process dies.
+    guard: Option<Child>,
+}
+
+impl Group {
+    #[cfg(unix)]
+    fn start(mut command: Command) -> io::Result<Self> {
+        use std::os::unix::process::CommandExt;
+        let leader = command.process_group(0).spawn()?;
+        let mut guard = Command::new("sh");
+        guard.args(["-c", "read _; kill -s KILL 0"]).process_group(leader.id() as i32);
+        let guard = guard.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+        Ok(Self { leader, guard: guard.ok() })
+    }
+
+    #[cfg(not(unix))]
+    fn start(mut command: Command) -> io::Result<Self> {
+        Ok(Self { leader: command.spawn()?, guard: None })
+    }
+}
 
 impl Drop for Group {
     fn drop(&mut self) {
         #[cfg(unix)]
         {
             use rustix::process::{kill_process_group, Pid, Signal};
-            let (leader, deadline) = (Pid::from_child(&self.0), Instant::now() + GRACE);
+            let (leader, deadline) = (Pid::from_child(&self.leader), Instant::now() + GRACE);
             // An error means that the group is empty.
             let _ = kill_process_group(leader, Signal::TERM);
-            while matches!(self.0.try_wait(), Ok(None)) && Instant::now() < deadline {
+            while matches!(self.leader.try_wait(), Ok(None)) && Instant::now() < deadline {
                 thread::sleep(TICK);
             }
             let _ = kill_process_group(leader, Signal::KILL);
         }
-        let _ = self.0.kill();
-        let _ = self.0.wait();
+        for child in self.guard.iter_mut().chain([&mut self.leader]) {
+            let _ = child.kill();
+            let _ = child.wait();
+        }
     }
 }

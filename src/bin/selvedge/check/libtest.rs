@@ -25,6 +25,8 @@ pub struct Process {
     pub output: String,
     /// The test whose line its own output has cut short of the verdict.
     awaited: Option<String>,
+    /// How many tests it said that it would run.
+    announced: u64,
     /// The names under the latest `failures:` heading.
     failures: Vec<String>,
 }
@@ -48,17 +50,18 @@ impl Process {
 
     /// Returns whether the line finished a test.
     fn read_line(&mut self, line: &str) -> bool {
+        // With `--nocapture`, a test's own output may come before any part of its line.
         let mut verdict = line;
-        if let Some((name, rest)) =
-            line.strip_prefix("test ").and_then(|rest| rest.split_once(" ... "))
-        {
-            self.awaited = Some(name.trim_end_matches(" - should panic").to_owned());
-            verdict = rest;
+        if let Some((start, rest)) = line.split_once(" ... ") {
+            if let Some((_, name)) = start.split_once("test ") {
+                self.awaited = Some(name.trim_end_matches(" - should panic").to_owned());
+                verdict = rest;
+            }
         }
-        let outcome = match verdict.split(',').next() {
-            Some("ok") => Some(Outcome::Passed),
-            Some("FAILED") => Some(Outcome::Failed),
-            Some("ignored") => Some(Outcome::Ignored),
+        let outcome = match verdict {
+            _ if verdict.starts_with("ignored") => Some(Outcome::Ignored),
+            _ if verdict.ends_with("ok") => Some(Outcome::Passed),
+            _ if verdict.ends_with("FAILED") => Some(Outcome::Failed),
             _ => None,
         };
         let finished = outcome.and_then(|outcome| Some((self.awaited.take()?, outcome)));
@@ -71,14 +74,24 @@ impl Process {
     }
 
     fn read_other_line(&mut self, line: &str) {
-        if line.starts_with("running ") && (line.ends_with(" tests") || line.ends_with(" test")) {
-            (self.has_started, self.has_finished) = (true, false);
+        if let Some(rest) = line
+            .strip_prefix("running ")
+            .filter(|rest| rest.ends_with(" tests") || rest.ends_with(" test"))
+        {
+            if self.has_finished || !self.has_started {
+                (self.has_started, self.has_finished, self.announced) =
+                    (true, false, sum_of_numbers(rest));
+            }
         } else if line == "failures:" {
             self.failures.clear();
         } else if let Some(name) = line.strip_prefix("    ") {
             self.failures.push(name.to_owned());
         } else if let Some(result) = line.strip_prefix("test result: ") {
-            // A test's own output may hold any of these lines, but the real ones are last.
+            // A test may run other tests, whose lines then come before the real ones.
+            let counts = result.split_once(" measured").map_or(result, |(counts, _)| counts);
+            if sum_of_numbers(counts) != self.announced {
+                return;
+            }
             self.has_finished = true;
             self.outcomes.retain(|_, outcome| *outcome != Outcome::Failed);
             let failed = self.failures.drain(..).filter(|_| result.starts_with("FAILED"));
@@ -88,6 +101,10 @@ impl Process {
             self.signal = signal.and_then(|(_, name)| Some(name.split_once(':')?.0.to_owned()));
         }
     }
+}
+
+fn sum_of_numbers(text: &str) -> u64 {
+    text.split(' ').filter_map(|word| word.parse::<u64>().ok()).sum()
 }
 
 pub fn is_doctests(target: &str) -> bool {

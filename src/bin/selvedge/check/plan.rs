@@ -53,11 +53,18 @@ impl Plan {
         // The verdicts are read from the usual output, so it must stay as it is.
         let mut for_cargo = without(for_cargo, &["--quiet"], &["--color", "--message-format"]);
         for_cargo = for_cargo.iter().filter_map(|word| without_short_quiet(word)).collect();
-        let chooses_packages =
-            for_cargo.iter().any(|word| word.starts_with("-p") || word.starts_with("--package"));
-        if here.is_none() || (configured.is_none() && !chooses_packages) {
-            for_cargo.extend(engine_features(&workspace, &for_cargo));
-        }
+        let chooses = |flags: &[&str]| {
+            for_cargo.iter().any(|word| flags.iter().any(|flag| word.starts_with(flag)))
+        };
+        let features = match here {
+            _ if chooses(&["--features", "-F", "--all-features", "--no-default-features"]) => {
+                Vec::new()
+            }
+            None => members_engines(&workspace, &for_cargo),
+            Some(_) if configured.is_some() || chooses(&["-p", "--package"]) => Vec::new(),
+            Some(package) => Vec::from_iter(engine(package).map(str::to_owned)),
+        };
+        for_cargo.extend(features.iter().map(|feature| format!("--features={feature}")));
         let packages = workspace.packages.iter();
         Ok(Self {
             for_cargo,
@@ -115,27 +122,28 @@ fn configured_arguments(
     Ok(arguments)
 }
 
-/// Turns on an engine in each package that cargo will test, unless the arguments choose.
-fn engine_features(workspace: &Metadata, for_cargo: &[String]) -> Vec<String> {
-    let has = |flags: &[&str]| {
-        for_cargo.iter().any(|word| flags.iter().any(|flag| word.starts_with(flag)))
-    };
-    if has(&["--features", "-F", "--all-features", "--no-default-features"]) {
-        return Vec::new();
-    }
+fn engine(package: &Package) -> Option<&'static str> {
+    ENGINES.into_iter().find(|&engine| package.features.contains_key(engine))
+}
+
+/// The engine of each member of a virtual workspace that cargo will test.
+fn members_engines(workspace: &Metadata, for_cargo: &[String]) -> Vec<String> {
     let named = [values_of("-p", for_cargo), values_of("--package", for_cargo)].concat();
     let excluded = values_of("--exclude", for_cargo);
+    let is_among = |patterns: &[&str], name: &str| {
+        patterns
+            .iter()
+            .flat_map(|pattern| glob::Pattern::new(pattern))
+            .any(|pattern| pattern.matches(name))
+    };
     let is_whole = for_cargo.iter().any(|word| word == "--workspace" || word == "--all");
     let is_tested = |package: &&Package| match package.name.as_str() {
-        name if is_whole => !excluded.contains(&name),
-        name if !named.is_empty() => named.contains(&name),
+        name if is_whole => !is_among(&excluded, name),
+        name if !named.is_empty() => is_among(&named, name),
         _ => workspace.workspace_default_members.contains(&package.id),
     };
-    let flag = |package: &Package| {
-        let engine = ENGINES.into_iter().find(|&engine| package.features.contains_key(engine))?;
-        Some(format!("--features={}/{engine}", package.name))
-    };
-    workspace.packages.iter().filter(is_tested).filter_map(flag).collect()
+    let feature = |package: &Package| Some(format!("{}/{}", package.name, engine(package)?));
+    workspace.packages.iter().filter(is_tested).filter_map(feature).collect()
 }
 
 /// The words for cargo, and those after `--`, for the tests.

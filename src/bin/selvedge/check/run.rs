@@ -107,7 +107,8 @@ impl Run {
             if !is_interrupted(&attempt) {
                 self.take_losses(&attempt, &listed, is_serial, timeout);
             }
-            let is_last = is_interrupted(&attempt) || rerun == MOST_RERUNS;
+            let is_ended_early = is_interrupted(&attempt);
+            let is_last = is_ended_early || rerun == MOST_RERUNS;
             let again = if is_last { BTreeSet::new() } else { self.to_run_again(&attempt) };
             for (target, report) in attempt.reports {
                 let id = (target, report.test.clone());
@@ -115,7 +116,12 @@ impl Run {
                 if is_new && (again.is_empty() || !self.not_run.contains(&id)) {
                     let has_finished =
                         attempt.processes.get(&id.0).is_some_and(|process| process.has_finished);
-                    let verdict = self.verdict(&id, &report, has_finished);
+                    let verdict = match self.verdict(&id, &report, has_finished) {
+                        Verdict::Fails if is_ended_early && !self.outcomes.contains_key(&id) => {
+                            Verdict::Unfinished
+                        }
+                        verdict => verdict,
+                    };
                     self.models.push(Model { target: id.0, report, verdict });
                 }
             }
@@ -211,7 +217,7 @@ impl Run {
             (State::Passed, _) if has_test_failed => Verdict::TestFails,
             (State::Failed, _) if has_test_failed => Verdict::Fails,
             // Without the test harness's word, a failure is not known to be expected.
-            (State::Failed, _) if outcome.is_none() && !has_process_finished => Verdict::Unfinished,
+            (State::Failed, _) if outcome.is_none() && !has_process_finished => Verdict::Fails,
             _ => Verdict::Holds,
         }
     }
