@@ -77,13 +77,13 @@ macro_rules! parts {
     };
 }
 
-#[path = "../src/backend"]
+#[path = "../src/pipeline/backend"]
 mod on_harness {
     parts!(selvedge::sim);
     pub mod slot;
 }
 
-#[path = "../src/backend"]
+#[path = "../src/pipeline/backend"]
 mod on_loom {
     parts!(loom);
     pub mod slot;

@@ -25,32 +25,25 @@
 //! assert!(run.unwrap_err().to_string().contains("invalid digit"));
 //! ```
 
-mod backend;
-mod batch;
 #[cfg(feature = "shuttle")]
 pub mod check;
-mod context;
-mod coordinator;
-mod error;
 pub mod example;
 #[cfg(any(feature = "shuttle", feature = "cli"))]
 #[doc(hidden)]
 pub mod format;
-pub mod input;
-mod queue;
+mod pipeline;
 pub mod record;
 #[cfg(feature = "shuttle")]
-pub mod sim;
+mod rt;
 #[cfg(feature = "shuttle")]
-mod world;
+pub mod sim;
+mod site;
 
-pub use backend::{Backend, Native};
-pub use batch::{Batches, LastBatch};
-pub use coordinator::{Coordinator, Finished, OwnedCoordinator, RunError, Snapshot, Worker};
-pub use error::{BoxError, Error, ErrorKind};
-pub use queue::{
-    BlockedCall, CallKind, EnqueueError, IntoIter, Pending, QueueConfig, QueueSnapshot, Receiver,
-    Sender,
+pub use pipeline::input;
+pub use pipeline::{
+    Backend, Batches, BlockedCall, BoxError, CallKind, Coordinator, EnqueueError, Error, ErrorKind,
+    Finished, IntoIter, LastBatch, Native, OwnedCoordinator, Pending, QueueConfig, QueueSnapshot,
+    Receiver, RunError, Sender, Snapshot, Worker,
 };
 
 /// The manual's Rust code, as doctests.

@@ -1,41 +1,66 @@
 //! Surviving a panic that the runtime cannot unwind.
 //!
-//! When a destructor panics during unwinding, the runtime calls the panic hook
-//! and then aborts. Stopping the thread inside the hook would keep the hook's
-//! lock, and the test harness would hang on it at exit. The only later place to
-//! stop it is the abort itself, which raises SIGABRT on this very thread.
+//! When a destructor panics during unwinding, the runtime aborts, which raises
+//! SIGABRT on that very thread. If it is running a model, the handler reports the
+//! failure and parks it for good. Any other SIGABRT goes to the earlier handler.
 
-/// Makes the abort that is about to happen park this thread, and nothing else.
+#[cfg(unix)]
+pub(super) use unix::install_handler;
+
+/// Elsewhere the process aborts, as a real program would.
+#[cfg(not(unix))]
+pub(super) fn install_handler() {}
+
 #[cfg(unix)]
 #[expect(unsafe_code, reason = "there is no safe way to handle a signal")]
-pub(super) fn park_instead() {
-    use std::cell::Cell;
-    use std::sync::OnceLock;
+mod unix {
+    use std::ffi::{c_int, c_void};
+    use std::ptr;
+    use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
 
-    thread_local!(static IS_DOOMED: Cell<bool> = const { Cell::new(false) });
-    static PREVIOUS: OnceLock<libc::sighandler_t> = OnceLock::new();
+    use crate::rt::Context;
 
-    extern "C" fn on_abort(signal: libc::c_int) {
-        // SAFETY: all three calls are async-signal-safe, and the handler put
-        // back is one that `signal` returned. The flag has no destructor and
-        // needs no initialising.
+    /// The action that ours replaced: null, or a leaked box that nothing writes to.
+    static PREVIOUS: AtomicPtr<libc::sigaction> = AtomicPtr::new(ptr::null_mut());
+
+    extern "C" fn on_abort(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
+        // SAFETY: with SA_SIGINFO the kernel passes a valid `info`. A handler that
+        // chains to ours without one passes null.
+        let is_own = unsafe { info.as_ref().is_some_and(|info| info.si_pid() == libc::getpid()) };
+        // The runtime raised this itself, between two ordinary calls and holding no
+        // lock, so ordinary code may run here.
+        if is_own && std::thread::panicking() {
+            Context::current().inspect(|cx| cx.survive_abort());
+        }
+        // Taken, so that a handler that chains back to ours cannot loop.
+        let previous = PREVIOUS.swap(ptr::null_mut(), SeqCst);
+        // SAFETY: these calls are async-signal-safe, and `previous` is null or valid.
         unsafe {
-            while IS_DOOMED.get() {
-                libc::pause();
+            if previous.is_null() {
+                libc::signal(signal, libc::SIG_DFL);
+            } else {
+                libc::sigaction(signal, previous, ptr::null_mut());
             }
-            libc::signal(signal, PREVIOUS.get().copied().unwrap_or(libc::SIG_DFL));
             libc::raise(signal);
         }
     }
 
-    IS_DOOMED.set(true);
-    let handler: extern "C" fn(libc::c_int) = on_abort;
-    // SAFETY: the handler has the signature that `signal` expects.
-    PREVIOUS.get_or_init(|| unsafe { libc::signal(libc::SIGABRT, handler as libc::sighandler_t) });
-}
-
-/// Elsewhere the process aborts, as a real program would, after saying why.
-#[cfg(not(unix))]
-pub(super) fn park_instead() {
-    eprintln!("a destructor in a model panicked during unwinding");
+    /// Puts our handler in front of the present one, unless it is that one.
+    pub(in crate::check) fn install_handler() {
+        static INSTALLING: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+        let _installing = INSTALLING.lock();
+        let handler: extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void) = on_abort;
+        // SAFETY: all zeros is a valid `sigaction`, both pointers are to live
+        // values, and the handler has the signature that SA_SIGINFO calls for.
+        unsafe {
+            let (mut ours, mut present): (libc::sigaction, libc::sigaction) = std::mem::zeroed();
+            libc::sigaction(libc::SIGABRT, ptr::null(), &mut present);
+            if present.sa_sigaction != handler as libc::sighandler_t {
+                PREVIOUS.store(Box::into_raw(Box::new(present)), SeqCst);
+                ours.sa_sigaction = handler as libc::sighandler_t;
+                ours.sa_flags = libc::SA_SIGINFO;
+                libc::sigaction(libc::SIGABRT, &ours, ptr::null_mut());
+            }
+        }
+    }
 }

@@ -2,7 +2,12 @@
 
 use std::time::Duration;
 
-use crate::world::{Detail, Rules, Version};
+use crate::rt::{Refinements, Semantics, Version};
+
+/// How often a loop's turn may be new. A tree search pays for each with more
+/// schedules, and a sample only with a longer one.
+const NEW_TURNS: u32 = 8;
+const NEW_TURNS_WHEN_SAMPLING: u32 = 1_000;
 
 #[derive(Clone, Debug)]
 pub(super) enum Method {
@@ -16,6 +21,15 @@ pub(super) enum Method {
 }
 
 impl Method {
+    /// The steps that its engine allows in one schedule, if it has a limit.
+    pub fn most_steps(&self) -> Option<u32> {
+        match self {
+            #[cfg(feature = "loom")]
+            Self::Loom => Some(super::search::loom::MAX_STEPS),
+            _ => None,
+        }
+    }
+
     pub fn name(&self) -> &'static str {
         match self {
             Self::Exhaustive => "exhaustive",
@@ -59,7 +73,8 @@ impl Method {
 #[must_use = "a check does nothing until `run` or `assert` is called"]
 pub struct Check {
     pub(super) method: Method,
-    pub(super) rules: Rules,
+    pub(super) semantics: Semantics,
+    pub(super) denies_warnings: bool,
     pub(super) label: Option<String>,
     pub(super) required: Vec<String>,
     pub(super) max_schedules: Option<u64>,
@@ -73,16 +88,25 @@ pub struct Check {
 
 impl Check {
     fn new(method: Method, max_schedules: Option<u64>) -> Self {
+        let (new_turns, hidden_switches) = match method {
+            Method::Pct | Method::Random => (NEW_TURNS_WHEN_SAMPLING, u32::MAX),
+            Method::Unreduced => (NEW_TURNS, 2),
+            _ => (NEW_TURNS, 0),
+        };
         Self {
             method,
-            rules: Rules {
+            denies_warnings: false,
+            semantics: Semantics {
                 version: Version::V2,
                 early_timeouts: 1,
                 spurious_wakeups: 1,
                 yields: 2,
                 max_steps: 100_000,
                 allow_blocked: false,
-                detail: Detail::default(),
+                new_turns,
+                hidden_switches,
+                allow_detached_panics: false,
+                refinements: Refinements::default(),
                 eager: true,
             },
             label: None,
@@ -98,14 +122,16 @@ impl Check {
     }
 
     /// Covers every schedule within the budgets, on shuttle's runtime. Of
-    /// schedules that differ only in the order of independent steps, it runs one.
+    /// schedules that differ only in the order of independent steps, it runs
+    /// at least one.
     pub fn exhaustive() -> Self {
         Self::new(Method::Exhaustive, None)
     }
 
     /// [`exhaustive`](Self::exhaustive), also reordering steps that look
     /// independent. It is far slower. Use it when threads share state that the
-    /// harness cannot see, such as the counts of an `Arc`.
+    /// harness cannot see, such as the counts of an `Arc`: see
+    /// [`hidden_switches`](Self::hidden_switches).
     pub fn unreduced() -> Self {
         Self::new(Method::Unreduced, None)
     }
@@ -141,23 +167,55 @@ impl Check {
     /// threads can still run. The default is 1.
     ///
     /// The rest end only when nothing else can run, earliest deadline first.
-    /// With 0, all of them do.
+    /// With 0, all of them do. Otherwise a wait of under a millisecond needs no
+    /// budget: it counts as one of the [`yields`](Self::yields).
     pub fn early_timeouts(mut self, per_thread: u32) -> Self {
-        self.rules.early_timeouts = per_thread;
+        self.semantics.early_timeouts = per_thread;
         self
     }
 
     /// How many of each thread's `Condvar` waits and parks may end without
     /// cause. The default is 1.
     pub fn spurious_wakeups(mut self, per_thread: u32) -> Self {
-        self.rules.spurious_wakeups = per_thread;
+        self.semantics.spurious_wakeups = per_thread;
         self
     }
 
-    /// How often a thread may yield at one source line before it is taken to be
-    /// spinning, and is held until nothing else can run. The default is 2.
+    /// How often a loop may yield at one source line, having seen nothing new,
+    /// with other threads free to run between its turns. The default is 2.
+    ///
+    /// After that the search tries both of its futures: that it is a spin-wait, and
+    /// waits until nothing else can run; and that it is a back-off of up to 10,000
+    /// turns, and runs out before anything changes.
     pub fn yields(mut self, per_line: u32) -> Self {
-        self.rules.yields = per_line;
+        self.semantics.yields = per_line;
+        self.semantics.new_turns = self.semantics.new_turns.max(per_line);
+        self
+    }
+
+    /// How often a schedule may switch threads where only state hidden from the
+    /// harness could tell: as a thread starts or wakes, at a yield, and just after a
+    /// spawn, a write, a send or an unlock.
+    ///
+    /// The default is 2 for [`unreduced`](Self::unreduced), and no limit for the
+    /// sampled searches, which use these points in a third of their schedules. The
+    /// other searches assume that there is no hidden state, and allow only 0.
+    pub fn hidden_switches(mut self, per_schedule: u32) -> Self {
+        self.semantics.hidden_switches = per_schedule;
+        self
+    }
+
+    /// Lets a thread that nobody joins panic, as a process would. By default that
+    /// fails the check.
+    pub fn allow_detached_panics(mut self) -> Self {
+        self.semantics.allow_detached_panics = true;
+        self
+    }
+
+    /// Makes a pass with [warnings](super::Report::warnings) a failure, of kind
+    /// [`Warning`](super::FailureKind::Warning).
+    pub fn deny_warnings(mut self) -> Self {
+        self.denies_warnings = true;
         self
     }
 
@@ -170,8 +228,11 @@ impl Check {
 
     /// Lets a schedule end once the body has returned and nothing else can run,
     /// as a process would. By default, a thread left blocked is a deadlock.
+    ///
+    /// The blocked threads are then unwound, to free their memory. Their destructors
+    /// run, but nothing that those do can fail the check.
     pub fn allow_blocked_threads(mut self) -> Self {
-        self.rules.allow_blocked = true;
+        self.semantics.allow_blocked = true;
         self
     }
 
@@ -189,7 +250,8 @@ impl Check {
     }
 
     /// Ends the search as [`Bounded`](super::Coverage::Bounded) after this long.
-    /// Unlike a schedule limit, it is not repeatable.
+    /// Unlike a schedule limit, it is not repeatable. A schedule that is still running
+    /// a [`stall_limit`](Self::stall_limit) later is a failure.
     pub fn time_limit(mut self, limit: Duration) -> Self {
         self.time_limit = Some(limit);
         self
@@ -199,7 +261,7 @@ impl Check {
     /// [`Livelock`](super::FailureKind::Livelock). The default is 100,000; loom
     /// allows at most 10,000.
     pub fn max_steps(mut self, steps: u32) -> Self {
-        self.rules.max_steps = steps;
+        self.semantics.max_steps = steps;
         self
     }
 

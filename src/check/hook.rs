@@ -6,36 +6,47 @@
 
 use std::cell::Cell;
 use std::panic;
-use std::sync::{Arc, Once};
+use std::sync::{Arc, Once, Weak};
 
-use super::{abort, engine};
-use crate::world::{Aftermath, Model};
+use parking_lot::Mutex;
+
+use super::{abort, executor};
+use crate::rt::Context;
 
 thread_local! {
     static IS_WORKER: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Keeps this OS thread's panics from being printed.
-pub(super) fn silence_this_thread() {
-    static INSTALL: Once = Once::new();
-    INSTALL.call_once(install);
+/// Makes this OS thread's panics and aborts into failures, and keeps them from being printed.
+pub(super) fn adopt_this_thread() {
+    /// Dead once a later `set_hook` has dropped our hook.
+    static INSTALLED: Mutex<Weak<()>> = Mutex::new(Weak::new());
+    static PROVOKE: Once = Once::new();
+
+    let mut installed = INSTALLED.lock();
+    PROVOKE.call_once(provoke_engines);
+    if installed.strong_count() == 0 {
+        let (outer, alive) = (panic::take_hook(), Arc::new(()));
+        *installed = Arc::downgrade(&alive);
+        panic::set_hook(Box::new(move |info| {
+            let _ = &alive;
+            if !IS_WORKER.try_with(Cell::get).unwrap_or(false) {
+                outer(info);
+            } else if let Some(cx) = Context::current() {
+                cx.note_panic(info);
+            }
+        }));
+    }
+    abort::install_handler();
     IS_WORKER.set(true);
 }
 
-fn install() {
+fn provoke_engines() {
     #[cfg(feature = "loom")]
-    engine::loom::provoke_hook();
+    executor::loom::provoke_hook();
     let outer: Arc<dyn Fn(&panic::PanicHookInfo<'_>) + Send + Sync> = panic::take_hook().into();
     let meanwhile = outer.clone();
     panic::set_hook(Box::new(move |info| meanwhile(info)));
-    engine::shuttle::provoke_hook();
-    panic::set_hook(Box::new(move |info| {
-        if !IS_WORKER.try_with(Cell::get).unwrap_or(false) {
-            outer(info);
-        } else if let Some(model) = Model::current() {
-            if model.on_panic(info) == Aftermath::Abort {
-                abort::park_instead();
-            }
-        }
-    }));
+    executor::shuttle::provoke_hook();
+    panic::set_hook(Box::new(move |info| outer(info)));
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 use std::{env, fs};
 
-use crate::world::mix;
+use crate::rt::mix;
 
 #[derive(Clone, Debug)]
 pub(super) struct Identity {

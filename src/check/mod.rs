@@ -19,20 +19,22 @@
 
 mod abort;
 mod config;
-mod engine;
+mod environment;
+mod executor;
 mod failure;
 mod hook;
 mod identity;
+mod kind;
 mod pool;
+mod render;
 mod report;
 mod report_file;
 mod run;
 mod search;
 mod shrink;
-mod timeline;
 mod token;
 
-pub use crate::world::FailureKind;
 pub use config::Check;
 pub use failure::Failure;
+pub use kind::FailureKind;
 pub use report::{Budgets, Coverage, Report};

@@ -7,19 +7,21 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::engine::{Body, Brief, Desk, Done, Job, Order};
+use super::executor::{Body, Job, JobRequest, JobResult, Message, SharedConfig, WorkerState};
 use super::search::Search;
-use crate::world::{thread_name, FailureKind, Fault, Observations, Pulse};
+use crate::rt::{Cause, Fault, Heartbeat, Observations};
 
 const WINDOW: u64 = 32;
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);
+/// Each is a leaked thread, with its stacks.
+const MOST_LOST_WORKERS: usize = 300;
 
 /// How to run a search.
 #[derive(Clone)]
@@ -35,158 +37,207 @@ pub(super) struct Plan<'a> {
     pub progress: &'a dyn Fn(u64),
 }
 
+/// What ended a search that had more to do, and schedules to do it with.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Interruption {
+    TimeLimit,
+    /// Too many schedules left a blocked thread that could not be unwound.
+    LostWorkers,
+}
+
 #[derive(Default)]
 pub(super) struct Outcome {
     pub schedules: u64,
     pub seen: Observations,
     pub fault: Option<Fault>,
-    pub out_of_time: bool,
+    pub interruption: Option<Interruption>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Status {
+    Working,
+    /// It will never return.
+    Lost,
+    Left,
 }
 
 struct Worker {
     thread: JoinHandle<()>,
-    pulse: Arc<Mutex<Pulse>>,
-    beats: u64,
+    heartbeat: Arc<Heartbeat>,
+    beats: Option<u64>,
     silent_for: Duration,
-    /// It will never return.
-    lost: bool,
-    left: bool,
+    /// How long it has gone on with one schedule after the time limit.
+    late_for: Duration,
+    status: Status,
 }
 
 struct Pool<J> {
+    config: Arc<SharedConfig<J>>,
     workers: Vec<Worker>,
-    results: mpsc::Receiver<(usize, Option<Done<J>>)>,
+    sender: mpsc::Sender<(usize, Message<J>)>,
+    results: mpsc::Receiver<(usize, Message<J>)>,
     stall_limit: Duration,
     last_watched: Instant,
 }
 
 pub(super) fn explore<S: Search<Job: Job>>(search: &mut S, plan: &Plan<'_>) -> Outcome {
-    let (orders, order_queue) = mpsc::channel();
-    let brief = Arc::new(Brief {
-        body: plan.body.clone(),
-        stack_size: plan.stack_size,
-        deadline: plan.deadline,
-        wanted: plan.wanted.cloned(),
-        orders: Mutex::new(order_queue),
-        cancelled: AtomicBool::new(false),
-        schedules_so_far: AtomicU64::new(0),
-    });
-    let mut outcome = Outcome::default();
-    let mut pool = match Pool::start(&brief, plan) {
-        Ok(pool) => pool,
-        Err(error) => {
-            outcome.fault =
-                Some(Fault::bare(FailureKind::Engine, format!("cannot start a worker: {error}")));
-            return outcome;
-        }
+    let (requests, request_queue) = mpsc::channel();
+    let mut pool = Pool::new(request_queue, plan);
+    let mut outcome = Outcome {
+        fault: (0..plan.workers).find_map(|_| pool.add_worker().err()),
+        ..Outcome::default()
     };
     let mut finished = BTreeMap::new();
     let (mut issued, mut absorbed, mut reserved) = (0, 0, 0);
-    while outcome.fault.is_none() && !outcome.out_of_time {
+    while outcome.fault.is_none() && outcome.interruption.is_none() {
         while issued < absorbed + WINDOW && reserved < plan.max_schedules {
             let Some((job, allowance)) = search.next_job(plan.max_schedules - reserved) else {
                 break;
             };
             // If every worker has gone, one of them has a fault to tell of.
-            let _ = orders.send(Order { number: issued, job, allowance });
-            (issued, reserved) = (issued + 1, reserved + allowance);
+            let _ = requests.send(JobRequest { number: issued, job, allowance });
+            issued += 1;
+            reserved += allowance;
         }
         if absorbed == issued {
             break;
         }
-        if let Some(done) = finished.remove(&absorbed) {
-            let Done { job, allowance, schedules, seen, fault, out_of_time, .. } = done;
-            (absorbed, reserved) = (absorbed + 1, reserved - (allowance - schedules));
-            if let Some(job) = job {
-                search.absorb(job, &seen);
-            }
+        if let Some(JobResult { request, schedules, seen, fault, out_of_time }) =
+            finished.remove(&absorbed)
+        {
+            absorbed += 1;
+            reserved -= request.allowance - schedules;
+            search.absorb(request.job, &seen);
             outcome.schedules += schedules;
             outcome.seen.absorb(seen);
-            (outcome.fault, outcome.out_of_time) = (fault, out_of_time);
+            outcome.fault = fault;
+            outcome.interruption = out_of_time.then_some(Interruption::TimeLimit);
             continue;
         }
-        match pool.receive(&|| (plan.progress)(brief.schedules_so_far.load(Ordering::Relaxed))) {
-            Ok(done) => finished.extend(done.map(|done| (done.number, done))),
+        if pool.count(Status::Lost) > MOST_LOST_WORKERS {
+            outcome.interruption = Some(Interruption::LostWorkers);
+            break;
+        }
+        match pool.receive(plan.progress) {
+            Ok(result) => finished.extend(result.map(|result| (result.request.number, result))),
             Err(fault) => {
-                outcome.schedules = brief.schedules_so_far.load(Ordering::Relaxed);
-                outcome.fault = Some(*fault);
+                outcome.schedules = pool.config.schedules_so_far.load(Ordering::Relaxed);
+                outcome.fault = Some(fault);
             }
         }
     }
-    brief.cancelled.store(true, Ordering::Relaxed);
-    drop(orders);
-    finished.extend(pool.finish().into_iter().map(|done| (done.number, done)));
-    if outcome.out_of_time {
+    pool.config.cancelled.store(true, Ordering::Relaxed);
+    drop(requests);
+    finished.extend(pool.finish().into_iter().map(|result| (result.request.number, result)));
+    if outcome.interruption.is_some() {
         // Work past the gap still ran, and a failure in it is still a failure.
-        for done in finished.into_values() {
-            outcome.schedules += done.schedules;
-            outcome.seen.absorb(done.seen);
-            outcome.fault = outcome.fault.or(done.fault);
+        for result in finished.into_values() {
+            outcome.schedules += result.schedules;
+            outcome.seen.absorb(result.seen);
+            outcome.fault = outcome.fault.or(result.fault);
         }
     }
     outcome
 }
 
 impl<J: Job> Pool<J> {
-    fn start(brief: &Arc<Brief<J>>, plan: &Plan<'_>) -> std::io::Result<Self> {
-        let (sender, results) = mpsc::channel();
-        let workers = (0..plan.workers).map(|index| {
-            let pulse = Arc::<Mutex<Pulse>>::default();
-            let desk = Desk::new(index, brief.clone(), pulse.clone(), sender.clone());
-            let thread =
-                thread::Builder::new().name("selvedge worker".to_owned()).spawn(move || {
-                    super::hook::silence_this_thread();
-                    J::serve(desk);
-                })?;
-            Ok(Worker {
-                thread,
-                pulse,
-                beats: 0,
-                silent_for: Duration::ZERO,
-                lost: false,
-                left: false,
-            })
+    fn new(requests: mpsc::Receiver<JobRequest<J>>, plan: &Plan<'_>) -> Self {
+        let config = Arc::new(SharedConfig {
+            body: plan.body.clone(),
+            stack_size: plan.stack_size,
+            deadline: plan.deadline,
+            wanted: plan.wanted.cloned(),
+            requests: Mutex::new(requests),
+            cancelled: AtomicBool::new(false),
+            schedules_so_far: AtomicU64::new(0),
         });
-        let workers = workers.collect::<std::io::Result<_>>()?;
-        Ok(Self { workers, results, stall_limit: plan.stall_limit, last_watched: Instant::now() })
+        let (sender, results) = mpsc::channel();
+        Self {
+            config,
+            workers: Vec::new(),
+            sender,
+            results,
+            stall_limit: plan.stall_limit,
+            last_watched: Instant::now(),
+        }
+    }
+
+    fn add_worker(&mut self) -> Result<(), Fault> {
+        let heartbeat = Heartbeat::new();
+        let state = WorkerState::new(
+            self.workers.len(),
+            self.config.clone(),
+            heartbeat.clone(),
+            self.sender.clone(),
+        );
+        let thread = thread::Builder::new().name("selvedge worker".to_owned()).spawn(move || {
+            super::hook::adopt_this_thread();
+            J::serve(state);
+        });
+        let thread = thread.map_err(|error| {
+            Fault::bare(Cause::Engine(format!("cannot start a worker: {error}")))
+        })?;
+        self.workers.push(Worker {
+            thread,
+            heartbeat,
+            beats: None,
+            silent_for: Duration::ZERO,
+            late_for: Duration::ZERO,
+            status: Status::Working,
+        });
+        Ok(())
+    }
+
+    fn count(&self, status: Status) -> usize {
+        self.workers.iter().filter(|worker| worker.status == status).count()
     }
 
     /// Waits a while for a result, and watches for stalls.
-    fn receive(&mut self, progress: &dyn Fn()) -> Result<Option<Done<J>>, Box<Fault>> {
-        let received = self.results.recv_timeout(WATCH_INTERVAL);
-        let done = match received {
-            Ok((worker, done)) => {
-                self.workers[worker].lost |= done.as_ref().is_some_and(|done| done.job.is_none());
-                self.workers[worker].left |= done.is_none();
-                done
+    fn receive(&mut self, progress: &dyn Fn(u64)) -> Result<Option<JobResult<J>>, Fault> {
+        let are_all_gone = self
+            .workers
+            .iter()
+            .all(|worker| worker.status != Status::Working || worker.thread.is_finished());
+        let result = match self.results.recv_timeout(WATCH_INTERVAL) {
+            Ok((_, Message::Done(result))) => Some(result),
+            Ok((worker, Message::Lost(result))) => {
+                self.workers[worker].status = Status::Lost;
+                if result.fault.is_none() {
+                    self.add_worker()?;
+                }
+                Some(result)
             }
-            Err(RecvTimeoutError::Timeout) => None,
-            Err(RecvTimeoutError::Disconnected) => {
-                return Err(Box::new(Fault::bare(
-                    FailureKind::Engine,
-                    "every worker ended before the search did",
+            Ok((worker, Message::Left)) => {
+                self.workers[worker].status = Status::Left;
+                None
+            }
+            Err(_) if are_all_gone => {
+                self.workers.iter_mut().for_each(|worker| worker.status = Status::Lost);
+                return Err(Fault::bare(Cause::Engine(
+                    "every worker ended before the search did".to_owned(),
                 )));
             }
+            Err(_) => None,
         };
         if self.last_watched.elapsed() >= WATCH_INTERVAL {
             self.last_watched = Instant::now();
-            progress();
-            self.workers.iter_mut().try_for_each(|worker| worker.watch(self.stall_limit))?;
+            progress(self.config.schedules_so_far.load(Ordering::Relaxed));
+            let is_late =
+                self.config.deadline.is_some_and(|deadline| self.last_watched >= deadline);
+            let mut working =
+                self.workers.iter_mut().filter(|worker| worker.status == Status::Working);
+            working.try_for_each(|worker| worker.watch(self.stall_limit, is_late))?;
         }
-        Ok(done)
+        Ok(result)
     }
 
     /// Waits until no worker runs the body any more.
-    fn finish(mut self) -> Vec<Done<J>> {
+    fn finish(mut self) -> Vec<JobResult<J>> {
         let mut late = Vec::new();
-        while self.workers.iter().any(|worker| !worker.lost && !worker.left) {
-            match self.receive(&|| {}) {
-                Ok(done) => late.extend(done),
-                Err(fault) if fault.kind == FailureKind::Engine => break,
-                Err(_) => {}
-            }
+        while self.count(Status::Working) > 0 {
+            late.extend(self.receive(&|_| {}).ok().flatten());
         }
-        for worker in self.workers.into_iter().filter(|worker| !worker.lost) {
+        for worker in self.workers.into_iter().filter(|worker| worker.status == Status::Left) {
             // A worker reports its own panic, as a fault.
             let _ = worker.thread.join();
         }
@@ -195,29 +246,23 @@ impl<J: Job> Pool<J> {
 }
 
 impl Worker {
-    /// Silence is counted in watches, not by the clock, so that a suspended
-    /// process is not mistaken for a stalled model.
-    fn watch(&mut self, limit: Duration) -> Result<(), Box<Fault>> {
-        let pulse = self.pulse.lock();
-        let is_silent =
-            pulse.busy && std::mem::replace(&mut self.beats, pulse.beats) == pulse.beats;
+    /// Time is counted in watches, not by the clock, so that a suspended process
+    /// is not mistaken for a stalled model.
+    fn watch(&mut self, limit: Duration, is_late: bool) -> Result<(), Fault> {
+        let beats = self.heartbeat.beats();
+        let is_silent = std::mem::replace(&mut self.beats, beats) == beats && beats.is_some();
         self.silent_for = if is_silent { self.silent_for + WATCH_INTERVAL } else { Duration::ZERO };
-        if self.lost || !is_silent || self.silent_for < limit {
-            return Ok(());
+        if is_late && beats.is_some() {
+            self.late_for += WATCH_INTERVAL;
         }
-        self.lost = true;
-        let thread = pulse.last.map_or(0, |(thread, _)| thread);
-        let name = pulse.names.iter().find(|(named, _)| *named == thread).map(|(_, name)| &**name);
-        let since = pulse
-            .last
-            .map_or("it started".to_owned(), |(_, op)| format!("its operation at {}", op.site));
-        let message = format!(
-            "{} has taken no step for {limit:?}, since {since}. It is blocked on something the \
-             harness cannot see, such as a real lock, channel or sleep, or it loops without using \
-             a `sim` primitive. If it is only slow, raise `Check::stall_limit`",
-            thread_name(thread, name),
-        );
-        let schedule = Some((pulse.rules, pulse.trail.clone()));
-        Err(Box::new(Fault { schedule, ..Fault::bare(FailureKind::Stalled, message) }))
+        let fault = if is_silent && self.silent_for >= limit {
+            self.heartbeat.diagnose(|thread, since| Cause::Stalled { thread, since })
+        } else if self.late_for > limit + WATCH_INTERVAL {
+            self.heartbeat.diagnose(|thread, since| Cause::Overran { thread, since })
+        } else {
+            return Ok(());
+        };
+        self.status = Status::Lost;
+        Err(fault)
     }
 }

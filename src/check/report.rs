@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::format::text::counted;
-use crate::world::Rules;
+use crate::rt::Semantics;
 
 /// How much of a model's behaviour a check covered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -38,12 +38,15 @@ pub struct Budgets {
     pub spurious_wakeups: u32,
     /// See [`Check::yields`](super::Check::yields).
     pub yields: u32,
+    /// See [`Check::hidden_switches`](super::Check::hidden_switches). It is for the whole schedule.
+    pub hidden_switches: u32,
 }
 
 impl Budgets {
-    pub(super) fn of(rules: &Rules) -> Self {
-        let &Rules { early_timeouts, spurious_wakeups, yields, .. } = rules;
-        Self { early_timeouts, spurious_wakeups, yields }
+    pub(super) fn of(semantics: &Semantics) -> Self {
+        let &Semantics { early_timeouts, spurious_wakeups, yields, hidden_switches, .. } =
+            semantics;
+        Self { early_timeouts, spurious_wakeups, yields, hidden_switches }
     }
 }
 
@@ -55,7 +58,12 @@ impl fmt::Display for Budgets {
             counted(self.early_timeouts.into(), "early timeout"),
             counted(self.spurious_wakeups.into(), "spurious wake-up"),
             counted(self.yields.into(), "yield"),
-        )
+        )?;
+        match self.hidden_switches {
+            0 | u32::MAX => Ok(()),
+            1 => write!(f, "; 1 hidden switch in all"),
+            switches => write!(f, "; {switches} hidden switches in all"),
+        }
     }
 }
 
@@ -70,9 +78,11 @@ pub struct Report {
     pub(super) budgets: Budgets,
     pub(super) reached: Vec<String>,
     pub(super) warnings: Vec<String>,
+    /// Where a budget ended a loop of retries.
+    pub(super) notes: Vec<String>,
     /// A time limit ended the search.
     pub(super) is_timed: bool,
-    /// Several threads had only one order.
+    /// There was only one order, and the search may have been blind to the others.
     pub(super) is_vacuous: bool,
 }
 
@@ -115,6 +125,7 @@ impl fmt::Display for Report {
             write!(f, " ({bound})")?;
         }
         write!(f, "\nbudgets per thread: {budgets}")?;
+        self.notes.iter().try_for_each(|note| write!(f, "\nnote: {note}"))?;
         self.warnings.iter().try_for_each(|warning| write!(f, "\nwarning: {warning}"))
     }
 }

@@ -7,9 +7,8 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::{env, fs, io, process};
 
-use super::failure::kind_name;
 use super::identity::Identity;
-use super::timeline::source_line;
+use super::render::{kind_name, source_line, Row};
 use super::{Check, Coverage, Failure, Report};
 use crate::format::report::{self as file, Event, State, FOLDER_VARIABLE};
 
@@ -31,10 +30,10 @@ impl ReportFile {
             label: check.label.clone(),
             engine: check.method.name().to_owned(),
             required: check.required.clone(),
-            early_timeouts: check.rules.early_timeouts,
-            spurious_wakeups: check.rules.spurious_wakeups,
-            yields: check.rules.yields,
-            allow_blocked: check.rules.allow_blocked,
+            early_timeouts: check.semantics.early_timeouts,
+            spurious_wakeups: check.semantics.spurious_wakeups,
+            yields: check.semantics.yields,
+            allow_blocked: check.semantics.allow_blocked,
             ..file::Report::default()
         };
         let file = Self { path: folder.join(name), heading };
@@ -89,25 +88,20 @@ impl ReportFile {
 
 fn describe(failure: &Failure) -> file::Failure {
     let details = &failure.0;
-    let fault = &details.fault;
-    let timeline = fault.timeline.iter().map(|row| Event {
+    let explanation = &details.explanation;
+    let event = |row: &Row| Event {
         thread: row.thread,
         what: row.what.clone(),
         site: row.site.map(source_line),
-    });
-    let waiting = fault.waiting.iter().map(|wait| Event {
-        thread: Some(wait.thread),
-        what: wait.what.clone(),
-        site: Some(source_line(wait.site)),
-    });
+    };
     let command = details.replay_command.as_ref().filter(|_| !details.token.is_empty());
     file::Failure {
-        kind: kind_name(fault.kind).to_owned(),
-        message: fault.message.clone(),
+        kind: kind_name(explanation.kind).to_owned(),
+        message: explanation.message.clone(),
         text: failure.to_string(),
         replay: command.map(|command| format!("SELVEDGE_REPLAY={} {command}", details.token)),
-        threads: fault.threads.clone(),
-        timeline: timeline.collect(),
-        waiting: waiting.collect(),
+        threads: explanation.threads.clone(),
+        timeline: explanation.timeline.iter().map(event).collect(),
+        waiting: explanation.waiting.iter().map(event).collect(),
     }
 }

@@ -6,96 +6,136 @@
 use std::time::{Duration, Instant};
 
 use super::pool::{explore, Plan};
-use super::search::{Frontier, Guide, Once, Pruning};
-use crate::world::{Detail, FailureKind, Fault, Move, Rules, Way};
+use super::search::{Frontier, LenientReplay, Once, Pruning, Replay};
+use crate::rt::{Cause, Fault, Refinements, Scene, Semantics, Transition, WakeReason};
 
 /// Turns the time limit into a count, which in an optimised build ends the
 /// search first, and so repeatably.
 const SCHEDULES_PER_SECOND: f64 = 15_000.0;
-const MAX_EDITS: usize = 300;
+const MOST_EDITS: usize = 600;
 
-pub(super) fn allowance(limit: Duration) -> u64 {
-    (limit.as_secs_f64() * SCHEDULES_PER_SECOND).ceil() as u64
+/// Why the schedule that is reported may not be the simplest.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Doubt {
+    /// The same decisions did not lead to the fault again.
+    NotRepeatable,
+    /// The model is too large to search within the limit.
+    Unfinished,
 }
 
-/// Returns the simplest fault found, and a remark if it may not be the simplest.
-pub(super) fn shrink(fault: Fault, needs: Detail, plan: &Plan<'_>) -> (Fault, Option<String>) {
-    use FailureKind::{Deadlock, Livelock, Panic, Unsettled};
-    let is_shrinkable = matches!(fault.kind, Deadlock | Livelock | Panic | Unsettled);
-    let Some((rules, _)) = fault.schedule.clone().filter(|_| is_shrinkable) else {
+pub(super) fn shrink(
+    fault: Fault,
+    needs: Refinements,
+    limit: Duration,
+    plan: &Plan<'_>,
+) -> (Fault, Option<Doubt>) {
+    let is_shrinkable = matches!(
+        fault.cause,
+        Cause::Deadlock { .. }
+            | Cause::Livelock { .. }
+            | Cause::Panic { .. }
+            | Cause::Unsettled { .. }
+    );
+    let Some(scene) = fault.scene.as_deref().filter(|_| is_shrinkable && !limit.is_zero()) else {
         return (fault, None);
     };
-    let mut rules = Rules { eager: true, ..rules };
-    rules.detail.include(needs);
-    let original = fault.clone();
-    let plan = Plan { wanted: Some(&original), workers: 1, ..plan.clone() };
-    let is_out_of_time = || plan.deadline.is_some_and(|deadline| Instant::now() >= deadline);
+    let plan = Plan {
+        wanted: Some(&fault),
+        workers: 1,
+        deadline: Instant::now().checked_add(limit),
+        max_schedules: (limit.as_secs_f64() * SCHEDULES_PER_SECOND).ceil() as u64,
+        progress: &|_| {},
+        ..plan.clone()
+    };
+    let mut semantics = Semantics { eager: true, ..scene.semantics };
+    semantics.refinements.include(needs);
+    let fewest = match search_by_preemptions(&fault, semantics, &plan) {
+        Ok(simplest) => return (simplest, None),
+        Err(fewest) => fewest,
+    };
+    if fewest > scene.preemptions {
+        // The search may count preemptions differently, so only a replay can tell.
+        let replay = Replay::new(scene.semantics, scene.log.clone());
+        let again = explore(&mut Once(Some(replay)), &Plan { deadline: None, ..plan }).fault;
+        let doubt =
+            again.is_none_or(|again| !again.is_like(&fault)).then_some(Doubt::NotRepeatable);
+        return (fault, doubt);
+    }
+    let best = edit_schedule(fault.clone(), &plan);
+    let doubt = (best.preemptions() > fewest).then_some(Doubt::Unfinished);
+    (best, doubt)
+}
 
-    let mut best = fault;
-    let mut allowance = plan.max_schedules;
-    let mut bound = 0;
-    while bound <= best.preemptions && allowance > 0 && !is_out_of_time() {
-        let mut search = Frontier::new(rules, Pruning::Preemptions(bound));
-        // Half the time is kept for editing.
-        let halfway = plan
-            .deadline
-            .map(|deadline| deadline - deadline.saturating_duration_since(Instant::now()) / 2);
-        let outcome = explore(
-            &mut search,
-            &Plan { max_schedules: allowance, deadline: halfway, ..plan.clone() },
-        );
+fn is_out_of_time(plan: &Plan<'_>) -> bool {
+    plan.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+}
+
+/// The fault with the fewest preemptions, or else the fewest that it could have.
+fn search_by_preemptions(
+    original: &Fault,
+    semantics: Semantics,
+    plan: &Plan<'_>,
+) -> Result<Fault, usize> {
+    // Half the time is kept for editing.
+    let deadline = plan
+        .deadline
+        .map(|deadline| deadline - deadline.saturating_duration_since(Instant::now()) / 2);
+    let mut plan = Plan { deadline, ..plan.clone() };
+    for bound in 0..=original.preemptions() {
+        let mut search = Frontier::new(semantics, Pruning::Preemptions(bound));
+        let outcome = explore(&mut search, &plan);
         match outcome.fault {
-            Some(simpler) if simpler.is_like(&original) => return (simpler, None),
-            None if search.is_exhausted() => {
-                (bound, allowance) = (bound + 1, allowance - outcome.schedules)
-            }
-            _ => break,
+            Some(simpler) if simpler.is_like(original) => return Ok(simpler),
+            None if search.is_exhausted() => plan.max_schedules -= outcome.schedules,
+            _ => return Err(bound),
         }
     }
-    if bound > best.preemptions {
-        let remark =
-            "this failure did not happen again when its schedule was repeated, so the body \
-                      may not be deterministic";
-        return (best, Some(remark.to_owned()));
-    }
+    Err(original.preemptions() + 1)
+}
 
+fn edit_schedule(mut best: Fault, plan: &Plan<'_>) -> Fault {
     let (mut position, mut edits) = (0, 0);
-    while position < best.moves.len() && edits < MAX_EDITS && !is_out_of_time() {
-        if let Some(moves) = edit(&best.moves, position) {
+    while edits < MOST_EDITS && !is_out_of_time(plan) {
+        let Some(scene) = best.scene.as_deref().filter(|scene| position < scene.transitions.len())
+        else {
+            break;
+        };
+        if let Some(transitions) = edit(&scene.transitions, position) {
             edits += 1;
-            let rules = best.schedule.as_ref().map_or(rules, |(rules, _)| *rules);
-            let guide = Guide { rules, moves: moves.into(), choices: best.choices.clone().into() };
-            match explore(&mut Once(Some(guide)), &plan).fault {
-                Some(simpler) if simpler.is_like(&original) && cost(&simpler) < cost(&best) => {
+            let replay = LenientReplay::new(scene.semantics, transitions, scene.choices.clone());
+            match explore(&mut Once(Some(replay)), plan).fault {
+                Some(simpler)
+                    if simpler.is_like(&best)
+                        && simpler.scene.as_deref().is_some_and(|new| cost(new) < cost(scene)) =>
+                {
                     best = simpler;
                     continue;
                 }
-                Some(other) if other.kind == FailureKind::Stalled => break,
+                Some(Fault { cause: Cause::Stalled { .. }, .. }) => break,
                 _ => {}
             }
         }
         position += 1;
     }
-    let remark =
-        "shrinking hit `Check::shrink_limit`, so a schedule with fewer preemptions may exist";
-    let remark = (best.preemptions > bound).then(|| remark.to_owned());
-    (best, remark)
+    best
 }
 
-fn cost(fault: &Fault) -> (usize, usize) {
-    let switches = fault.moves.windows(2).filter(|pair| pair[0].thread != pair[1].thread).count();
-    (fault.preemptions, switches + fault.moves.iter().filter(|by| by.way == Way::Spurious).count())
+fn cost(scene: &Scene) -> (usize, usize) {
+    let switches =
+        scene.transitions.windows(2).filter(|pair| pair[0].thread != pair[1].thread).count();
+    let spurious = scene.transitions.iter().filter(|by| by.reason == WakeReason::Spurious).count();
+    (scene.preemptions, switches + spurious)
 }
 
 /// Drops a spurious wake-up at `position`; or, if a thread is interrupted there,
-/// brings its next run of moves forward.
-fn edit(moves: &[Move], position: usize) -> Option<Vec<Move>> {
-    let (before, after) = moves.split_at(position + 1);
-    let Move { thread, way } = moves[position];
-    if way == Way::Spurious {
-        return Some([&moves[..position], after].concat());
+/// brings its next run of transitions forward.
+fn edit(transitions: &[Transition], position: usize) -> Option<Vec<Transition>> {
+    let (before, after) = transitions.split_at(position + 1);
+    let Transition { thread, reason } = transitions[position];
+    if reason == WakeReason::Spurious {
+        return Some([&transitions[..position], after].concat());
     }
-    let is_own = |by: &Move| by.thread == thread && by.way != Way::Idle;
+    let is_own = |by: &Transition| by.thread == thread && by.reason != WakeReason::Idle;
     let resumed = after.iter().position(is_own).filter(|&resumed| resumed > 0)?;
     let (others, rest) = after.split_at(resumed);
     let (own, rest) = rest.split_at(rest.iter().take_while(|by| is_own(by)).count());

@@ -1,54 +1,139 @@
-//! Replay tokens: a stored format.
+//! Replay tokens: a stored format. Frozen: a change needs a new version.
 //!
-//! `s1-` or `s2-`, the version of the rules, and then base-32 numbers, each written four bits at a time, low bits
-//! first, in a digit whose fifth bit says that more follow: the check's
-//! identity, flags, the three budgets, the step limit, the steps, their hash,
-//! a (gap, option) pair for each departure, and a checksum of all those.
+//! A token is its version's prefix and then base-32 numbers, each written four
+//! bits at a time, low bits first, in a digit whose fifth bit says that more follow.
+//!
+//! | Numbers | `s1-` | `s2-` |
+//! |---|---|---|
+//! | The check's identity, flags, and budgets of early timeouts, spurious wake-ups and yields | Yes | Yes |
+//! | The budget of new turns, and one more than that of hidden switches | | Yes |
+//! | Whether the step limit was reached | 0 or 1 | 0, or the limit |
+//! | The steps, and their hash | Yes | Yes |
+//! | A (gap, option) pair for each departure, and a checksum of all that | Yes | Yes |
 
 use std::fmt;
 use std::str::FromStr;
 
-use crate::world::{mix, Detail, Rules, Trail, Version};
+use crate::rt::{mix, DecisionLog, Refinements, Semantics, Version};
 
-const PREFIXES: [(Version, &str); 2] = [(Version::V1, "s1-"), (Version::V2, "s2-")];
+const VERSIONS: [Version; 2] = [Version::V1, Version::V2];
 const DIGITS: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+const EAGER: u32 = 1;
+const RELEASE_STEPS: u32 = 2;
+const ALLOW_BLOCKED: u32 = 4;
+const CLOCK_STEPS: u32 = 8;
+const ALLOW_DETACHED_PANICS: u32 = 16;
+const FIRST_UNKNOWN_FLAG: u32 = 32;
+
+#[derive(Clone, Debug)]
 pub(super) struct Token {
     /// Of the check that failed: see `Identity::hash`.
     pub check: u32,
-    pub rules: Rules,
-    pub trail: Trail,
+    pub semantics: Semantics,
+    /// The limit matters only to a schedule that ran into it.
+    pub has_reached_step_limit: bool,
+    pub log: DecisionLog,
 }
 
-/// The part of a trail's hash that a token keeps.
-pub(super) fn short_hash(hash: u64) -> u32 {
-    (hash >> 40) as u32
+fn number_of(version: Version) -> u32 {
+    match version {
+        Version::V1 => 1,
+        Version::V2 => 2,
+    }
 }
 
 fn checksum(version: Version, numbers: &[u32]) -> u32 {
-    (numbers.iter().fold(version as u64 + 1, |hash, &number| mix(hash, number.into())) >> 48) as u32
+    (numbers.iter().fold(number_of(version).into(), |hash, &number| mix(hash, number.into())) >> 48)
+        as u32
+}
+
+impl Token {
+    fn to_numbers(&self) -> Vec<u32> {
+        let Self { check, semantics, has_reached_step_limit, log } = self;
+        let flags = [
+            (EAGER, semantics.eager),
+            (RELEASE_STEPS, semantics.refinements.release_steps),
+            (ALLOW_BLOCKED, semantics.allow_blocked),
+            (CLOCK_STEPS, semantics.refinements.clock_steps),
+            (ALLOW_DETACHED_PANICS, semantics.allow_detached_panics),
+        ];
+        let flags = flags.iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag).sum();
+        let mut numbers = vec![
+            *check,
+            flags,
+            semantics.early_timeouts,
+            semantics.spurious_wakeups,
+            semantics.yields,
+        ];
+        match semantics.version {
+            Version::V1 => numbers.push(u32::from(*has_reached_step_limit)),
+            Version::V2 => numbers.extend([
+                semantics.new_turns,
+                semantics.hidden_switches.wrapping_add(1),
+                if *has_reached_step_limit { semantics.max_steps } else { 0 },
+            ]),
+        }
+        numbers.extend([log.steps(), log.short_hash()]);
+        let mut next = 0;
+        for &(decision, option) in log.departures() {
+            numbers.extend([decision - next, option]);
+            next = decision + 1;
+        }
+        numbers
+    }
+
+    fn from_numbers(version: Version, numbers: &[u32]) -> Option<Self> {
+        let (&[check, flags, early_timeouts, spurious_wakeups, yields], rest) =
+            numbers.split_first_chunk()?;
+        let (&[new_turns, hidden_switches], rest) = match version {
+            Version::V1 => (&[0, 1], rest),
+            Version::V2 => rest.split_first_chunk()?,
+        };
+        let (&[limit, steps, hash], pairs) = rest.split_first_chunk()?;
+        let (pairs, []) = pairs.as_chunks() else { return None };
+        let (mut departures, mut next) = (Vec::new(), 0u32);
+        for &[gap, option] in pairs {
+            let decision = next.checked_add(gap)?;
+            departures.push((decision, option));
+            next = decision.checked_add(1)?;
+        }
+        let semantics = Semantics {
+            version,
+            early_timeouts,
+            spurious_wakeups,
+            yields,
+            new_turns,
+            hidden_switches: hidden_switches.wrapping_sub(1),
+            max_steps: match (limit, version) {
+                // One step more than the token has is enough to know that it is stale.
+                (0, _) => steps.checked_add(1)?,
+                (_, Version::V1) => steps,
+                (limit, Version::V2) => limit,
+            },
+            allow_blocked: flags & ALLOW_BLOCKED != 0,
+            allow_detached_panics: flags & ALLOW_DETACHED_PANICS != 0,
+            eager: flags & EAGER != 0,
+            refinements: Refinements {
+                release_steps: flags & RELEASE_STEPS != 0,
+                clock_steps: flags & CLOCK_STEPS != 0,
+            },
+        };
+        let log = DecisionLog::from_parts(departures, steps, hash);
+        (flags < FIRST_UNKNOWN_FLAG).then_some(Self {
+            check,
+            semantics,
+            has_reached_step_limit: limit != 0,
+            log,
+        })
+    }
 }
 
 impl fmt::Display for Token {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { check, rules, trail } = self;
-        let flags = u32::from(rules.eager)
-            | u32::from(rules.detail.gated_releases) << 1
-            | u32::from(rules.allow_blocked) << 2
-            | u32::from(rules.detail.shared_clock) << 3;
-        let mut numbers =
-            vec![*check, flags, rules.early_timeouts, rules.spurious_wakeups, rules.yields];
-        // The limit matters only to a schedule that ran into it.
-        numbers.push(u32::from(trail.steps >= rules.max_steps));
-        numbers.extend([trail.steps, short_hash(trail.hash)]);
-        let mut next = 0;
-        for &(decision, option) in &trail.departures {
-            numbers.extend([decision - next, option]);
-            next = decision + 1;
-        }
-        numbers.push(checksum(rules.version, &numbers));
-        f.write_str(PREFIXES[rules.version as usize].1)?;
+        let (version, mut numbers) = (self.semantics.version, self.to_numbers());
+        numbers.push(checksum(version, &numbers));
+        write!(f, "s{}-", number_of(version))?;
         for mut number in numbers {
             while number >= 16 {
                 write!(f, "{}", char::from(DIGITS[16 + number as usize % 16]))?;
@@ -65,27 +150,28 @@ impl FromStr for Token {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
-        let decoded = |&(version, prefix)| decode(version, text.strip_prefix::<&str>(prefix)?);
-        if let Some(token) = PREFIXES.iter().find_map(decoded) {
-            return Ok(token);
-        }
-        let version =
-            text.strip_prefix('s').and_then(|rest| rest.split_once('-')?.0.parse::<u32>().ok());
-        Err(match version {
-            Some(1 | 2) => {
-                format!("the replay token {text:?} is malformed: part of it is missing or mistyped")
-            }
-            Some(version) => format!(
-                "the replay token {text:?} has version {version}; this selvedge reads versions 1 and 2"
-            ),
-            None => {
-                format!("the replay token {text:?} is malformed: a token begins with \"s2-\" or \"s1-\"")
-            }
+        let parts = text.strip_prefix('s').and_then(|rest| rest.split_once('-'));
+        let Some((Ok(number), digits)) =
+            parts.map(|(number, digits)| (number.parse::<u32>(), digits))
+        else {
+            return Err(format!(
+                "the replay token {text:?} is malformed: a token begins with \"s2-\" or \"s1-\""
+            ));
+        };
+        let Some(version) = VERSIONS.into_iter().find(|&version| number_of(version) == number)
+        else {
+            return Err(format!("the replay token {text:?} has version {number}; this selvedge reads versions 1 and 2"));
+        };
+        let token =
+            decode(version, digits).and_then(|numbers| Self::from_numbers(version, &numbers));
+        token.ok_or_else(|| {
+            format!("the replay token {text:?} is malformed: part of it is missing or mistyped")
         })
     }
 }
 
-fn decode(version: Version, digits: &str) -> Option<Token> {
+/// The numbers, less their checksum, if that holds.
+fn decode(version: Version, digits: &str) -> Option<Vec<u32>> {
     let mut numbers = Vec::new();
     let (mut number, mut scale) = (0u32, 1u32);
     for byte in digits.bytes() {
@@ -98,28 +184,5 @@ fn decode(version: Version, digits: &str) -> Option<Token> {
             scale = scale.checked_mul(16)?;
         }
     }
-    if scale != 1 || numbers.pop()? != checksum(version, &numbers) {
-        return None;
-    }
-    let (&[check, flags, early_timeouts, spurious_wakeups, yields, hit_limit, steps, hash], pairs) =
-        numbers.split_first_chunk()?;
-    let (pairs, []) = pairs.as_chunks() else { return None };
-    let mut trail = Trail { steps, hash: u64::from(hash) << 40, ..Trail::default() };
-    for &[gap, option] in pairs {
-        let decision = trail.decisions.checked_add(gap)?;
-        trail.departures.push((decision, option));
-        trail.decisions = decision.checked_add(1)?;
-    }
-    let rules = Rules {
-        version,
-        early_timeouts,
-        spurious_wakeups,
-        yields,
-        // One step more than the token has is enough to know that it is stale.
-        max_steps: if hit_limit == 1 { steps } else { steps.checked_add(1)? },
-        eager: flags & 1 != 0,
-        detail: Detail { gated_releases: flags & 2 != 0, shared_clock: flags & 8 != 0 },
-        allow_blocked: flags & 4 != 0,
-    };
-    Some(Token { check, rules, trail })
+    (scale == 1 && numbers.pop()? == checksum(version, &numbers)).then_some(numbers)
 }

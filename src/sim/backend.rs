@@ -5,17 +5,14 @@ use std::cell::RefCell;
 use std::io;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::origin::Origin;
 use super::parking_lot::{Mutex, MutexGuard};
-use super::waits::Patience;
-use crate::backend::{
-    sealed, Backend, Describe, Lock, NativePrimitives, NativeSlot, Op, Primitives, Site, Slot,
-    ThreadName,
+use crate::pipeline::backend::{
+    sealed, Backend, Lock, NativePrimitives, NativeSlot, Primitives, Slot, ThreadName,
 };
-use crate::world::{Access, Gate, Model, Version, Way, OPEN, SHUT};
+use crate::rt::{sync, Context, Correction, Handle, OpKind, WaitLimit};
+use crate::site::{Describe, Op, Site};
 
 /// The [`Backend`] on which a check can schedule a pipeline. Outside a check it
 /// behaves as [`Native`](crate::Native).
@@ -49,9 +46,9 @@ super::thread_local! {
     static LOCAL: RefCell<Option<Rc<dyn Any>>> = const { RefCell::new(None) };
 }
 
-/// Version 1 tokens were recorded on a pipeline that asked none of what this guards.
-fn replays_version_1() -> bool {
-    Model::current().is_some_and(|model| model.world().rules.version == Version::V1)
+/// False only while a version 1 token is replayed.
+fn is_current() -> bool {
+    Context::current().is_none_or(|cx| cx.has(Correction::Pipeline))
 }
 
 impl Primitives for SimPrimitives {
@@ -62,10 +59,11 @@ impl Primitives for SimPrimitives {
     type Alarm = Box<dyn Any>;
 
     fn spawn(name: &str, site: Site, body: Box<dyn FnOnce() + Send>) -> io::Result<Self::Thread> {
-        let Some(model) = Model::current() else {
+        let Some(cx) = Context::current() else {
             return NativePrimitives::spawn(name, site, body).map(Some);
         };
-        model.spawn(Some(name.into()), None, site, body);
+        cx.spawn(Some(name.into()), None, site, body)?;
+        cx.hidden_switch(site);
         Ok(None)
     }
 
@@ -82,29 +80,27 @@ impl Primitives for SimPrimitives {
     }
 
     fn print(message: String) {
-        match Model::current() {
-            Some(model) => model.world().note_text(message, None),
+        match Context::current() {
+            Some(cx) => cx.print(message),
             None => NativePrimitives::print(message),
         }
     }
 
     fn now(site: Site) -> Duration {
-        Model::current()
-            .map_or_else(|| NativePrimitives::now(site), |model| model.now(Op { verb: "", site }))
+        Context::current().map_or_else(|| NativePrimitives::now(site), |cx| cx.own_elapsed(site))
     }
 
     fn thread_name() -> ThreadName {
-        let Some(model) = Model::current() else {
+        let Some(cx) = Context::current() else {
             return NativePrimitives::thread_name();
         };
-        let world = model.world();
-        let given = world.threads[world.current].name.clone();
-        ThreadName::Model(given.unwrap_or_else(|| world.thread_name(world.current).into()))
+        let me = cx.current_thread();
+        ThreadName::Model(cx.identity_of(me).1.unwrap_or_else(|| me.to_string().into()))
     }
 
     fn polled_in_vain(site: Site) {
-        if let Some(model) = Model::current().filter(|_| !replays_version_1()) {
-            super::thread::yield_at(&model, site);
+        if let Some(cx) = Context::current().filter(|_| is_current()) {
+            cx.yield_now(site);
         }
     }
 
@@ -113,15 +109,14 @@ impl Primitives for SimPrimitives {
         site: Site,
         action: Box<dyn FnOnce() + Send>,
     ) -> io::Result<Self::Alarm> {
-        Ok(match Model::current() {
-            Some(model) => Box::new(model.set_alarm(delay, site, action)),
+        Ok(match Context::current() {
+            Some(cx) => Box::new(cx.set_alarm(delay, site, action)),
             None => Box::new(NativePrimitives::alarm(delay, site, action)?),
         })
     }
 
     fn local() -> Option<Rc<dyn Any>> {
-        let local = LOCAL.try_with(|local| local.borrow().clone()).ok().flatten();
-        local.filter(|_| !replays_version_1())
+        LOCAL.try_with(|local| local.borrow().clone()).ok().flatten().filter(|_| is_current())
     }
 
     fn set_local(value: Option<Rc<dyn Any>>) {
@@ -136,27 +131,19 @@ impl<T: Send + 'static> Lock<T> for SimLock<T> {
     type Guard<'a> = MutexGuard<'a, T>;
 
     fn new(value: T, name: impl FnOnce() -> String) -> Self {
-        let mutex = Mutex::new(value);
-        if let Some((model, object)) = mutex.origin().find() {
-            model.world().object(object).name = Some(Arc::from(name()));
-        }
-        Self(mutex)
+        Self(Mutex::named(value, name))
     }
 
     fn lock(&self, op: Op) -> MutexGuard<'_, T> {
         self.0
-            .acquire(op, Patience::Always)
+            .acquire(op.into(), OpKind::Silent, WaitLimit::Unlimited)
             .expect("an untimed lock succeeds")
-            .without_unlock_line()
     }
 
     fn read_flag(&self, flag: &AtomicBool, op: Op) -> bool {
-        if replays_version_1() {
-            return false;
-        }
         // Taking the lock shows the search that the read races with the writers.
-        let _guard = Lock::lock(self, op);
-        flag.load(Ordering::Relaxed)
+        let guard = is_current().then(|| Lock::lock(self, op));
+        guard.is_some() && flag.load(Ordering::Relaxed)
     }
 
     fn peek<R>(&self, read: impl FnOnce(&T) -> R) -> Option<R> {
@@ -164,44 +151,38 @@ impl<T: Send + 'static> Lock<T> for SimLock<T> {
     }
 }
 
-/// The contract of the native slot: a wait ends with the value or, while the
-/// slot is still empty, with a timeout.
 #[derive(Debug)]
 pub struct SimSlot<T> {
-    origin: Origin,
+    handle: Handle<sync::Slot>,
     storage: NativeSlot<T>,
 }
 
 impl<T: Send + 'static> Slot<T> for SimSlot<T> {
     fn new() -> Self {
-        Self { origin: Origin::new("slot"), storage: NativeSlot::empty() }
+        Self { handle: Handle::new(), storage: NativeSlot::empty() }
     }
 
     fn fill(&self, value: T, op: Op) {
-        if let Some((model, slot)) = self.origin.find_or_begin_as(SHUT) {
-            model.pass_in_destructor(Gate::on(op, Access::write(slot)).about(None));
-            model.world().set_state(slot, OPEN);
-        }
+        let Some((cx, slot)) = self.handle.find() else { return self.storage.put(value) };
+        cx.slot_fill(slot, op.into());
         self.storage.put(value);
+        cx.hidden_switch(op.site);
     }
 
     fn wait(&self, timeout: Option<Duration>, op: Op, why: impl FnOnce() -> Describe) -> Option<T> {
-        if let Some((model, slot)) = self.origin.find_or_begin_as(SHUT) {
-            let mut timer = model.timer(timeout, op.site);
-            if let Some(timer) = &mut timer {
-                timer.footprint = timer.footprint.and(Access::read(slot).when(SHUT));
-            }
-            let gate = Gate { timer, describe: Some(why()), ..Gate::signal(op, slot).about(None) };
-            if model.pass(gate) == Way::Timeout {
-                return None;
-            }
+        if self
+            .handle
+            .find()
+            .is_some_and(|(cx, slot)| !cx.slot_wait(slot, timeout, op.into(), why()))
+        {
+            return None;
         }
         self.storage.take(timeout.filter(|_| !self.storage.is_filled()))
     }
 
     fn was_filled(&self, op: Op) -> bool {
-        if let Some((model, slot)) = self.origin.find_or_begin_as(SHUT) {
-            model.pass(Gate::on(Op { verb: "", ..op }, Access::read(slot)));
+        if let Some((cx, slot)) = self.handle.find() {
+            cx.slot_inspect(slot, op.site);
         }
         self.storage.is_filled()
     }

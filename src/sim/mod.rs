@@ -15,7 +15,8 @@
 //! anything else, and will not reorder accesses to it.
 
 mod backend;
-mod origin;
+pub mod hint;
+pub mod panic;
 pub mod parking_lot;
 mod per_schedule;
 mod steering;
@@ -23,7 +24,6 @@ pub mod sync;
 pub mod thread;
 pub mod time;
 mod tracked;
-mod waits;
 
 pub use backend::Sim;
 pub use per_schedule::PerSchedule;
@@ -32,31 +32,3 @@ pub use tracked::Tracked;
 
 #[doc(inline)]
 pub use crate::__selvedge_thread_local as thread_local;
-
-/// `std::hint`, with a `spin_loop` that the search understands.
-pub mod hint {
-    pub use std::hint::black_box;
-
-    /// Inside a check, the same as [`yield_now`](super::thread::yield_now).
-    #[track_caller]
-    pub fn spin_loop() {
-        match crate::world::Model::current() {
-            Some(_) => super::thread::yield_now(),
-            None => std::hint::spin_loop(),
-        }
-    }
-}
-
-/// `std::panic`, with a `catch_unwind` that lets a failed schedule unwind.
-pub mod panic {
-    pub use std::panic::{panic_any, resume_unwind, AssertUnwindSafe, RefUnwindSafe, UnwindSafe};
-
-    /// [`std::panic::catch_unwind`]. std's also works in a model, but this one
-    /// keeps poisoning exact when two threads unwind at once.
-    pub fn catch_unwind<F: FnOnce() -> R + UnwindSafe, R>(f: F) -> std::thread::Result<R> {
-        match crate::world::Model::current() {
-            Some(model) => model.catch(f),
-            None => std::panic::catch_unwind(f),
-        }
-    }
-}

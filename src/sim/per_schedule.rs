@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use crate::world::Model;
+use crate::rt::Context;
 
 /// A `static` whose value is made anew in each schedule, and once outside a
 /// check. A plain static primitive would carry state from one schedule into the
@@ -34,17 +34,9 @@ impl<T: Send + Sync + 'static> PerSchedule<T> {
 
     /// This schedule's value.
     pub fn get(&'static self) -> Arc<T> {
-        let Some(model) = Model::current() else {
-            return self.outside.get_or_init(|| Arc::new((self.make)())).clone();
-        };
-        let key = std::ptr::from_ref(self) as usize;
-        loop {
-            let known = model.world().statics.iter().find(|(known, _)| *known == key).cloned();
-            if let Some((_, value)) = known {
-                return value.downcast().expect("a static has one type");
-            }
-            let value = Arc::new((self.make)());
-            model.world().statics.push((key, value));
-        }
+        let make = || Arc::new((self.make)());
+        let Some(cx) = Context::current() else { return self.outside.get_or_init(make).clone() };
+        let value = cx.static_value(std::ptr::from_ref(self) as usize, || make());
+        value.downcast().expect("a static has one type")
     }
 }

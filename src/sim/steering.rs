@@ -3,8 +3,7 @@
 use std::fmt::Display;
 use std::panic::Location;
 
-use crate::backend::Op;
-use crate::world::{Gate, Hold, Model};
+use crate::rt::Context;
 
 /// Has the search try each value in `0..values`: a way to inject a fault at
 /// every position. Outside a check it returns 0.
@@ -21,10 +20,8 @@ use crate::world::{Gate, Hold, Model};
 #[track_caller]
 pub fn choose(values: usize) -> usize {
     assert!(values > 0, "`choose(0)` has no value to return");
-    let Some(model) = Model::current() else { return 0 };
-    let value = model.choose(values);
-    model.world().note_text(format!("chooses {value} of 0..{values}"), Some(Location::caller()));
-    value
+    let site = Location::caller();
+    Context::current().map_or(0, |cx| cx.choose(values, site))
 }
 
 /// Marks a point that [`Check::must_reach`](crate::check::Check::must_reach) can
@@ -38,11 +35,8 @@ pub fn choose(values: usize) -> usize {
 /// check.assert(|| sim::reach("retry"));
 /// ```
 pub fn reach(point: &str) {
-    if let Some(model) = Model::current() {
-        let mut world = model.world();
-        if !world.ending && !world.seen.reached.contains(point) {
-            world.seen.reached.insert(point.to_owned());
-        }
+    if let Some(cx) = Context::current() {
+        cx.reach(point);
     }
 }
 
@@ -60,9 +54,8 @@ pub fn reach(point: &str) {
 /// ```
 #[track_caller]
 pub fn log(line: impl Display) {
-    if let Some(model) = Model::current() {
-        let text = format!("log: {line}");
-        model.world().note_text(text, Some(Location::caller()));
+    if let Some(cx) = Context::current() {
+        cx.log(line.to_string(), Location::caller());
     }
 }
 
@@ -84,12 +77,6 @@ pub fn log(line: impl Display) {
 /// ```
 #[track_caller]
 pub fn wait_until_blocked() {
-    let model = Model::current().expect("`wait_until_blocked` works only inside a check");
-    hold(&model, Op::here("waits until the others block"), Hold::Watch);
-}
-
-/// Waits until the world is idle and picks this thread.
-pub(super) fn hold(model: &Model, op: Op, hold: Hold) {
-    let wake = model.world().prepare_wait();
-    model.pass(Gate { hold: Some(hold), ..Gate::signal(op, wake).about(None) });
+    let cx = Context::current().expect("`wait_until_blocked` works only inside a check");
+    cx.wait_until_blocked(Location::caller());
 }

@@ -1,45 +1,32 @@
 //! `std::time`, on virtual time.
 //!
 //! Inside a check the clock moves only when a timeout fires or a sleep ends,
-//! and then jumps to that deadline. Nothing waits in real time.
+//! and then jumps to just past that deadline. Nothing waits in real time.
 
 use std::ops::{Add, AddAssign, Sub, SubAssign};
-use std::sync::OnceLock;
+use std::panic::Location;
 
 pub use std::time::{Duration, SystemTime, SystemTimeError, TryFromFloatSecsError, UNIX_EPOCH};
 
-use crate::backend::Op;
-use crate::world::{Model, Value};
+use crate::rt::Context;
 
 /// [`std::time::Instant`], read from the virtual clock inside a check.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Instant(std::time::Instant);
 
 impl Instant {
     /// The present moment.
     #[track_caller]
     pub fn now() -> Self {
-        let Some(model) = Model::current() else {
-            return Self(std::time::Instant::now());
-        };
-        model.world().observe_clock();
-        let elapsed = model.now(Op::here("reads the clock"));
-        if model.world().rules.detail.shared_clock {
-            model.note_result(Value::Time(elapsed));
-        }
-        Self::after(elapsed)
+        let site = Location::caller();
+        Self(Context::current().map_or_else(std::time::Instant::now, |cx| cx.now(site)))
     }
 
     /// [`now`](Self::now), for an instant that no other thread will see.
     #[track_caller]
-    pub(super) fn private_now() -> Self {
-        let op = Op::here("");
-        Model::current().map_or_else(Self::now, |model| Self::after(model.now(op)))
-    }
-
-    fn after(elapsed: Duration) -> Self {
-        static START: OnceLock<std::time::Instant> = OnceLock::new();
-        Self(*START.get_or_init(std::time::Instant::now) + elapsed)
+    pub(super) fn own_now() -> Self {
+        let site = Location::caller();
+        Self(Context::current().map_or_else(std::time::Instant::now, |cx| cx.own_now(site)))
     }
 
     /// The time since this instant.
@@ -76,7 +63,13 @@ impl Instant {
     /// The time left until this deadline.
     #[track_caller]
     pub(super) fn remaining(self) -> Duration {
-        self - Self::private_now()
+        self - Self::own_now()
+    }
+}
+
+impl std::fmt::Debug for Instant {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
     }
 }
 

@@ -4,9 +4,9 @@ use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::panic::Location;
 
-use crate::world::{FailureKind, Model};
+use crate::rt::{Context, TrackedId};
 
-/// A value that fails the check as [`Unsettled`](FailureKind::Unsettled) if it
+/// A value that fails the check as [`Unsettled`](crate::check::FailureKind::Unsettled) if it
 /// is dropped or leaked before [`settle`](Self::settle) is called.
 ///
 /// Send these through a queue to prove that it loses nothing. It is not `Clone`,
@@ -26,20 +26,15 @@ pub struct Tracked<T> {
     entry: Entry,
 }
 
-/// A schedule's epoch, and a place in its list of unsettled values.
-struct Entry(Option<(u64, usize)>);
+/// `None` outside a check, and once the value is accounted for.
+struct Entry(Option<TrackedId>);
 
 impl<T: fmt::Debug> Tracked<T> {
     /// Starts tracking `value`. Reports name it by its `Debug` form.
     #[track_caller]
     pub fn new(value: T) -> Self {
         let site = Location::caller();
-        let entry = Model::current().map(|model| {
-            let name = format!("the tracked value {value:?}");
-            let mut world = model.world();
-            world.unsettled.push(Some((name, site)));
-            (world.epoch, world.unsettled.len() - 1)
-        });
+        let entry = Context::current().map(|cx| cx.track(format!("{value:?}"), site));
         Self { value, entry: Entry(entry) }
     }
 }
@@ -54,26 +49,8 @@ impl<T> Tracked<T> {
 
 impl Entry {
     fn close(&mut self, is_settled: bool) {
-        let (Some((epoch, place)), Some(model)) = (self.0.take(), Model::current()) else { return };
-        let mut world = model.world();
-        let Some((name, site)) =
-            (world.epoch == epoch).then(|| world.unsettled[place].take()).flatten()
-        else {
-            return;
-        };
-        if is_settled {
-            return;
-        }
-        let message = format!(
-            "{} dropped {name}, created at {site}, without settling it",
-            world.thread_name(world.current)
-        );
-        world.note_text(format!("DROPS {name}"), None);
-        if world.is_unwinding() {
-            // The panic is the better explanation, if it ends up failing the check.
-            world.lost_in_unwinding.get_or_insert((message, site));
-        } else {
-            world.fail_from(FailureKind::Unsettled, message, site.to_string());
+        if let Some((id, cx)) = self.0.take().zip(Context::current()) {
+            cx.untrack(id, is_settled);
         }
     }
 }

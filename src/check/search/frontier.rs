@@ -9,9 +9,10 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use super::tree::{Mark, Node, Pruning, Subtree};
+use super::node::{Mark, Node};
+use super::tree::{Pruning, Subtree};
 use super::Search;
-use crate::world::{Observations, Rules};
+use crate::rt::{Observations, Semantics};
 
 const SCHEDULES_PER_JOB: u64 = 2_000;
 
@@ -33,7 +34,7 @@ struct Task {
 }
 
 pub(crate) struct Frontier {
-    rules: Rules,
+    semantics: Semantics,
     pruning: Pruning,
     /// Deepest last, and taken from the end, which keeps the list short.
     pending: Vec<Task>,
@@ -41,8 +42,8 @@ pub(crate) struct Frontier {
 }
 
 impl Frontier {
-    pub fn new(rules: Rules, pruning: Pruning) -> Self {
-        Self { rules, pruning, pending: vec![Task::root()], issued: VecDeque::new() }
+    pub fn new(semantics: Semantics, pruning: Pruning) -> Self {
+        Self { semantics, pruning, pending: vec![Task::root()], issued: VecDeque::new() }
     }
 
     pub fn is_exhausted(&self) -> bool {
@@ -58,7 +59,7 @@ impl Task {
     fn prefix(&self) -> Vec<Node> {
         let mut nodes = self.path.nodes[..self.length].to_vec();
         for (node, claims) in nodes.iter_mut().zip(&self.path.claims) {
-            claims.borrow().iter().for_each(|&claimed| node.branches[claimed].want());
+            claims.borrow().iter().for_each(|&claimed| node.want(claimed));
         }
         if let Some(last) = nodes.last_mut() {
             let claims = self.path.claims[self.length - 1].borrow();
@@ -73,37 +74,29 @@ impl Search for Frontier {
 
     fn next_job(&mut self, available: u64) -> Option<(Subtree, u64)> {
         let task = self.pending.pop()?;
-        let job = Subtree::below(task.prefix(), self.rules, self.pruning);
+        let job = Subtree::below(task.prefix(), self.semantics, self.pruning);
         self.issued.push_back(task);
         Some((job, available.min(SCHEDULES_PER_JOB)))
     }
 
     fn absorb(&mut self, job: Subtree, seen: &Observations) {
         let task = self.issued.pop_front().expect("jobs come back in order");
-        if job.rules() != self.rules {
+        if job.semantics() != self.semantics {
             return;
         }
-        if self.rules.detail.include(seen.needs) {
+        if self.semantics.refinements.include(seen.needs) {
             // There are more scheduling points than the tree has, so start over.
             self.pending = vec![Task::root()];
             return;
         }
-        if !job.has_run() {
-            return self.pending.push(task);
-        }
-        let marked = |node: &Node, mark| -> Vec<usize> {
-            (0..node.branches.len()).filter(|&branch| node.branches[branch].mark == mark).collect()
-        };
+        let Some(nodes) = job.into_nodes() else { return self.pending.push(task) };
         let mut claims = task.path.claims[..task.length].to_vec();
-        claims.extend(
-            job.nodes[job.floor..]
-                .iter()
-                .map(|node| Rc::new(RefCell::new(marked(node, Mark::Taken)))),
-        );
-        let path = Rc::new(Path { nodes: job.nodes, claims });
+        let taken = |node: &Node| Rc::new(RefCell::new(node.marked(Mark::Taken).collect()));
+        claims.extend(nodes[task.length..].iter().map(taken));
+        let path = Rc::new(Path { nodes, claims });
         for (depth, (node, claims)) in path.nodes.iter().zip(&path.claims).enumerate() {
             let mut claims = claims.borrow_mut();
-            for branch in marked(node, Mark::Wanted) {
+            for branch in node.marked(Mark::Wanted) {
                 if !claims.contains(&branch) {
                     self.pending.push(Task {
                         path: path.clone(),

@@ -8,7 +8,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::Search;
-use crate::world::{Observations, Rules};
+use crate::rt::{Observations, Semantics, MOST_TURNS};
 
 /// loom's vector clocks have 16 bits.
 pub(crate) const MAX_STEPS: u32 = 10_000;
@@ -36,15 +36,16 @@ impl Run {
 }
 
 pub(crate) struct LoomSearch {
-    rules: Rules,
+    semantics: Semantics,
     queue: BTreeSet<Run>,
     known: HashSet<Script>,
 }
 
 impl LoomSearch {
-    pub fn new(rules: Rules) -> Self {
-        let rules = Rules { eager: false, max_steps: rules.max_steps.min(MAX_STEPS), ..rules };
-        Self { rules, queue: [Run::new(Script::new(), 0)].into(), known: HashSet::new() }
+    pub fn new(semantics: Semantics) -> Self {
+        let semantics =
+            Semantics { eager: false, max_steps: semantics.max_steps.min(MAX_STEPS), ..semantics };
+        Self { semantics, queue: [Run::new(Script::new(), 0)].into(), known: HashSet::new() }
     }
 
     /// `None` if the search is complete; otherwise how far it got.
@@ -64,11 +65,12 @@ impl Search for LoomSearch {
         // A run cannot be paused, so it gets the whole allowance.
         let run = self.queue.pop_first()?;
         let job = LoomJob {
-            rules: self.rules,
+            semantics: self.semantics,
             run,
             is_complete: false,
             choices_made: Vec::new(),
             departures_made: 0,
+            open_turns: None,
             offered: Vec::new(),
             further: BTreeSet::new(),
         };
@@ -76,8 +78,8 @@ impl Search for LoomSearch {
     }
 
     fn absorb(&mut self, job: LoomJob, seen: &Observations) {
-        if self.rules.detail.include(seen.needs) {
-            *self = Self::new(self.rules);
+        if self.semantics.refinements.include(seen.needs) {
+            *self = Self::new(self.semantics);
             return;
         }
         for departure in job.further {
@@ -97,12 +99,14 @@ impl Search for LoomSearch {
 
 /// One search by loom, under one script and one bound.
 pub(crate) struct LoomJob {
-    rules: Rules,
+    semantics: Semantics,
     run: Run,
-    pub is_complete: bool,
+    is_complete: bool,
     /// By thread key, in this schedule.
     choices_made: Vec<(u64, u32)>,
     departures_made: usize,
+    /// The number of the choice whose turns are running now.
+    open_turns: Option<u32>,
     /// What this schedule could have done past the end of the script.
     offered: Vec<Departure>,
     further: BTreeSet<Departure>,
@@ -113,17 +117,45 @@ impl LoomJob {
         BOUNDS.get(self.run.level).copied()
     }
 
-    pub fn begin(&mut self) -> Rules {
+    pub fn mark_complete(&mut self) {
+        self.is_complete = true;
+    }
+
+    pub fn begin(&mut self) -> Semantics {
         self.choices_made.clear();
         self.offered.clear();
         self.departures_made = 0;
-        self.rules
+        self.semantics
     }
 
     pub fn choose(&mut self, thread: u64, values: usize) -> usize {
         if values < 2 {
             return 0;
         }
+        self.scripted(thread, values).unwrap_or_else(|number| {
+            self.offered.extend(
+                number
+                    .into_iter()
+                    .flat_map(|number| (1..values).map(move |value| (thread, number, value))),
+            );
+            0
+        })
+    }
+
+    /// How many yields a loop runs alone. Only what the loop is then found to take is offered.
+    pub fn choose_turns(&mut self, thread: u64) -> usize {
+        let scripted = self.scripted(thread, MOST_TURNS);
+        self.open_turns = scripted.err().flatten();
+        scripted.unwrap_or(0)
+    }
+
+    pub fn offer_turns(&mut self, thread: u64, yields: usize) {
+        self.offered.extend(self.open_turns.take().map(|number| (thread, number, yields)));
+    }
+
+    /// The script's value for the thread's next choice. Otherwise that choice's
+    /// number, if it lies past the end of the script.
+    fn scripted(&mut self, thread: u64, values: usize) -> Result<usize, Option<u32>> {
         let place =
             self.choices_made.iter().position(|(key, _)| *key == thread).unwrap_or_else(|| {
                 self.choices_made.push((thread, 0));
@@ -134,12 +166,11 @@ impl LoomJob {
         match self.run.script.range((thread, number, 0)..=(thread, u32::MAX, usize::MAX)).next() {
             Some(&(_, at, value)) if at == number && value < values => {
                 self.departures_made += 1;
-                return value;
+                Ok(value)
             }
-            Some(_) => {}
-            None => self.offered.extend((1..values).map(|value| (thread, number, value))),
+            Some(_) => Err(None),
+            None => Err(Some(number)),
         }
-        0
     }
 
     /// A schedule that skipped part of the script is a shorter script's, and

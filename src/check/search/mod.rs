@@ -4,17 +4,19 @@
 mod frontier;
 #[cfg(feature = "loom")]
 pub(super) mod loom;
+mod node;
 mod races;
 mod replay;
 mod sample;
 mod tree;
 
 pub(super) use frontier::Frontier;
-pub(super) use replay::{Guide, Once, Replay};
+pub(super) use replay::{LenientReplay, Once, Replay};
 pub(super) use sample::{Sampler, Sampling};
 pub(super) use tree::Pruning;
 
-use crate::world::{Observations, Rules, World};
+use crate::rt::{Cause, Choice, Divergence, Execution, Observations, Semantics, SpinEnd};
+use crate::site::Site;
 
 pub(super) trait Search {
     type Job;
@@ -27,12 +29,24 @@ pub(super) trait Search {
 }
 
 pub(crate) trait Strategy {
-    /// The rules of the next schedule, if there is one.
-    fn begin(&mut self) -> Option<Rules>;
-    /// An index into `world.options`. `None` only after failing the world.
-    fn pick(&mut self, world: &mut World) -> Option<usize>;
-    /// One of `0..values`.
-    fn choose(&mut self, world: &mut World, values: usize) -> usize;
-    /// Every thread of the schedule has finished.
-    fn end(&mut self, world: &mut World);
+    /// The semantics of the next schedule, if there is one.
+    fn begin(&mut self) -> Option<Semantics>;
+
+    /// Whether it needs the steps of the execution's trace, which take memory.
+    fn reads_steps(&self) -> bool {
+        false
+    }
+
+    /// An index into the execution's options.
+    fn pick(&mut self, execution: &Execution) -> Result<usize, Divergence>;
+
+    fn choose(&mut self, execution: &Execution, choice: Choice) -> Result<usize, Divergence>;
+
+    /// Says how the turns ended for which [`Choice::Turns`] got 0.
+    fn spin_ended(&mut self, _: &Execution, _: Site, _: SpinEnd) {}
+
+    /// The schedule is over. An error is its fault, if it has no other.
+    fn end(&mut self, _: &Execution) -> Result<(), Cause> {
+        Ok(())
+    }
 }

@@ -2,27 +2,33 @@
 //!
 //! Two steps race if they conflict, nothing else orders them, and the later one
 //! could have run in the earlier one's place. So a lock races with the previous
-//! lock, not with the unlock between them. Idling orders everything.
+//! lock, not with the unlock between them. Idling orders everything. A transition
+//! that never became possible races too, with the step that stood in its way.
+//!
+//! For example, in this schedule:
+//!
+//! | Step | Thread | Operation | Its clock (A, B) |
+//! |---|---|---|---|
+//! | 0 | A | unparks B | (1, 0) |
+//! | 1 | B | stores x | (0, 2) |
+//! | 2 | B | parks, and finds the token | (1, 3) |
+//!
+//! Step 2 needs the token, so it could not have come before step 0. But its
+//! spurious wake-up could, and B's clock before step 2 does not include step 0.
+//! To reverse that race, B must run first, so "B stores x" is wanted at step 0.
 
 use std::ops::Range;
 
-use super::tree::{Mark, Node};
-use crate::world::{Access, Footprint, Move, ThreadId, Way, World};
+use super::node::{Mark, Node};
+use crate::rt::{
+    Access, Execution, StepAccess, ThreadId, Trace, Transition, Untaken, VectorClock, WakeReason,
+};
 
-/// A step that was blocked, and did not run.
-pub(super) struct Blocked {
-    /// The step before which it was waiting.
-    pub before: usize,
-    pub thread: ThreadId,
-    pub footprint: Footprint,
-}
-
+/// One step's access to an object.
 #[derive(Clone, Copy)]
 struct Visit {
     step: usize,
-    writes: bool,
-    /// The object's state before the step.
-    before: u8,
+    access: StepAccess,
     /// How many visits precede the latest write, and include it.
     through_last_write: usize,
 }
@@ -33,153 +39,139 @@ struct Visit {
 /// that thread's latest step that happens before it.
 #[derive(Default)]
 pub(super) struct Races {
-    width: usize,
-    clocks: Vec<u32>,
+    clocks: Vec<VectorClock>,
+    /// By object.
     visits: Vec<Vec<Visit>>,
+    /// By thread.
     latest_step: Vec<Option<usize>>,
     node_of_step: Vec<Option<usize>>,
     /// Steps before this one are ordered before all others.
     barrier: usize,
     /// The clock of the step in hand.
-    clock: Vec<u32>,
+    clock: VectorClock,
     /// What is ordered before it regardless of the access in hand.
-    ordered: Vec<u32>,
+    ordered: VectorClock,
     rivals: Vec<usize>,
+    /// By thread, its first step that does not depend on the rival in hand.
     first_unaffected: Vec<u32>,
 }
 
-fn join(clock: &mut [u32], other: &[u32]) {
-    clock.iter_mut().zip(other).for_each(|(own, other)| *own = (*own).max(*other));
-}
-
 impl Races {
-    /// Marks the branches that reverse each race whose later step is in `new`.
-    pub fn reverse_all(
+    /// Marks the branches that reverse each race whose later step is in `new`, or
+    /// is one of `untaken`, which are in order.
+    pub fn reverse_all<'a>(
         &mut self,
-        world: &World,
+        execution: &Execution,
         new: Range<usize>,
-        blocked: &[Blocked],
+        untaken: impl Iterator<Item = &'a Untaken>,
         nodes: &mut [Node],
     ) {
-        self.reset(world, nodes);
-        let mut blocked = blocked.iter().peekable();
+        self.reset(execution, nodes);
+        let (trace, mut untaken) = (execution.trace(), untaken.peekable());
         for index in 0..=new.end {
-            while let Some(wait) = blocked.next_if(|wait| wait.before == index) {
-                let by = Move { thread: wait.thread, way: Way::Ready };
-                self.start_clock(by.thread, wait.footprint.accesses().iter().copied());
-                self.reverse(world, index, by, wait.footprint.accesses().iter().copied(), nodes);
+            while let Some(Untaken { by, footprint, racing, .. }) =
+                untaken.next_if(|untaken| untaken.before == index)
+            {
+                self.start_clock(by.thread, footprint.accesses().iter().copied());
+                self.reverse(trace, index, *by, racing.accesses().iter().copied(), nodes);
             }
             if index == new.end {
                 break;
             }
-            let (step, touches) = (&world.steps[index], world.touches_of(index));
-            if step.by.way == Way::Idle {
+            let (step, accesses) = (&trace.steps()[index], trace.accesses_of(index));
+            if step.by.reason == WakeReason::Idle {
                 self.barrier = index + 1;
                 continue;
             }
-            self.start_clock(step.by.thread, touches.iter().map(|touch| touch.access));
+            self.start_clock(step.by.thread, accesses.iter().map(|own| own.access));
             if index >= new.start {
-                let declared = touches.iter().filter(|touch| touch.declared);
-                self.reverse(world, index, step.by, declared.map(|touch| touch.access), nodes);
+                let declared = accesses.iter().filter(|own| own.is_declared);
+                self.reverse(trace, index, step.by, declared.map(|own| own.access), nodes);
                 if let Some(node) = self.node_of_step[index].filter(|_| step.hides_a_wakeup) {
                     nodes[node].want_all();
                 }
             }
-            self.clock[step.by.thread] = index as u32 + 1;
-            self.clocks[index * self.width..][..self.width].copy_from_slice(&self.clock);
-            self.latest_step[step.by.thread] = Some(index);
-            for touch in touches {
-                let visits = &mut self.visits[touch.access.object.index()];
-                let writes = touch.access.writes;
-                let through_last_write = if writes {
-                    visits.len() + 1
-                } else {
-                    visits.last().map_or(0, |last| last.through_last_write)
-                };
-                visits.push(Visit {
-                    step: index,
-                    writes,
-                    before: touch.before,
-                    through_last_write,
-                });
-            }
+            self.add_step(index, step.by.thread, accesses);
         }
     }
 
-    fn reset(&mut self, world: &World, nodes: &[Node]) {
-        (self.width, self.barrier) = (world.threads.len(), 0);
-        self.clocks.resize(world.steps.len() * self.width, 0);
-        for scratch in [&mut self.clock, &mut self.ordered, &mut self.first_unaffected] {
-            scratch.resize(self.width, 0);
-        }
-        self.visits.resize_with(self.visits.len().max(world.object_count), Vec::new);
+    fn reset(&mut self, execution: &Execution, nodes: &[Node]) {
+        let steps = execution.trace().steps().len();
+        self.barrier = 0;
+        self.clocks.resize_with(self.clocks.len().max(steps), VectorClock::default);
+        self.visits.resize_with(self.visits.len().max(execution.object_count()), Vec::new);
         self.visits.iter_mut().for_each(Vec::clear);
+        self.first_unaffected.resize(execution.thread_count(), 0);
         self.latest_step.clear();
-        self.latest_step.resize(self.width, None);
+        self.latest_step.resize(execution.thread_count(), None);
         self.node_of_step.clear();
-        self.node_of_step.resize(world.steps.len(), None);
-        for (index, node) in nodes.iter().enumerate().filter(|(_, node)| !node.picks_value) {
-            self.node_of_step[node.step] = Some(index);
-        }
-    }
-
-    fn clock_of(clocks: &[u32], width: usize, step: usize) -> &[u32] {
-        &clocks[step * width..][..width]
-    }
-
-    fn own_past(clocks: &[u32], latest_step: Option<usize>, into: &mut [u32]) {
-        match latest_step {
-            Some(step) => into.copy_from_slice(Self::clock_of(clocks, into.len(), step)),
-            None => into.fill(0),
+        self.node_of_step.resize(steps, None);
+        for (index, node) in nodes.iter().enumerate().filter(|(_, node)| !node.picks_value()) {
+            self.node_of_step[node.step()] = Some(index);
         }
     }
 
     /// Sets `clock` to everything that a step with these accesses comes after.
     fn start_clock(&mut self, thread: ThreadId, accesses: impl Iterator<Item = Access>) {
-        Self::own_past(&self.clocks, self.latest_step[thread], &mut self.clock);
+        self.clock.assign(self.latest_step[thread.index()].map(|step| &self.clocks[step]));
         for access in accesses {
             let visits = &self.visits[access.object.index()];
             let through_last_write = visits.last().map_or(0, |last| last.through_last_write);
             let end = if access.writes { visits.len() } else { through_last_write };
             for visit in &visits[through_last_write.saturating_sub(1)..end] {
-                join(&mut self.clock, Self::clock_of(&self.clocks, self.width, visit.step));
+                self.clock.join(&self.clocks[visit.step]);
             }
+        }
+    }
+
+    fn add_step(&mut self, step: usize, thread: ThreadId, accesses: &[StepAccess]) {
+        self.clock.set(thread, step as u32 + 1);
+        std::mem::swap(&mut self.clocks[step], &mut self.clock);
+        self.latest_step[thread.index()] = Some(step);
+        for &access in accesses {
+            let visits = &mut self.visits[access.access.object.index()];
+            let through_last_write = if access.access.writes {
+                visits.len() + 1
+            } else {
+                visits.last().map_or(0, |last| last.through_last_write)
+            };
+            visits.push(Visit { step, access, through_last_write });
         }
     }
 
     fn reverse(
         &mut self,
-        world: &World,
+        trace: &Trace,
         index: usize,
-        by: Move,
+        by: Transition,
         accesses: impl Iterator<Item = Access> + Clone,
         nodes: &mut [Node],
     ) {
         for access in accesses.clone().filter(|access| !access.awaits_signal()) {
-            Self::own_past(&self.clocks, self.latest_step[by.thread], &mut self.ordered);
+            self.ordered.assign(self.latest_step[by.thread.index()].map(|step| &self.clocks[step]));
             for signal in accesses.clone().filter(|access| access.awaits_signal()) {
-                if let Some(opener) =
-                    self.visits[signal.object.index()].iter().rfind(|visit| visit.writes)
-                {
-                    join(&mut self.ordered, Self::clock_of(&self.clocks, self.width, opener.step));
+                let mut visits = self.visits[signal.object.index()].iter();
+                if let Some(raiser) = visits.rfind(|visit| visit.access.access.writes) {
+                    self.ordered.join(&self.clocks[raiser.step]);
                 }
             }
-            self.find_rivals(world, access);
+            self.find_rivals(trace, access);
             while let Some(rival) = self.rivals.pop() {
                 if let Some(node) = self.node_of_step[rival] {
-                    self.want_reversal(world, rival..index, by, &mut nodes[node]);
+                    self.want_reversal(trace, rival..index, by, &mut nodes[node]);
                 }
             }
         }
     }
 
     /// Walks back through an object's visits for those that race with `access`.
-    fn find_rivals(&mut self, world: &World, access: Access) {
+    fn find_rivals(&mut self, trace: &Trace, access: Access) {
         let visits = &self.visits[access.object.index()];
         let mut remaining = visits.len();
         while remaining > 0 {
             let visit = visits[remaining - 1];
-            if !access.writes && !visit.writes {
+            let has_written = visit.access.access.writes;
+            if !access.writes && !has_written {
                 remaining = visit.through_last_write;
                 continue;
             }
@@ -187,51 +179,58 @@ impl Races {
             if visit.step < self.barrier {
                 return;
             }
-            let is_ordered = self.ordered[world.steps[visit.step].by.thread] as usize > visit.step;
+            let is_ordered =
+                self.ordered.get(trace.steps()[visit.step].by.thread) as usize > visit.step;
             if !is_ordered {
-                if !access.is_allowed_in(visit.before) {
+                if !visit.access.left_room_for(access) {
                     continue;
                 }
                 self.rivals.push(visit.step);
-                join(&mut self.ordered, Self::clock_of(&self.clocks, self.width, visit.step));
+                self.ordered.join(&self.clocks[visit.step]);
             }
-            if visit.writes {
+            if has_written {
                 return;
             }
         }
     }
 
     /// To reverse the race, run the steps between the two that do not depend on
-    /// the first, and then the second. Wants one move that can begin that
-    /// sequence, unless such a move is already taken care of.
-    fn want_reversal(&mut self, world: &World, race: Range<usize>, later: Move, node: &mut Node) {
-        let rival_thread = world.steps[race.start].by.thread;
+    /// the first, and then the second. Wants one transition that can begin that
+    /// sequence, unless such a one is already taken care of.
+    fn want_reversal(
+        &mut self,
+        trace: &Trace,
+        race: Range<usize>,
+        later: Transition,
+        node: &mut Node,
+    ) {
+        let rival_thread = trace.steps()[race.start].by.thread;
         self.first_unaffected.fill(u32::MAX);
         let mut candidate = None;
         for index in race.start + 1..=race.end {
             let (by, clock) = if index == race.end {
-                (later, &self.clock[..])
+                (later, &self.clock)
             } else {
-                (world.steps[index].by, Self::clock_of(&self.clocks, self.width, index))
+                (trace.steps()[index].by, &self.clocks[index])
             };
-            let is_affected = index != race.end && clock[rival_thread] as usize > race.start;
-            if is_affected || self.first_unaffected[by.thread] != u32::MAX {
+            let is_affected = index != race.end && clock.get(rival_thread) as usize > race.start;
+            if is_affected || self.first_unaffected[by.thread.index()] != u32::MAX {
                 continue;
             }
             let can_begin =
-                clock.iter().zip(&self.first_unaffected).all(|(seen, first)| seen <= first);
-            self.first_unaffected[by.thread] = index as u32;
+                clock.times().iter().zip(&self.first_unaffected).all(|(seen, first)| seen <= first);
+            self.first_unaffected[by.thread.index()] = index as u32;
             if let Some(branch) =
-                node.branches.iter().position(|branch| can_begin && branch.by == by)
+                node.branches().iter().position(|branch| can_begin && branch.by() == by)
             {
-                if node.branches[branch].mark != Mark::Unwanted {
+                if node.branches()[branch].mark() != Mark::Unwanted {
                     return;
                 }
                 candidate = Some(branch);
             }
         }
         if let Some(branch) = candidate {
-            node.branches[branch].want();
+            node.want(branch);
         }
     }
 }

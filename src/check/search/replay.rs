@@ -3,8 +3,9 @@
 use std::collections::VecDeque;
 
 use super::{Search, Strategy};
-use crate::check::token::short_hash;
-use crate::world::{FailureKind, Fault, Move, Observations, Rules, Trail, World};
+use crate::rt::{
+    Cause, Choice, DecisionLog, Divergence, Execution, Observations, Semantics, Transition,
+};
 
 /// A search of one job, which runs one schedule.
 pub(crate) struct Once<J>(pub Option<J>);
@@ -19,40 +20,26 @@ impl<J> Search for Once<J> {
     fn absorb(&mut self, _: J, _: &Observations) {}
 }
 
-/// Follows a token exactly, or fails.
+/// Follows a decision log exactly, or fails.
 pub(crate) struct Replay {
-    rules: Rules,
-    trail: Trail,
+    semantics: Semantics,
+    log: DecisionLog,
     decisions: u32,
     departures_made: usize,
 }
 
 impl Replay {
-    pub fn new(rules: Rules, trail: Trail) -> Self {
-        Self { rules, trail, decisions: 0, departures_made: 0 }
+    pub fn new(semantics: Semantics, log: DecisionLog) -> Self {
+        Self { semantics, log, decisions: 0, departures_made: 0 }
     }
 
-    pub fn stale() -> Fault {
-        let message =
-            "the replay token no longer fits: this model does not take the steps that it \
-                       records. The code has changed, or the token is from another test. Run the \
-                       full check";
-        Fault::bare(FailureKind::StaleToken, message)
-    }
-
-    /// Whether a schedule that ended with `actual` is the one in `expected`.
-    pub fn fits(expected: &Trail, actual: &Trail) -> bool {
-        (expected.steps, short_hash(expected.hash), &expected.departures)
-            == (actual.steps, short_hash(actual.hash), &actual.departures)
-    }
-
-    /// An option that is out of range is not taken, so the trails will differ.
+    /// An option that is out of range is not taken, so the logs will differ.
     fn decide(&mut self, options: usize) -> usize {
         if options < 2 {
             return 0;
         }
         self.decisions += 1;
-        match self.trail.departures.get(self.departures_made) {
+        match self.log.departures().get(self.departures_made) {
             Some(&(decision, option)) if decision + 1 == self.decisions => {
                 self.departures_made += 1;
                 Some(option as usize).filter(|&option| option < options).unwrap_or(0)
@@ -63,57 +50,58 @@ impl Replay {
 }
 
 impl Strategy for Replay {
-    fn begin(&mut self) -> Option<Rules> {
-        Some(self.rules)
+    fn begin(&mut self) -> Option<Semantics> {
+        Some(self.semantics)
     }
 
-    fn pick(&mut self, world: &mut World) -> Option<usize> {
-        Some(self.decide(world.options.len()))
+    fn pick(&mut self, execution: &Execution) -> Result<usize, Divergence> {
+        Ok(self.decide(execution.options().len()))
     }
 
-    fn choose(&mut self, _: &mut World, values: usize) -> usize {
-        self.decide(values)
+    fn choose(&mut self, _: &Execution, choice: Choice) -> Result<usize, Divergence> {
+        Ok(self.decide(choice.values()))
     }
 
-    fn end(&mut self, world: &mut World) {
-        if world.fault.is_none() && !Self::fits(&self.trail, &world.pulse.lock().trail) {
-            world.fault = Some(Self::stale());
-        }
+    fn end(&mut self, execution: &Execution) -> Result<(), Cause> {
+        self.log.matches(&execution.log()).then_some(()).ok_or(Cause::StaleToken)
     }
 }
 
-/// How far down its list a guide looks for a move that is possible now.
+/// How far down its list a lenient replay looks for a transition that is possible now.
 const LOOKAHEAD: usize = 256;
 
-/// Follows an edited list of moves as far as it can, for shrinking.
-pub(crate) struct Guide {
-    pub rules: Rules,
-    pub moves: VecDeque<Move>,
-    pub choices: VecDeque<usize>,
+/// Follows an edited list of transitions as far as it can, for shrinking.
+pub(crate) struct LenientReplay {
+    semantics: Semantics,
+    transitions: VecDeque<Transition>,
+    choices: VecDeque<usize>,
 }
 
-impl Strategy for Guide {
-    fn begin(&mut self) -> Option<Rules> {
-        Some(self.rules)
+impl LenientReplay {
+    pub fn new(semantics: Semantics, transitions: Vec<Transition>, choices: Vec<usize>) -> Self {
+        Self { semantics, transitions: transitions.into(), choices: choices.into() }
+    }
+}
+
+impl Strategy for LenientReplay {
+    fn begin(&mut self) -> Option<Semantics> {
+        Some(self.semantics)
     }
 
-    fn pick(&mut self, world: &mut World) -> Option<usize> {
-        let place = |wanted: &Move| world.options.iter().position(|option| option == wanted);
-        let next = self
-            .moves
-            .iter()
-            .take(LOOKAHEAD)
-            .enumerate()
-            .find_map(|(index, wanted)| Some((index, place(wanted)?)));
-        Some(next.map_or(0, |(index, option)| {
-            self.moves.remove(index);
-            option
-        }))
+    fn pick(&mut self, execution: &Execution) -> Result<usize, Divergence> {
+        let place =
+            |wanted: &Transition| execution.options().iter().position(|option| option == wanted);
+        let mut upcoming = self.transitions.iter().take(LOOKAHEAD).enumerate();
+        let Some((index, option)) =
+            upcoming.find_map(|(index, wanted)| Some((index, place(wanted)?)))
+        else {
+            return Ok(0);
+        };
+        self.transitions.remove(index);
+        Ok(option)
     }
 
-    fn choose(&mut self, _: &mut World, values: usize) -> usize {
-        self.choices.pop_front().filter(|&value| value < values).unwrap_or(0)
+    fn choose(&mut self, _: &Execution, choice: Choice) -> Result<usize, Divergence> {
+        Ok(self.choices.pop_front().filter(|&value| value < choice.values()).unwrap_or(0))
     }
-
-    fn end(&mut self, _: &mut World) {}
 }

@@ -1,5 +1,5 @@
-//! Sampled searches: uniform random, and PCT (Burckhardt, Kothari, Musuvathi
-//! and Nagarakatte, ASPLOS 2010).
+//! Sampled searches: a weighted random walk, and PCT (Burckhardt, Kothari,
+//! Musuvathi and Nagarakatte, ASPLOS 2010).
 //!
 //! shuttle's own schedulers pick only among tasks, so they cannot time a wait
 //! out or make a choice, and they obey an environment variable of their own.
@@ -9,11 +9,20 @@ use std::ops::Range;
 use fastrand::Rng;
 
 use super::{Search, Strategy};
-use crate::world::{mix, Move, Observations, Rules, Way, World};
+use crate::rt::{
+    mix, Cause, Choice, Divergence, Execution, Observations, Semantics, SpinEnd, Transition,
+    WakeReason,
+};
+use crate::site::Site;
 
 const SCHEDULES_PER_JOB: u64 = 500;
 /// Depths are mixed: a schedule with too many change points misses shallow bugs.
 const CHANGE_POINTS: [usize; 8] = [0, 1, 1, 1, 2, 2, 3, 4];
+/// One schedule in this many has the hidden switch points. They lengthen a
+/// schedule, and so make any one order of its visible steps rarer.
+const HIDDEN_SHARE: u64 = 3;
+/// Running an endless loop alone takes long, so one in this many tries it again.
+const ENDLESS_SHARE: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Sampling {
@@ -22,15 +31,15 @@ pub(crate) enum Sampling {
 }
 
 pub(crate) struct Sampler {
-    rules: Rules,
+    semantics: Semantics,
     sampling: Sampling,
     seed: u64,
     issued: u64,
 }
 
 impl Sampler {
-    pub fn new(rules: Rules, sampling: Sampling, seed: u64) -> Self {
-        Self { rules, sampling, seed, issued: 0 }
+    pub fn new(semantics: Semantics, sampling: Sampling, seed: u64) -> Self {
+        Self { semantics, sampling, seed, issued: 0 }
     }
 }
 
@@ -42,15 +51,17 @@ impl Search for Sampler {
         let numbers = self.issued..self.issued + count;
         self.issued += count;
         let job = Samples {
-            rules: self.rules,
+            semantics: self.semantics,
             sampling: self.sampling,
             seed: self.seed,
             numbers,
             rng: Rng::with_seed(0),
+            has_hidden_switches: false,
             decisions: 0,
-            typical_decisions: 0,
+            typical_decisions: [0; 2],
             change_points: Vec::new(),
             ranks: Vec::new(),
+            loops: Vec::new(),
         };
         Some((job, count))
     }
@@ -64,20 +75,24 @@ struct Rank {
     own: i64,
     /// The wait that `optional` was drawn for.
     serial: u32,
-    /// How this wait may end without cause, and with what priority.
-    optional: Option<(Way, i64)>,
+    /// Whether this wait may end spuriously, or else by a timeout, and with what priority.
+    optional: Option<(bool, i64)>,
 }
 
 pub(crate) struct Samples {
-    rules: Rules,
+    semantics: Semantics,
     sampling: Sampling,
     seed: u64,
     numbers: Range<u64>,
     rng: Rng,
+    has_hidden_switches: bool,
     decisions: u64,
-    typical_decisions: u64,
+    /// Without hidden switch points, and with them.
+    typical_decisions: [u64; 2],
     change_points: Vec<u64>,
     ranks: Vec<Rank>,
+    /// How each loop's turns last ended, when they were run alone.
+    loops: Vec<(Site, SpinEnd)>,
 }
 
 impl Samples {
@@ -88,82 +103,115 @@ impl Samples {
 
     /// Budgets are small, so options that spend one get a low weight: otherwise
     /// they would nearly always go on a thread's first wait.
-    fn pick_at_random(&mut self, world: &World) -> usize {
-        let ordinary = world.options.partition_point(|&option| !world.is_optional(option));
-        if ordinary < world.options.len() && self.below(6) == 0 {
-            return ordinary + self.below(world.options.len() - ordinary);
+    fn pick_at_random(&mut self, execution: &Execution) -> usize {
+        let options = execution.options();
+        let ordinary = options.partition_point(|&option| !execution.is_optional(option));
+        if ordinary < options.len() && self.below(6) == 0 {
+            return ordinary + self.below(options.len() - ordinary);
         }
         self.below(ordinary)
     }
 
-    fn pick_by_priority(&mut self, world: &World) -> usize {
-        while self.ranks.len() < world.threads.len() {
+    fn pick_by_priority(&mut self, execution: &Execution) -> usize {
+        while self.ranks.len() < execution.thread_count() {
             self.ranks.push(Rank { own: self.rng.i64(1..), serial: u32::MAX, optional: None });
         }
         if let Some(running) =
-            world.last_mover.filter(|_| self.change_points.contains(&self.decisions))
+            execution.running().filter(|_| self.change_points.contains(&self.decisions))
         {
-            self.ranks[running].own = -(self.decisions as i64) - 1;
+            self.ranks[running.index()].own = -(self.decisions as i64) - 1;
         }
-        let priorities = world.options.iter().map(|&option| self.priority(world, option));
+        let priorities = execution.options().iter().map(|&option| self.priority(execution, option));
         priorities.enumerate().max_by_key(|&(_, priority)| priority).map_or(0, |(index, _)| index)
     }
 
-    fn priority(&mut self, world: &World, option: Move) -> i64 {
-        if option.way == Way::Idle {
+    fn priority(&mut self, execution: &Execution, option: Transition) -> i64 {
+        let (thread, serial) = (option.thread.index(), execution.serial(option.thread));
+        if option.reason == WakeReason::Idle {
             return i64::MIN + 1;
         }
-        if !world.is_optional(option) {
-            return self.ranks[option.thread].own;
+        if !execution.is_optional(option) {
+            return self.ranks[thread].own;
         }
-        let serial = world.threads[option.thread].serial;
-        if self.ranks[option.thread].serial != serial {
-            let way = [Some(Way::Timeout), Some(Way::Timeout), Some(Way::Spurious), None, None]
-                [self.below(5)];
-            let optional = way.map(|way| (way, self.rng.i64(1..)));
-            self.ranks[option.thread] = Rank { serial, optional, ..self.ranks[option.thread] };
+        if self.ranks[thread].serial != serial {
+            let is_spurious = [Some(false), Some(false), Some(true), None, None][self.below(5)];
+            self.ranks[thread].optional =
+                is_spurious.map(|is_spurious| (is_spurious, self.rng.i64(1..)));
+            self.ranks[thread].serial = serial;
         }
-        let armed = self.ranks[option.thread].optional.filter(|(way, _)| *way == option.way);
-        armed.map_or(i64::MIN, |(_, priority)| priority)
+        match self.ranks[thread].optional {
+            Some((is_spurious, priority))
+                if is_spurious == (option.reason == WakeReason::Spurious) =>
+            {
+                priority
+            }
+            _ => i64::MIN,
+        }
+    }
+
+    fn last_end(&self, site: Site) -> Option<SpinEnd> {
+        self.loops.iter().find(|(known, _)| *known == site).map(|(_, end)| *end)
     }
 }
 
 impl Strategy for Samples {
-    fn begin(&mut self) -> Option<Rules> {
+    fn begin(&mut self) -> Option<Semantics> {
         let number = self.numbers.next()?;
         // The second schedule repeats the first, to test that the body is
         // deterministic.
         let number = if number == 1 { 0 } else { number };
         self.rng = Rng::with_seed(mix(mix(1, self.seed), number));
+        self.has_hidden_switches = number % HIDDEN_SHARE == HIDDEN_SHARE - 1;
         self.ranks.clear();
         self.change_points.clear();
         self.decisions = 0;
-        if number > 0 && self.typical_decisions > 0 {
+        let typical_decisions = self.typical_decisions[usize::from(self.has_hidden_switches)];
+        if number > 0 && typical_decisions > 0 {
             for _ in 0..CHANGE_POINTS[self.below(CHANGE_POINTS.len())] {
-                self.change_points.push(self.rng.u64(..self.typical_decisions));
+                self.change_points.push(self.rng.u64(..typical_decisions));
             }
         }
-        Some(self.rules)
+        let hidden_switches =
+            if self.has_hidden_switches { self.semantics.hidden_switches } else { 0 };
+        Some(Semantics { hidden_switches, ..self.semantics })
     }
 
-    fn pick(&mut self, world: &mut World) -> Option<usize> {
-        if world.options.len() == 1 {
-            return Some(0);
+    fn pick(&mut self, execution: &Execution) -> Result<usize, Divergence> {
+        if execution.options().len() == 1 {
+            return Ok(0);
         }
         let option = match self.sampling {
-            Sampling::Pct => self.pick_by_priority(world),
-            Sampling::Random => self.pick_at_random(world),
+            Sampling::Pct => self.pick_by_priority(execution),
+            Sampling::Random => self.pick_at_random(execution),
         };
         self.decisions += 1;
-        Some(option)
+        Ok(option)
     }
 
-    fn choose(&mut self, _: &mut World, values: usize) -> usize {
-        self.below(values)
+    fn choose(&mut self, _: &Execution, choice: Choice) -> Result<usize, Divergence> {
+        Ok(match choice {
+            Choice::Spin(site) if self.last_end(site) == Some(SpinEnd::Endless) => {
+                usize::from(self.below(ENDLESS_SHARE) == 0)
+            }
+            Choice::Turns(site) => match self.last_end(site) {
+                Some(SpinEnd::Bounded(yields)) if self.rng.bool() => yields,
+                _ => 0,
+            },
+            _ => self.below(choice.values()),
+        })
     }
 
-    fn end(&mut self, world: &mut World) {
-        self.typical_decisions = self.typical_decisions.max(self.decisions);
-        self.rules.detail.include(world.seen.needs);
+    fn spin_ended(&mut self, _: &Execution, site: Site, end: SpinEnd) {
+        if end != SpinEnd::Changed {
+            self.loops.retain(|(known, _)| *known != site);
+            self.loops.push((site, end));
+        }
+    }
+
+    fn end(&mut self, execution: &Execution) -> Result<(), Cause> {
+        let typical_decisions = &mut self.typical_decisions[usize::from(self.has_hidden_switches)];
+        *typical_decisions = self.decisions.max(*typical_decisions);
+        self.semantics.refinements = execution.needed_semantics().refinements;
+        Ok(())
     }
 }

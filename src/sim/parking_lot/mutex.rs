@@ -1,18 +1,17 @@
-//! A mutex. The world decides who holds it; a real one guards the data.
+//! A mutex. The runtime decides who holds it; a real one guards the data.
 
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
-use super::{guard_traits, lock_traits};
-use crate::backend::Op;
-use crate::sim::origin::Origin;
+use super::traits::{guard_traits, lock_traits};
+use crate::rt::sync::{self, Contract};
+use crate::rt::{Context, Handle, Op, OpKind, Ref, WaitLimit};
 use crate::sim::time::Instant;
-use crate::sim::waits::{wait_for_lock, Patience};
-use crate::world::{Model, ObjectId, World, OPEN, SHUT};
+use crate::site::Site;
 
 /// parking_lot's `Mutex`.
 pub struct Mutex<T: ?Sized> {
-    origin: Origin,
+    handle: Handle<sync::Mutex>,
     data: parking_lot::Mutex<T>,
 }
 
@@ -20,20 +19,29 @@ pub struct Mutex<T: ?Sized> {
 #[must_use = "the mutex unlocks at once if the guard is not kept"]
 pub struct MutexGuard<'a, T: ?Sized> {
     mutex: &'a Mutex<T>,
-    pub(super) inner: Lent<'a, T>,
-    /// The lock's object in a model.
-    pub(super) object: Option<ObjectId>,
+    inner: RealGuard<'a, T>,
+    /// The mutex in a model.
+    object: Option<Ref<sync::Mutex>>,
     unlock: Op,
 }
 
-/// The real guard, which is given up for the length of a modelled condvar wait.
-pub(super) struct Lent<'a, T: ?Sized>(pub Option<parking_lot::MutexGuard<'a, T>>);
+/// `None` while a condvar wait or [`MutexGuard::unlocked`] has released the mutex.
+struct RealGuard<'a, T: ?Sized>(Option<parking_lot::MutexGuard<'a, T>>);
 
 impl<T> Mutex<T> {
     /// An unlocked mutex. Reports name it by the line of this call.
     #[track_caller]
     pub const fn new(value: T) -> Self {
-        Self { origin: Origin::new("mutex"), data: parking_lot::Mutex::new(value) }
+        Self { handle: Handle::new(), data: parking_lot::Mutex::new(value) }
+    }
+
+    /// A mutex that reports call by a name.
+    pub(in crate::sim) fn named(value: T, name: impl FnOnce() -> String) -> Self {
+        let mutex = Self::new(value);
+        if let Some((cx, object)) = mutex.handle.find() {
+            cx.mutex_name(object, name().into());
+        }
+        mutex
     }
 
     /// Unwraps the data.
@@ -46,19 +54,20 @@ impl<T: ?Sized> Mutex<T> {
     /// Locks, waiting for as long as it takes.
     #[track_caller]
     pub fn lock(&self) -> MutexGuard<'_, T> {
-        self.acquire(Op::here("locks"), Patience::Always).expect("an untimed lock succeeds")
+        self.acquire(Op::here(OpKind::Lock), OpKind::Unlock, WaitLimit::Unlimited)
+            .expect("an untimed lock succeeds")
     }
 
     /// Locks, unless the mutex is held.
     #[track_caller]
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
-        self.acquire(Op::here("tries"), Patience::Never)
+        self.acquire(Op::here(OpKind::TryLock), OpKind::Unlock, WaitLimit::Never)
     }
 
     /// Locks, waiting at most `timeout`.
     #[track_caller]
     pub fn try_lock_for(&self, timeout: Duration) -> Option<MutexGuard<'_, T>> {
-        self.acquire(Op::here("locks"), Patience::For(timeout))
+        self.acquire(Op::here(OpKind::Lock), OpKind::Unlock, WaitLimit::For(timeout))
     }
 
     /// Locks, waiting until `deadline` at most.
@@ -67,81 +76,136 @@ impl<T: ?Sized> Mutex<T> {
         self.try_lock_for(deadline.remaining())
     }
 
+    /// Whether the mutex is held.
+    #[track_caller]
+    pub fn is_locked(&self) -> bool {
+        match self.handle.find() {
+            Some((cx, object)) => cx.mutex_is_locked(object, Op::here(OpKind::Inspect)),
+            None => self.data.is_locked(),
+        }
+    }
+
     /// The data, which an exclusive borrow needs no lock for.
-    pub fn get_mut(&mut self) -> &mut T {
+    pub const fn get_mut(&mut self) -> &mut T {
         self.data.get_mut()
     }
 
-    pub(in crate::sim) fn origin(&self) -> &Origin {
-        &self.origin
+    /// A raw pointer to the data.
+    pub const fn data_ptr(&self) -> *mut T {
+        self.data.data_ptr()
     }
 
     pub(in crate::sim) fn peek<R>(&self, read: impl FnOnce(&T) -> R) -> Option<R> {
         self.data.try_lock().map(|data| read(&data))
     }
 
-    pub(in crate::sim) fn acquire(&self, op: Op, patience: Patience) -> Option<MutexGuard<'_, T>> {
-        let (inner, object) = match (self.origin.find(), patience) {
-            (Some((model, object)), _) => {
-                wait_for_lock(&model, op, object, OPEN, patience)
-                    .then(|| hold(&mut model.world(), object))?;
+    pub(in crate::sim) fn acquire(
+        &self,
+        op: Op,
+        unlock: OpKind,
+        limit: WaitLimit,
+    ) -> Option<MutexGuard<'_, T>> {
+        let (inner, object) = match (self.handle.find(), limit) {
+            (Some((cx, object)), _) if cx.mutex_lock(object, limit, op) => {
                 (self.data.lock(), Some(object))
             }
-            (None, Patience::Never) => (self.data.try_lock()?, None),
-            (None, Patience::For(timeout)) => (self.data.try_lock_for(timeout)?, None),
-            (None, Patience::Always) => (self.data.lock(), None),
+            (Some(_), _) => return None,
+            (None, WaitLimit::Never) => (self.data.try_lock()?, None),
+            (None, WaitLimit::For(timeout)) => (self.data.try_lock_for(timeout)?, None),
+            (None, WaitLimit::Unlimited) => (self.data.lock(), None),
         };
         Some(MutexGuard {
             mutex: self,
-            inner: Lent(Some(inner)),
+            inner: RealGuard(Some(inner)),
             object,
-            unlock: Op { verb: "drops the guard of", ..op },
+            unlock: Op::at(unlock, op.site),
         })
     }
 }
 
-fn hold(world: &mut World, lock: ObjectId) {
-    let me = world.current;
-    world.object(lock).members.push(me);
-    world.set_state(lock, SHUT);
-}
-
-fn free(world: &mut World, lock: ObjectId) {
-    world.object(lock).members.clear();
-    world.set_state(lock, OPEN);
-}
-
-impl<T: ?Sized> MutexGuard<'_, T> {
-    /// Keeps the unlock out of timelines.
-    pub(in crate::sim) fn without_unlock_line(mut self) -> Self {
-        self.unlock.verb = "";
-        self
+impl<'a, T: ?Sized> MutexGuard<'a, T> {
+    /// The mutex that this guard holds.
+    pub fn mutex(guard: &Self) -> &'a Mutex<T> {
+        guard.mutex
     }
 
-    /// Unlocks, as part of the current step.
-    pub(super) fn give_up(&mut self, world: &mut World, lock: ObjectId) {
-        self.inner.0 = None;
-        free(world, lock);
+    /// Unlocks for the length of `f`, and locks again even if that panics.
+    #[track_caller]
+    pub fn unlocked<F: FnOnce() -> U, U>(guard: &mut Self, f: F) -> U {
+        struct Relock<'g, 'a, T: ?Sized>(&'g mut MutexGuard<'a, T>, Op);
+
+        impl<T: ?Sized> Drop for Relock<'_, '_, T> {
+            fn drop(&mut self) {
+                let relocked = self.0.mutex.acquire(self.1, OpKind::Unlock, WaitLimit::Unlimited);
+                *self.0 = relocked.expect("an untimed lock succeeds");
+            }
+        }
+
+        guard.release();
+        let _relock = Relock(guard, Op::here(OpKind::Relock));
+        f()
     }
 
-    /// Locks again, after a step that found the mutex free.
-    pub(super) fn take_back(&mut self, model: &Model, lock: ObjectId) {
-        hold(&mut model.world(), lock);
+    /// Unlocks. A check lets any thread go next, the waiting ones among them.
+    pub fn unlock_fair(mut guard: Self) {
+        if let Some(real) = guard.inner.0.take_if(|_| guard.object.is_none()) {
+            parking_lot::MutexGuard::unlock_fair(real);
+        }
+    }
+
+    /// Lets a waiting thread take the mutex, and then takes it back.
+    #[track_caller]
+    pub fn bump(guard: &mut Self) {
+        match &mut guard.inner.0 {
+            Some(real) if guard.object.is_none() => parking_lot::MutexGuard::bump(real),
+            _ => Self::unlocked(guard, || ()),
+        }
+    }
+
+    /// Waits on a condvar. Returns whether the wait timed out.
+    pub(super) fn wait_on(
+        &mut self,
+        condvar: &Handle<sync::Condvar>,
+        real: &parking_lot::Condvar,
+        contract: Contract,
+        timeout: Option<Duration>,
+        site: Site,
+    ) -> bool {
+        let Some(((cx, condvar), mutex)) = condvar.find().zip(self.object) else {
+            let guard = self.inner.0.as_mut().expect("a guard holds its lock");
+            return match timeout {
+                Some(timeout) => real.wait_for(guard, timeout).timed_out(),
+                None => {
+                    real.wait(guard);
+                    false
+                }
+            };
+        };
+        let has_timed_out =
+            cx.condvar_wait(condvar, mutex, contract, timeout, site, &mut || self.inner.0 = None);
         self.inner.0 = Some(self.mutex.data.lock());
+        has_timed_out
+    }
+
+    fn release(&mut self) {
+        let Some(real) = self.inner.0.take() else { return };
+        if let Some((object, cx)) =
+            self.object.and_then(|object| Some((object, Context::current()?)))
+        {
+            cx.mutex_unlock(object, self.unlock);
+            drop(real);
+            cx.hidden_switch(self.unlock.site);
+        }
     }
 }
 
 impl<T: ?Sized> Drop for MutexGuard<'_, T> {
     fn drop(&mut self) {
-        let held = self.object.filter(|_| self.inner.0.is_some());
-        if let Some((lock, model)) = held.zip(Model::current()) {
-            model.release(self.unlock, lock);
-            self.give_up(&mut model.world(), lock);
-        }
+        self.release();
     }
 }
 
-impl<T: ?Sized> Deref for Lent<'_, T> {
+impl<T: ?Sized> Deref for RealGuard<'_, T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -149,11 +213,11 @@ impl<T: ?Sized> Deref for Lent<'_, T> {
     }
 }
 
-impl<T: ?Sized> DerefMut for Lent<'_, T> {
+impl<T: ?Sized> DerefMut for RealGuard<'_, T> {
     fn deref_mut(&mut self) -> &mut T {
         self.0.as_deref_mut().expect("a guard holds its lock except during a wait")
     }
 }
 
-lock_traits!(Mutex);
+lock_traits!(Mutex, debug);
 guard_traits!(MutexGuard, mut);

@@ -1,7 +1,7 @@
 //! `std::sync::atomic`.
 //!
 //! A check explores atomics as sequentially consistent, whatever ordering is
-//! asked for, and its report warns if a weaker one was. A weak compare-exchange
+//! asked for, and its report warns if threads share one with a weaker one. A weak compare-exchange
 //! never fails spuriously.
 
 use std::fmt;
@@ -10,49 +10,48 @@ use std::sync::atomic as real;
 
 pub use std::sync::atomic::{compiler_fence, Ordering};
 
-use crate::backend::Op;
-use crate::sim::origin::Origin;
-use crate::world::{Access, Gate, Model, ObjectId, Value};
+use crate::rt::sync::{Atomic, AtomicAccess};
+use crate::rt::{Context, Handle, Op, OpKind, Value};
 
 /// [`std::sync::atomic::fence`]. Under sequential consistency it adds nothing.
 #[track_caller]
 pub fn fence(order: Ordering) {
-    if let Some(model) = Model::current() {
-        note_ordering(&model, order);
+    if let Some(cx) = Context::current() {
+        cx.fence(order, Location::caller());
     }
     real::fence(order);
 }
 
+/// The same as [`spin_loop`](crate::sim::hint::spin_loop).
+#[deprecated = "use `hint::spin_loop`"]
 #[track_caller]
-fn note_ordering(model: &Model, order: Ordering) {
-    if order != Ordering::SeqCst {
-        model.world().seen.weak_ordering.get_or_insert(Location::caller());
+pub fn spin_loop_hint() {
+    crate::sim::hint::spin_loop();
+}
+
+/// Takes the step of one operation, which then runs on the real atomic.
+#[track_caller]
+fn step<R>(
+    handle: &Handle<Atomic>,
+    kind: OpKind,
+    order: Ordering,
+    perform: impl FnOnce() -> AtomicAccess<R>,
+) -> R {
+    match handle.find() {
+        Some((cx, atomic)) => cx.atomic_access(atomic, Op::here(kind), order, perform),
+        None => perform().result,
     }
 }
 
-/// Passes the gate of one operation, which then runs on the real atomic.
-#[track_caller]
-fn step<R>(
-    origin: &Origin,
-    (verb, access): (&'static str, fn(ObjectId) -> Access),
-    order: Ordering,
-    operation: impl FnOnce() -> (R, Value),
-) -> R {
-    let Some((model, object)) = origin.find() else {
-        return operation().0;
-    };
-    model.pass(Gate::on(Op::here(verb), access(object)));
-    note_ordering(&model, order);
-    let (result, shown) = operation();
-    model.note_result(shown);
-    result
+fn access<R>(result: R, value: Value) -> AtomicAccess<R> {
+    AtomicAccess { result, seen: value, shown: value }
 }
 
 macro_rules! atomic {
-    ($name:ident $(<$generic:ident>)?, $value:ty, $show:expr, [$($update:ident),*]) => {
+    ($name:ident $(<$generic:ident>)?, $value:ty, $show:expr, [$($update:ident: $operand:ty),*]) => {
         #[doc = concat!("[`std::sync::atomic::", stringify!($name), "`].")]
         pub struct $name $(<$generic>)? {
-            origin: Origin,
+            handle: Handle<Atomic>,
             real: real::$name $(<$generic>)?,
         }
 
@@ -60,7 +59,7 @@ macro_rules! atomic {
             /// An atomic holding `value`. Reports name it by the line of this call.
             #[track_caller]
             pub const fn new(value: $value) -> Self {
-                Self { origin: Origin::new("atomic"), real: real::$name::new(value) }
+                Self { handle: Handle::new(), real: real::$name::new(value) }
             }
 
             /// The value, which an exclusive borrow needs no ordering for.
@@ -69,33 +68,51 @@ macro_rules! atomic {
             }
 
             /// Unwraps the value.
-            pub fn into_inner(self) -> $value {
+            pub const fn into_inner(self) -> $value {
                 self.real.into_inner()
+            }
+
+            /// A raw pointer to the value. The search cannot see accesses through it.
+            pub const fn as_ptr(&self) -> *mut $value {
+                self.real.as_ptr()
             }
 
             /// Reads the value.
             #[track_caller]
             pub fn load(&self, order: Ordering) -> $value {
-                step(&self.origin, ("loads", Access::read), order, || {
+                step(&self.handle, OpKind::Load, order, || {
                     let value = self.real.load(order);
-                    (value, $show(value))
+                    access(value, $show(value))
                 })
             }
 
             /// Writes the value.
             #[track_caller]
             pub fn store(&self, value: $value, order: Ordering) {
-                step(&self.origin, ("stores", Access::write), order, || (self.real.store(value, order), $show(value)));
+                step(&self.handle, OpKind::Store, order, || access(self.real.store(value, order), $show(value)));
             }
 
             /// Writes `new` if the value is `current`, and returns what it was.
             #[track_caller]
             pub fn compare_exchange(&self, current: $value, new: $value, success: Ordering, failure: Ordering) -> Result<$value, $value> {
                 let weakest = if success == Ordering::SeqCst { failure } else { success };
-                step(&self.origin, ("compare_exchange", Access::write), weakest, || {
+                step(&self.handle, OpKind::Update(&"compare_exchange"), weakest, || {
                     let result = self.real.compare_exchange(current, new, success, failure);
-                    (result, Value::Word(if result.is_ok() { "Ok" } else { "Err" }))
+                    let (Ok(seen) | Err(seen)) = result;
+                    AtomicAccess { result, seen: $show(seen), shown: Value::Exchanged(result.is_ok()) }
                 })
+            }
+
+            /// Writes `new` if the value is `current`, and returns what it was.
+            #[deprecated = "use `compare_exchange`"]
+            #[track_caller]
+            pub fn compare_and_swap(&self, current: $value, new: $value, order: Ordering) -> $value {
+                let failure = match order {
+                    Ordering::Release => Ordering::Relaxed,
+                    Ordering::AcqRel => Ordering::Acquire,
+                    order => order,
+                };
+                self.compare_exchange(current, new, order, failure).unwrap_or_else(|value| value)
             }
 
             /// The same as [`compare_exchange`](Self::compare_exchange).
@@ -135,10 +152,10 @@ macro_rules! atomic {
             $(
                 #[doc = concat!("As std's `", stringify!($update), "`: returns the previous value.")]
                 #[track_caller]
-                pub fn $update(&self, value: $value, order: Ordering) -> $value {
-                    step(&self.origin, (stringify!($update), Access::write), order, || {
+                pub fn $update(&self, value: $operand, order: Ordering) -> $value {
+                    step(&self.handle, OpKind::Update(&stringify!($update)), order, || {
                         let previous = self.real.$update(value, order);
-                        (previous, $show(previous))
+                        access(previous, $show(previous))
                     })
                 }
             )*
@@ -147,7 +164,7 @@ macro_rules! atomic {
         impl $(<$generic>)? Default for $name $(<$generic>)? {
             #[track_caller]
             fn default() -> Self {
-                Self { origin: Origin::new("atomic"), real: Default::default() }
+                Self { handle: Handle::new(), real: Default::default() }
             }
         }
 
@@ -161,31 +178,54 @@ macro_rules! atomic {
         /// Formatting is not a scheduling point.
         impl $(<$generic>)? fmt::Debug for $name $(<$generic>)? {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.real.fmt(f)
+                fmt::Debug::fmt(&self.real, f)
             }
         }
     };
 }
 
 macro_rules! atomic_integers {
-    ($($name:ident: $value:ty),*) => {$(
+    ($show:ident; $($name:ident: $value:ty),*) => {$(
         atomic!(
             $name,
             $value,
-            |value| Value::Int(value as i128),
-            [swap, fetch_add, fetch_sub, fetch_and, fetch_nand, fetch_or, fetch_xor, fetch_max, fetch_min]
+            |value| Value::$show(value as _),
+            [
+                swap: $value, fetch_add: $value, fetch_sub: $value, fetch_and: $value, fetch_nand: $value,
+                fetch_or: $value, fetch_xor: $value, fetch_max: $value, fetch_min: $value
+            ]
         );
     )*};
 }
 
-atomic_integers!(AtomicU8: u8, AtomicU16: u16, AtomicU32: u32, AtomicU64: u64, AtomicUsize: usize);
-atomic_integers!(AtomicI8: i8, AtomicI16: i16, AtomicI32: i32, AtomicI64: i64, AtomicIsize: isize);
-atomic!(AtomicBool, bool, Value::Bool, [swap, fetch_and, fetch_nand, fetch_or, fetch_xor]);
-atomic!(AtomicPtr<T>, *mut T, pointer, [swap]);
+atomic_integers!(Unsigned; AtomicU8: u8, AtomicU16: u16, AtomicU32: u32, AtomicU64: u64, AtomicUsize: usize);
+atomic_integers!(Signed; AtomicI8: i8, AtomicI16: i16, AtomicI32: i32, AtomicI64: i64, AtomicIsize: isize);
+atomic!(AtomicBool, bool, Value::Bool, [swap: bool, fetch_and: bool, fetch_nand: bool, fetch_or: bool, fetch_xor: bool]);
+atomic!(
+    AtomicPtr<T>,
+    *mut T,
+    |value: *mut T| Value::Pointer { is_null: value.is_null() },
+    [
+        swap: *mut T, fetch_ptr_add: usize, fetch_ptr_sub: usize, fetch_byte_add: usize,
+        fetch_byte_sub: usize, fetch_and: usize, fetch_or: usize, fetch_xor: usize
+    ]
+);
 
-/// Addresses differ between runs, so a timeline leaves them out.
-fn pointer<T>(value: *mut T) -> Value {
-    Value::Word(if value.is_null() { "null" } else { "a pointer" })
+macro_rules! initial_values {
+    ($($name:ident: $atomic:ident = $value:expr),*) => {$(
+        #[doc = concat!("The same as `", stringify!($atomic), "::new(", stringify!($value), ")`.")]
+        #[deprecated = "`new` is a `const fn`"]
+        #[expect(clippy::declare_interior_mutable_const, reason = "std's is one")]
+        pub const $name: $atomic = $atomic::new($value);
+    )*};
+}
+
+initial_values!(ATOMIC_BOOL_INIT: AtomicBool = false, ATOMIC_ISIZE_INIT: AtomicIsize = 0, ATOMIC_USIZE_INIT: AtomicUsize = 0);
+
+impl<T> fmt::Pointer for AtomicPtr<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Pointer::fmt(&self.real, f)
+    }
 }
 
 impl AtomicBool {

@@ -1,26 +1,28 @@
 //! A barrier.
 
-use crate::backend::Op;
-use crate::sim::origin::Origin;
-use crate::world::{Access, Gate};
+use std::fmt;
+use std::panic::Location;
+
+use crate::rt::{sync, Handle};
 
 /// [`std::sync::Barrier`]. The last thread to arrive is the leader.
-#[derive(Debug)]
 pub struct Barrier {
-    origin: Origin,
+    handle: Handle<sync::Barrier>,
     threads: usize,
     real: std::sync::Barrier,
 }
 
 /// Tells one thread of each round that it leads.
 #[derive(Debug)]
-pub struct BarrierWaitResult(bool);
+pub struct BarrierWaitResult {
+    is_leader: bool,
+}
 
 impl BarrierWaitResult {
     /// True for exactly one thread of each round.
     #[must_use]
     pub fn is_leader(&self) -> bool {
-        self.0
+        self.is_leader
     }
 }
 
@@ -28,27 +30,22 @@ impl Barrier {
     /// A barrier that opens each time `threads` threads wait at it.
     #[track_caller]
     pub const fn new(threads: usize) -> Self {
-        Self { origin: Origin::new("barrier"), threads, real: std::sync::Barrier::new(threads) }
+        Self { handle: Handle::new(), threads, real: std::sync::Barrier::new(threads) }
     }
 
     /// Waits for the rest of this round's threads.
     #[track_caller]
     pub fn wait(&self) -> BarrierWaitResult {
-        let Some((model, barrier)) = self.origin.find() else {
-            return BarrierWaitResult(self.real.wait().is_leader());
+        let is_leader = match self.handle.find() {
+            Some((cx, barrier)) => cx.barrier_wait(barrier, self.threads, Location::caller()),
+            None => self.real.wait().is_leader(),
         };
-        model.pass(Gate::on(Op::here("arrives at"), Access::write(barrier)));
-        let mut world = model.world();
-        if world.object(barrier).members.len() + 1 >= self.threads {
-            while let Some(waiter) = world.object(barrier).members.pop() {
-                world.wake(waiter);
-            }
-            return BarrierWaitResult(true);
-        }
-        let (me, wake) = (world.current, world.prepare_wait());
-        world.object(barrier).members.push(me);
-        drop(world);
-        model.pass(Gate::signal(Op::here("waits on"), wake).about(Some(barrier)));
-        BarrierWaitResult(false)
+        BarrierWaitResult { is_leader }
+    }
+}
+
+impl fmt::Debug for Barrier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.real.fmt(f)
     }
 }

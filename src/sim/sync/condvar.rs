@@ -1,17 +1,18 @@
 //! A condition variable with std's signatures and std's weaker promises.
 
-use std::sync::LockResult;
+use std::fmt;
+use std::sync::{LockResult, PoisonError};
 use std::time::Duration;
 
 use super::MutexGuard;
-use crate::sim::parking_lot::{self, Contract, WaitTimeoutResult};
+use crate::rt::sync::Contract;
+use crate::sim::parking_lot::{self, WaitTimeoutResult};
 use crate::sim::time::Instant;
 
 /// [`std::sync::Condvar`].
 ///
 /// A check explores spurious wake-ups, each waiter being the one that
 /// `notify_one` picks, and each way that a timed wait can end.
-#[derive(Debug)]
 pub struct Condvar(parking_lot::Condvar);
 
 type Timed<'a, T> = LockResult<(MutexGuard<'a, T>, WaitTimeoutResult)>;
@@ -38,8 +39,9 @@ impl Condvar {
     /// Unlocks, waits for a notification, and locks again.
     #[track_caller]
     pub fn wait<'a, T>(&self, mut guard: MutexGuard<'a, T>) -> LockResult<MutexGuard<'a, T>> {
-        self.0.wait_as(Contract::Std, &mut guard.inner, None);
-        guard.witness.poison.check(guard)
+        let (inner, poison) = guard.parts();
+        self.0.wait_as(Contract::Std, inner, None);
+        poison.check(guard)
     }
 
     /// Waits for as long as `condition` holds.
@@ -65,8 +67,22 @@ impl Condvar {
         mut guard: MutexGuard<'a, T>,
         timeout: Duration,
     ) -> Timed<'a, T> {
-        let result = self.0.wait_as(Contract::Std, &mut guard.inner, Some(timeout));
-        guard.witness.poison.check((guard, result))
+        let (inner, poison) = guard.parts();
+        let result = self.0.wait_as(Contract::Std, inner, Some(timeout));
+        poison.check((guard, result))
+    }
+
+    /// [`wait_timeout`](Self::wait_timeout). The flag is false if it timed out.
+    #[deprecated = "replaced by `wait_timeout`"]
+    #[track_caller]
+    pub fn wait_timeout_ms<'a, T>(
+        &self,
+        guard: MutexGuard<'a, T>,
+        ms: u32,
+    ) -> LockResult<(MutexGuard<'a, T>, bool)> {
+        let convert = |(guard, result): (_, WaitTimeoutResult)| (guard, !result.timed_out());
+        let result = self.wait_timeout(guard, Duration::from_millis(ms.into()));
+        result.map(convert).map_err(|poison| PoisonError::new(convert(poison.into_inner())))
     }
 
     /// [`wait_while`](Self::wait_while), for at most `timeout`. It has timed out
@@ -81,9 +97,9 @@ impl Condvar {
     where
         F: FnMut(&mut T) -> bool,
     {
-        let start = Instant::private_now();
+        let start = Instant::own_now();
         while condition(&mut guard) {
-            let left = timeout.saturating_sub(Instant::private_now() - start);
+            let left = timeout.saturating_sub(Instant::own_now() - start);
             if left.is_zero() {
                 return Ok((guard, WaitTimeoutResult(true)));
             }
@@ -97,6 +113,12 @@ impl Default for Condvar {
     #[track_caller]
     fn default() -> Self {
         Self::new()
+    }
+}
+
+impl fmt::Debug for Condvar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
     }
 }
 

@@ -2,9 +2,12 @@
 
 use std::sync::{LockResult, TryLockResult};
 
-use super::poison::{poisonable, Poison, Witness};
-use crate::backend::Op;
-use crate::sim::parking_lot;
+use super::poison::{poisonable, Poison, PoisonGuard};
+use crate::rt::{Op, OpKind};
+use crate::sim::parking_lot::{
+    self,
+    traits::{guard_traits, lock_traits},
+};
 
 /// [`std::sync::Mutex`].
 pub struct Mutex<T: ?Sized> {
@@ -15,8 +18,8 @@ pub struct Mutex<T: ?Sized> {
 /// Unlocks its [`Mutex`] when dropped.
 #[must_use = "the mutex unlocks at once if the guard is not kept"]
 pub struct MutexGuard<'a, T: ?Sized> {
-    pub(super) witness: Witness<'a>,
-    pub(super) inner: parking_lot::MutexGuard<'a, T>,
+    poison: PoisonGuard<'a>,
+    inner: parking_lot::MutexGuard<'a, T>,
 }
 
 impl<T: ?Sized> Mutex<T> {
@@ -33,12 +36,19 @@ impl<T: ?Sized> Mutex<T> {
     }
 
     fn guard<'a>(&'a self, inner: parking_lot::MutexGuard<'a, T>) -> MutexGuard<'a, T> {
-        MutexGuard { witness: self.poison.witness(), inner }
+        MutexGuard { poison: self.poison.guard(), inner }
+    }
+}
+
+impl<'a, T: ?Sized> MutexGuard<'a, T> {
+    /// The guard that a condvar waits with, and the flag that it then checks.
+    pub(super) fn parts(&mut self) -> (&mut parking_lot::MutexGuard<'a, T>, &'a Poison) {
+        (&mut self.inner, self.poison.poison())
     }
 }
 
 impl<T: ?Sized> std::panic::UnwindSafe for MutexGuard<'_, T> {}
 impl<T: ?Sized> std::panic::RefUnwindSafe for MutexGuard<'_, T> {}
 
-poisonable!(Mutex);
-parking_lot::guard_traits!(MutexGuard, mut);
+poisonable!(Mutex, "<locked>");
+guard_traits!(MutexGuard, mut);

@@ -3,23 +3,19 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{LockResult, PoisonError, TryLockError, TryLockResult};
 
-use crate::backend::Op;
-use crate::sim::origin::Origin;
+use crate::rt::{sync, Context, Handle, Op, OpKind};
 use crate::sim::thread::panicking;
-use crate::world::{Access, Gate, Model};
 
-/// The flag is an object of its own, because it can be read and cleared
-/// without the lock.
 pub(super) struct Poison {
-    origin: Origin,
+    handle: Handle<sync::PoisonFlag>,
     is_set: AtomicBool,
     was_ever_set: AtomicBool,
 }
 
 /// Poisons its lock if dropped by a panic that began while the lock was held.
-/// A guard drops it before releasing the lock.
-pub(super) struct Witness<'a> {
-    pub poison: &'a Poison,
+/// A lock's guard drops it before releasing the lock.
+pub(super) struct PoisonGuard<'a> {
+    poison: &'a Poison,
     was_panicking: bool,
 }
 
@@ -27,21 +23,21 @@ impl Poison {
     #[track_caller]
     pub const fn new() -> Self {
         Self {
-            origin: Origin::new("lock"),
+            handle: Handle::new(),
             is_set: AtomicBool::new(false),
             was_ever_set: AtomicBool::new(false),
         }
     }
 
-    pub fn witness(&self) -> Witness<'_> {
-        Witness { poison: self, was_panicking: panicking() }
+    pub fn guard(&self) -> PoisonGuard<'_> {
+        PoisonGuard { poison: self, was_panicking: panicking() }
     }
 
     /// For a caller that holds the lock. Only a holder can set the flag, so one
     /// that was never set races with nothing and needs no step.
     pub fn check<T>(&self, value: T) -> LockResult<T> {
         if self.was_ever_set.load(Relaxed)
-            && self.read(Op { verb: "looks for poison in", site: self.origin.created })
+            && self.read(Op::at(OpKind::CheckPoison, self.handle.created()))
         {
             Err(PoisonError::new(value))
         } else {
@@ -54,34 +50,44 @@ impl Poison {
     }
 
     pub fn read(&self, op: Op) -> bool {
-        if let Some((model, flag)) = self.origin.find() {
-            model.pass(Gate::on(op, Access::read(flag)));
-        }
+        self.handle
+            .find()
+            .map_or_else(|| self.peek(), |(cx, flag)| cx.poison_read(flag, op, || self.peek()))
+    }
+
+    /// Not a scheduling point.
+    pub fn peek(&self) -> bool {
         self.is_set.load(Relaxed)
     }
 
     pub fn write(&self, is_set: bool, op: Op) {
-        if let Some((model, flag)) = self.origin.find() {
-            model.pass_in_destructor(Gate::on(op, Access::write(flag)));
+        if let Some((cx, flag)) = self.handle.find() {
+            cx.poison_write(flag, op);
         }
         self.is_set.store(is_set, Relaxed);
         self.was_ever_set.fetch_or(is_set, Relaxed);
     }
 }
 
-impl Drop for Witness<'_> {
+impl<'a> PoisonGuard<'a> {
+    pub fn poison(&self) -> &'a Poison {
+        self.poison
+    }
+}
+
+impl Drop for PoisonGuard<'_> {
     fn drop(&mut self) {
         // A schedule that has ended unwinds its threads, which is no panic of theirs.
-        let is_teardown = || Model::current().is_some_and(|model| model.world().ending);
+        let is_teardown = || Context::current().is_some_and(|cx| cx.has_ended());
         if !self.was_panicking && panicking() && !is_teardown() {
-            self.poison.write(true, Op { verb: "poisons", site: self.poison.origin.created });
+            self.poison.write(true, Op::at(OpKind::Poison, self.poison.handle.created()));
         }
     }
 }
 
 /// What `Mutex` and `RwLock` share, given the fields `poison` and `inner`.
 macro_rules! poisonable {
-    ($lock:ident) => {
+    ($lock:ident, $locked:expr) => {
         impl<T> $lock<T> {
             /// An unlocked lock. Reports name it by the line of this call.
             #[track_caller]
@@ -104,24 +110,31 @@ macro_rules! poisonable {
             /// Whether a thread panicked while it could change the data.
             #[track_caller]
             pub fn is_poisoned(&self) -> bool {
-                self.poison.read(Op::here("looks for poison in"))
+                self.poison.read(Op::here(OpKind::CheckPoison))
             }
 
             /// Marks the data as sound again.
             #[track_caller]
             pub fn clear_poison(&self) {
-                self.poison.write(false, Op::here("clears the poison of"));
+                self.poison.write(false, Op::here(OpKind::ClearPoison));
             }
+        }
 
-            fn peek<R>(&self, read: impl FnOnce(&T) -> R) -> Option<R> {
-                self.inner.peek(read)
+        /// Formatting is not a scheduling point.
+        impl<T: ?Sized + std::fmt::Debug> std::fmt::Debug for $lock<T> {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                let mut lock = f.debug_struct(stringify!($lock));
+                if self.inner.peek(|data| _ = lock.field("data", &data)).is_none() {
+                    lock.field("data", &$locked);
+                }
+                lock.field("poisoned", &self.poison.peek()).finish_non_exhaustive()
             }
         }
 
         impl<T: ?Sized> std::panic::UnwindSafe for $lock<T> {}
         impl<T: ?Sized> std::panic::RefUnwindSafe for $lock<T> {}
 
-        parking_lot::lock_traits!($lock);
+        lock_traits!($lock);
     };
 }
 

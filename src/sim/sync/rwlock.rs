@@ -2,11 +2,15 @@
 
 use std::sync::{LockResult, TryLockResult};
 
-use super::poison::{poisonable, Poison, Witness};
-use crate::backend::Op;
-use crate::sim::parking_lot;
+use super::poison::{poisonable, Poison, PoisonGuard};
+use crate::rt::{Op, OpKind};
+use crate::sim::parking_lot::{
+    self,
+    traits::{guard_traits, lock_traits},
+};
 
-/// [`std::sync::RwLock`]. A waiting writer shuts out new readers, as on Linux.
+/// [`std::sync::RwLock`]. As on Linux, a waiting writer shuts out new readers
+/// until the lock comes free.
 pub struct RwLock<T: ?Sized> {
     poison: Poison,
     inner: parking_lot::RwLock<T>,
@@ -21,7 +25,7 @@ pub struct RwLockReadGuard<'a, T: ?Sized> {
 /// Releases a write lock when dropped.
 #[must_use = "the lock is released at once if the guard is not kept"]
 pub struct RwLockWriteGuard<'a, T: ?Sized> {
-    _witness: Witness<'a>,
+    _poison: PoisonGuard<'a>,
     inner: parking_lot::RwLockWriteGuard<'a, T>,
 }
 
@@ -51,10 +55,26 @@ impl<T: ?Sized> RwLock<T> {
     }
 
     fn guard<'a>(&'a self, inner: parking_lot::RwLockWriteGuard<'a, T>) -> RwLockWriteGuard<'a, T> {
-        RwLockWriteGuard { _witness: self.poison.witness(), inner }
+        RwLockWriteGuard { _poison: self.poison.guard(), inner }
     }
 }
 
-poisonable!(RwLock);
-parking_lot::guard_traits!(RwLockReadGuard);
-parking_lot::guard_traits!(RwLockWriteGuard, mut);
+impl<'a, T: ?Sized> RwLockWriteGuard<'a, T> {
+    /// Turns the write lock into a read lock, letting no writer in between.
+    #[track_caller]
+    pub fn downgrade(guard: Self) -> RwLockReadGuard<'a, T> {
+        let Self { _poison, inner } = guard;
+        // As in std, this never poisons the lock.
+        std::mem::forget(_poison);
+        RwLockReadGuard { inner: parking_lot::RwLockWriteGuard::downgrade(inner) }
+    }
+}
+
+impl<T: ?Sized> std::panic::UnwindSafe for RwLockReadGuard<'_, T> {}
+impl<T: ?Sized> std::panic::RefUnwindSafe for RwLockReadGuard<'_, T> {}
+impl<T: ?Sized> std::panic::UnwindSafe for RwLockWriteGuard<'_, T> {}
+impl<T: ?Sized> std::panic::RefUnwindSafe for RwLockWriteGuard<'_, T> {}
+
+poisonable!(RwLock, format_args!("<locked>"));
+guard_traits!(RwLockReadGuard);
+guard_traits!(RwLockWriteGuard, mut);

@@ -1,12 +1,15 @@
 //! A thread's identity, and parking.
 
+use std::panic::Location;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::backend::Op;
-use crate::sim::origin::Origin;
-use crate::world::{self, Access, Footprint, Gate, Model, Way, OPEN, SHUT};
+use crate::rt::sync::ParkToken;
+use crate::rt::{self, Context};
+
+/// Where a model thread keeps its own handle among its thread-locals. No key is at this address.
+const OWN_HANDLE: usize = 0;
 
 /// [`std::thread::Thread`].
 #[derive(Clone, Debug)]
@@ -22,8 +25,8 @@ enum Handle {
 struct ModelThread {
     key: u64,
     name: Option<Arc<str>>,
-    /// Open while the thread has an unpark token.
-    token: Origin,
+    id: rt::ThreadId,
+    token: rt::Handle<ParkToken>,
 }
 
 /// [`std::thread::ThreadId`].
@@ -42,17 +45,17 @@ impl Thread {
     }
 
     #[track_caller]
-    pub(super) fn in_model(model: &Model, thread: world::ThreadId) -> Self {
-        let mut world = model.world();
-        let state = &mut world.threads[thread];
-        if let Some(known) = state.handle.as_ref().and_then(|handle| handle.downcast_ref::<Self>())
+    pub(super) fn in_model(cx: &Context, id: rt::ThreadId) -> Self {
+        if let Some(known) =
+            cx.local(id, OWN_HANDLE).flatten().and_then(|known| known.downcast::<Self>().ok())
         {
-            return known.clone();
+            return Self::clone(&known);
         }
-        let name = state.name.clone().or((thread == 0).then(|| "main".into()));
-        let token = Origin::new("the thread");
-        let handle = Self(Handle::Model(Arc::new(ModelThread { key: state.key, name, token })));
-        state.handle = Some(Rc::new(handle.clone()));
+        let (key, name) = cx.identity_of(id);
+        let name = name.or((id == rt::ThreadId::MAIN).then(|| "main".into()));
+        let handle =
+            Self(Handle::Model(Arc::new(ModelThread { key, name, id, token: rt::Handle::new() })));
+        cx.set_local(id, OWN_HANDLE, Rc::new(handle.clone()), false);
         handle
     }
 
@@ -78,15 +81,8 @@ impl Thread {
         match &self.0 {
             Handle::Real(thread) => thread.unpark(),
             Handle::Model(thread) => {
-                if let Some((model, token)) = thread.token.find_or_begin_as(SHUT) {
-                    let exit = model
-                        .world()
-                        .threads
-                        .iter()
-                        .find(|other| other.key == thread.key)
-                        .map(|own| own.exit);
-                    model.pass(Gate::on(Op::here("unparks"), Access::write(token)).about(exit));
-                    model.world().set_state(token, OPEN);
+                if let Some((cx, token)) = thread.token.find() {
+                    cx.unpark(token, thread.id, Location::caller());
                 }
             }
         }
@@ -96,11 +92,10 @@ impl Thread {
 /// The calling thread.
 #[track_caller]
 pub fn current() -> Thread {
-    let Some(model) = Model::current() else {
-        return Thread::real(std::thread::current());
-    };
-    let me = model.world().current;
-    Thread::in_model(&model, me)
+    match Context::current() {
+        Some(cx) => Thread::in_model(&cx, cx.current_thread()),
+        None => Thread::real(std::thread::current()),
+    }
 }
 
 /// Waits for an [`unpark`](Thread::unpark). It may also return spuriously.
@@ -123,15 +118,7 @@ pub fn park_timeout(timeout: Duration) {
 #[track_caller]
 fn park_in_model(timeout: Option<Duration>) -> bool {
     let Handle::Model(me) = current().0 else { return false };
-    let Some((model, token)) = me.token.find_or_begin_as(SHUT) else { return false };
-    let op = Op::here("waits for an unpark");
-    let timer = model.timer(timeout, op.site);
-    let spurious = Some(Footprint::of(Access::write(token).when(SHUT)));
-    let gate = Gate::on(op, Access::write(token).when(OPEN)).about(None).until(timer);
-    if model.pass(Gate { spurious, ..gate }) == Way::Timeout {
-        // A token that came late is used up all the same.
-        model.pass(Gate::on(Op { verb: "", ..op }, Access::write(token)));
-    }
-    model.world().set_state(token, SHUT);
+    let Some((cx, token)) = me.token.find() else { return false };
+    cx.park(token, timeout, Location::caller());
     true
 }

@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::rc::Rc;
 
-use crate::world::Model;
+use crate::rt::{Context, Correction};
 
 /// [`std::thread_local!`], with a value for each model thread in each schedule.
 ///
@@ -30,12 +30,13 @@ macro_rules! __selvedge_thread_local {
     ($(#[$attribute:meta])* $visibility:vis static $name:ident: $type:ty = $make:expr $(; $($rest:tt)*)?) => {
         $(#[$attribute])*
         $visibility static $name: $crate::sim::thread::LocalKey<$type> = {
+            // Items are not hygienic, so these have names that the initialiser will not use.
             #[allow(unused_parens)]
-            fn make() -> $type {
+            fn __selvedge_make() -> $type {
                 $make
             }
-            ::std::thread_local!(static REAL: $type = make());
-            $crate::sim::thread::LocalKey::from_macro(&REAL, make)
+            ::std::thread_local!(static __SELVEDGE_REAL: $type = __selvedge_make());
+            $crate::sim::thread::LocalKey::from_macro(&__SELVEDGE_REAL, __selvedge_make)
         };
         $($crate::__selvedge_thread_local!($($rest)*);)?
     };
@@ -63,31 +64,45 @@ impl<T: 'static> LocalKey<T> {
     /// # Panics
     /// If the value has been destroyed.
     pub fn with<F: FnOnce(&T) -> R, R>(&'static self, f: F) -> R {
-        self.try_with(f).expect("cannot access a thread-local during or after its destruction")
+        self.try_with(f)
+            .expect("cannot access a Thread Local Storage value during or after destruction")
     }
 
     /// Lends this thread's value, unless it has been destroyed.
     pub fn try_with<F: FnOnce(&T) -> R, R>(&'static self, f: F) -> Result<R, AccessError> {
-        let Some(model) = Model::current() else {
+        let Some(cx) = Context::current() else {
             return self.real.try_with(f).or(Err(AccessError));
         };
-        let key = std::ptr::from_ref(self) as usize;
-        let known = model.world().me().locals.iter().find(|(known, _)| *known == key).cloned();
-        let value = known.map(|(_, value)| value).unwrap_or_else(|| {
-            let value: Rc<dyn Any> = Rc::new((self.make)());
-            model.world().me().locals.push((key, Some(value.clone())));
-            Some(value)
-        });
+        let value = cx
+            .local(cx.current_thread(), self.key())
+            .unwrap_or_else(|| Some(self.initialise(&cx, (self.make)())));
         value.as_ref().and_then(|value| value.downcast_ref()).map(f).ok_or(AccessError)
+    }
+
+    fn key(&'static self) -> usize {
+        std::ptr::from_ref(self) as usize
+    }
+
+    /// As in std, a value with no destructor stays usable to the end.
+    fn initialise(&'static self, cx: &Context, value: T) -> Rc<dyn Any> {
+        let is_destroyed_at_exit = std::mem::needs_drop::<T>() || !cx.has(Correction::ThreadLocals);
+        let value = Rc::new(value);
+        cx.set_local(cx.current_thread(), self.key(), value.clone(), is_destroyed_at_exit);
+        value
     }
 }
 
 macro_rules! cell_methods {
     ($($cell:ident),*) => {$(
         impl<T: 'static> LocalKey<$cell<T>> {
-            /// Sets this thread's value.
+            /// Sets this thread's value. If it has none yet, the initialiser is not run.
             pub fn set(&'static self, value: T) {
-                self.replace(value);
+                let Some(cx) = Context::current() else { return self.real.set(value) };
+                if cx.local(cx.current_thread(), self.key()).is_none() && cx.has(Correction::ThreadLocals) {
+                    self.initialise(&cx, $cell::new(value));
+                } else {
+                    self.replace(value);
+                }
             }
 
             /// Sets this thread's value, and returns the old one.

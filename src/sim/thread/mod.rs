@@ -1,13 +1,15 @@
 //! `std::thread`.
 //!
 //! As in std, a thread's panic goes to whoever joins it. One that nobody joins
-//! fails the check.
+//! fails the check, unless that allows detached panics.
 
+mod child;
 mod handle;
 mod local;
 mod scope;
 mod spawn;
 
+use std::panic::Location;
 use std::time::Duration;
 
 pub use std::thread::{available_parallelism, Result};
@@ -17,42 +19,44 @@ pub use local::{AccessError, LocalKey};
 pub use scope::{scope, Scope, ScopedJoinHandle};
 pub use spawn::{spawn, Builder, JoinHandle};
 
-use super::steering::hold;
-use crate::backend::{Op, Site};
-use crate::world::{Gate, Hold, Model};
+use crate::rt::Context;
 
 /// Whether this thread is unwinding. Inside a check std's answer is true for
 /// every thread while any one unwinds; this one is per thread.
 pub fn panicking() -> bool {
-    std::thread::panicking() && Model::current().is_none_or(|model| model.world().is_unwinding())
+    std::thread::panicking() && Context::current().is_none_or(|cx| cx.is_unwinding())
 }
 
 /// Sleeps in virtual time. Like a timeout, a sleep may end while other threads
 /// can still run, so a test that sleeps to order its threads fails.
 #[track_caller]
 pub fn sleep(duration: Duration) {
-    let Some(model) = Model::current() else {
-        return std::thread::sleep(duration);
-    };
-    let op = Op::here("sleeps");
-    let timer = model.timer(Some(duration), op.site);
-    let never = model.world().prepare_wait();
-    model.pass(Gate::signal(op, never).about(None).until(timer));
+    match Context::current() {
+        Some(cx) => cx.sleep(duration, Location::caller()),
+        None => std::thread::sleep(duration),
+    }
 }
 
-/// Lets other threads run. A thread that keeps yielding at one line is taken to
-/// be spinning: see [`Check::yields`](crate::check::Check::yields).
+/// [`sleep`], in milliseconds.
+#[deprecated = "replaced by `sleep`"]
+#[track_caller]
+pub fn sleep_ms(ms: u32) {
+    sleep(Duration::from_millis(ms.into()));
+}
+
+/// [`park_timeout`], in milliseconds.
+#[deprecated = "replaced by `park_timeout`"]
+#[track_caller]
+pub fn park_timeout_ms(ms: u32) {
+    park_timeout(Duration::from_millis(ms.into()));
+}
+
+/// Lets other threads run. A loop that keeps yielding is explored both as a wait
+/// and as a back-off that runs out: see [`Check::yields`](crate::check::Check::yields).
 #[track_caller]
 pub fn yield_now() {
-    let Some(model) = Model::current() else {
-        return std::thread::yield_now();
-    };
-    yield_at(&model, std::panic::Location::caller());
-}
-
-pub(super) fn yield_at(model: &Model, site: Site) {
-    // The search can switch threads at the next operation anyway.
-    if !model.spend_yield(site) {
-        hold(model, Op { verb: "spins", site }, Hold::Spin);
+    match Context::current() {
+        Some(cx) => cx.yield_now(Location::caller()),
+        None => std::thread::yield_now(),
     }
 }

@@ -1,19 +1,20 @@
 //! Scoped threads.
 //!
 //! - Contained: `scope` neither returns nor finishes unwinding until every
-//!   thread spawned in it has finished. The `unsafe` below rests on this.
+//!   thread spawned in it has returned. The `unsafe` below rests on this.
 
 use std::marker::PhantomData;
 use std::panic::Location;
-use std::sync::atomic::Ordering::SeqCst;
 use std::sync::Arc;
+use std::thread::Result;
 use std::{fmt, io};
 
 use parking_lot::Mutex;
 
-use super::spawn::{entry, Child, Joinable};
-use super::{Builder, Result, Thread};
-use crate::backend::Site;
+use super::child::{after_spawn, Child, Joinable};
+use super::handle::Thread;
+use super::spawn::Builder;
+use crate::site::Site;
 
 /// [`std::thread::Scope`].
 pub struct Scope<'scope, 'env: 'scope> {
@@ -26,7 +27,8 @@ pub struct Scope<'scope, 'env: 'scope> {
 /// [`std::thread::ScopedJoinHandle`].
 pub struct ScopedJoinHandle<'scope, T>(Joinable<T>, PhantomData<&'scope ()>);
 
-/// Runs `f`, and joins every thread that it spawns on the scope.
+/// Runs `f`, and waits for every thread that it spawns on the scope. As in std,
+/// their thread-locals may be destroyed after it returns.
 ///
 /// # Panics
 /// If a thread panicked and was not joined by hand.
@@ -39,7 +41,7 @@ where
     let mut joiner = Joiner { children: &scope.children, joined: 0, site: Location::caller() };
     let result = f(&scope);
     joiner.join_all();
-    let panicked = scope.children.lock().iter().any(|child| child.has_unseen_panic.load(SeqCst));
+    let panicked = scope.children.lock().iter().any(|child| child.has_unseen_panic());
     assert!(!panicked, "a scoped thread panicked");
     result
 }
@@ -56,7 +58,7 @@ impl Joiner<'_> {
     fn join_all(&mut self) {
         loop {
             let Some(child) = self.children.lock().get(self.joined).cloned() else { return };
-            child.wait(self.site);
+            child.wait_until_returned(self.site);
             self.joined += 1;
         }
     }
@@ -92,21 +94,15 @@ impl Builder {
         F: FnOnce() -> T + Send + 'scope,
         T: Send + 'scope,
     {
-        let (result, panicked) = Default::default();
-        let body: Box<dyn FnOnce() + Send + 'scope> =
-            Box::new(entry(f, Arc::clone(&result), Arc::clone(&panicked)));
-        // SAFETY: only the lifetime changes. The engines take 'static closures,
-        // and loom has no scoped threads, so there is no safe way to say this.
-        // `start` either drops the closure or returns its thread, which is then
-        // on the scope's list; by Contained, the closure and its share of the
-        // result are gone before 'scope ends.
-        #[expect(unsafe_code)]
-        let body = unsafe {
-            std::mem::transmute::<Box<dyn FnOnce() + Send + 'scope>, Box<dyn FnOnce() + Send>>(body)
-        };
-        let child = self.start(body, panicked)?;
-        scope.children.lock().push(child.clone());
-        Ok(ScopedJoinHandle(Joinable { child, result, stand_in: || None }, PhantomData))
+        // SAFETY: a thread that has started is on the scope's list before anything
+        // can unwind or switch. By Contained, its closure and its share of the
+        // result are then gone before 'scope ends. The scope waits on a signal of
+        // its own, which no use of the handle can take away.
+        #[expect(unsafe_code, reason = "loom has no scoped threads")]
+        let joinable = unsafe { self.start_borrowing(f) }?;
+        scope.children.lock().push(joinable.child().clone());
+        after_spawn(Location::caller());
+        Ok(ScopedJoinHandle(joinable, PhantomData))
     }
 }
 
@@ -125,7 +121,7 @@ impl<T> ScopedJoinHandle<'_, T> {
 
     /// The thread's handle.
     pub fn thread(&self) -> &Thread {
-        &self.0.child.thread
+        self.0.thread()
     }
 }
 

@@ -9,9 +9,7 @@ use std::time::Duration;
 
 pub use std::sync::mpsc::{RecvError, RecvTimeoutError, SendError, TryRecvError, TrySendError};
 
-use crate::backend::Op;
-use crate::sim::waits::Patience;
-use crate::world::Model;
+use crate::rt::{Context, Op, OpKind, WaitLimit};
 use channel::Channel;
 
 enum End<R, M> {
@@ -38,7 +36,7 @@ fn pair<T, R>(
     bound: Option<usize>,
     real: impl FnOnce() -> (R, real::Receiver<T>),
 ) -> (End<R, Sending<T>>, Receiver<T>) {
-    if Model::current().is_none() {
+    if Context::current().is_none() {
         let (sender, receiver) = real();
         return (End::Real(sender), Receiver(End::Real(receiver)));
     }
@@ -63,7 +61,7 @@ pub fn sync_channel<T>(bound: usize) -> (SyncSender<T>, Receiver<T>) {
 impl<T> Sending<T> {
     #[track_caller]
     fn send(&self, message: T) -> Result<(), SendError<T>> {
-        let sent = self.0.send(message, Patience::Always, Op::here("sends on"));
+        let sent = self.0.send(message, WaitLimit::Unlimited, Op::here(OpKind::Send));
         sent.map_err(|(TrySendError::Full(message) | TrySendError::Disconnected(message))| {
             SendError(message)
         })
@@ -97,7 +95,7 @@ impl<T> SyncSender<T> {
         match &self.0 {
             End::Real(sender) => sender.try_send(message),
             End::Model(sender) => {
-                sender.0.send(message, Patience::Never, Op::here("tries to send on"))
+                sender.0.send(message, WaitLimit::Never, Op::here(OpKind::TrySend))
             }
         }
     }
@@ -109,9 +107,10 @@ impl<T> Receiver<T> {
     pub fn recv(&self) -> Result<T, RecvError> {
         match &self.0 {
             End::Real(receiver) => receiver.recv(),
-            End::Model(receiver) => {
-                receiver.0.receive(Patience::Always, Op::here("receives from")).or(Err(RecvError))
-            }
+            End::Model(receiver) => receiver
+                .0
+                .receive(WaitLimit::Unlimited, Op::here(OpKind::Receive))
+                .or(Err(RecvError)),
         }
     }
 
@@ -121,7 +120,7 @@ impl<T> Receiver<T> {
         match &self.0 {
             End::Real(receiver) => receiver.recv_timeout(timeout),
             End::Model(receiver) => {
-                receiver.0.receive(Patience::For(timeout), Op::here("receives from"))
+                receiver.0.receive(WaitLimit::For(timeout), Op::here(OpKind::Receive))
             }
         }
     }
@@ -132,7 +131,7 @@ impl<T> Receiver<T> {
         let received = match &self.0 {
             End::Real(receiver) => return receiver.try_recv(),
             End::Model(receiver) => {
-                receiver.0.receive(Patience::Never, Op::here("tries to receive from"))
+                receiver.0.receive(WaitLimit::Never, Op::here(OpKind::TryReceive))
             }
         };
         received.map_err(|error| match error {

@@ -1,0 +1,55 @@
+//! All the wording of reports: a fault's message and timeline, and a pass's warnings.
+
+mod message;
+mod names;
+mod remarks;
+mod source;
+pub(super) mod table;
+mod timeline;
+mod words;
+
+pub(super) use message::{explain, Limits};
+pub(super) use remarks::{budget_notes, doubt, warnings};
+pub(super) use words::kind_name;
+
+use super::FailureKind;
+use crate::site::Site;
+
+/// A failure in words, which nothing takes apart again.
+#[derive(Clone)]
+pub(super) struct Explanation {
+    pub kind: FailureKind,
+    pub message: String,
+    /// By index.
+    pub threads: Vec<String>,
+    pub waiting: Vec<Row>,
+    pub timeline: Vec<Row>,
+    /// Each object that is named by its line, and that line's text.
+    pub legend: Vec<(String, String)>,
+}
+
+#[derive(Clone)]
+pub(super) struct Row {
+    /// `None` for a stretch that is left out.
+    pub thread: Option<usize>,
+    pub what: String,
+    pub site: Option<Site>,
+}
+
+impl Explanation {
+    /// A failure with no schedule to show.
+    pub fn bare(kind: FailureKind, message: String) -> Self {
+        Self {
+            kind,
+            message,
+            threads: Vec::new(),
+            waiting: Vec::new(),
+            timeline: Vec::new(),
+            legend: Vec::new(),
+        }
+    }
+}
+
+pub(super) fn source_line(site: Site) -> String {
+    format!("{}:{}", site.file(), site.line())
+}

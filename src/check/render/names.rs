@@ -1,0 +1,101 @@
+//! What a report calls the threads, objects and values of one schedule.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use super::words::noun;
+use super::{source, source_line};
+use crate::rt::{ObjectId, ObjectKind, Scene, ThreadId, Value};
+use crate::site::Site;
+
+pub(super) struct Names<'a> {
+    scene: &'a Scene,
+    /// The objects that have been named by their line.
+    used: RefCell<BTreeMap<ObjectId, String>>,
+}
+
+impl<'a> Names<'a> {
+    pub fn new(scene: &'a Scene) -> Self {
+        Self { scene, used: RefCell::default() }
+    }
+
+    pub fn thread(&self, thread: ThreadId) -> String {
+        let given = self.scene.threads.get(thread.index()).and_then(Option::as_deref);
+        given.map_or_else(|| thread.to_string(), str::to_owned)
+    }
+
+    pub fn object(&self, id: ObjectId) -> String {
+        let object = &self.scene.objects[id.index()];
+        match (object.kind, &object.name, object.created) {
+            (ObjectKind::Thread(thread), ..) => self.thread(thread),
+            (_, Some(name), _) => name.to_string(),
+            (kind, None, None) => noun(kind).to_owned(),
+            (kind, None, Some(site)) => self
+                .used
+                .borrow_mut()
+                .entry(id)
+                .or_insert_with(|| self.by_line(id, kind, site))
+                .clone(),
+        }
+    }
+
+    fn by_line(&self, id: ObjectId, kind: ObjectKind, site: Site) -> String {
+        let is_same_line = |other: Site| (other.file(), other.line()) == (site.file(), site.line());
+        let earlier = self.scene.objects[..id.index()].iter();
+        let earlier =
+            earlier.filter(|other| other.kind == kind && other.created.is_some_and(is_same_line));
+        match earlier.count() {
+            0 => format!("{}@{}", noun(kind), short_line(site)),
+            count => format!("{}#{}@{}", noun(kind), count + 1, short_line(site)),
+        }
+    }
+
+    /// `verb`, and its object if it has one.
+    pub fn phrase(&self, verb: &str, subject: Option<ObjectId>) -> String {
+        subject
+            .map_or_else(|| verb.to_owned(), |subject| format!("{verb} {}", self.object(subject)))
+    }
+
+    pub fn value(&self, value: Value) -> String {
+        let word = match value {
+            Value::Signed(value) => return value.to_string(),
+            Value::Unsigned(value) => return value.to_string(),
+            Value::Bool(value) => return value.to_string(),
+            Value::Time(value) => return format!("{value:?}"),
+            Value::Thread(thread) => return self.thread(thread),
+            Value::Pointer { is_null: true } => "null",
+            Value::Pointer { is_null: false } => "a pointer",
+            Value::Exchanged(true) => "Ok",
+            Value::Exchanged(false) => "Err",
+            Value::Finished(true) => "finished",
+            Value::Finished(false) => "running",
+            Value::WouldBlock => "would block",
+            Value::TimedOut => "timed out",
+            Value::Disconnected => "disconnected",
+            Value::NoWaiter => "no waiter",
+            Value::NotifiedLate => "notified late",
+            Value::NotificationUsedUp => "timed out, using up the notification",
+        };
+        word.to_owned()
+    }
+
+    /// For each line that names have stood for, the name and the line's text, or
+    /// its whole path if the source cannot be read.
+    pub fn legend(self) -> Vec<(String, String)> {
+        let objects = self.used.into_inner().into_keys().map(|id| &self.scene.objects[id.index()]);
+        let lines = objects.filter_map(|object| {
+            object.created.map(|site| ((site.file(), site.line(), noun(object.kind)), site))
+        });
+        let entry = |((_, _, noun), site)| {
+            (
+                format!("{noun}@{}", short_line(site)),
+                source::text_of(site).unwrap_or_else(|| source_line(site)),
+            )
+        };
+        lines.collect::<BTreeMap<_, _>>().into_iter().map(entry).collect()
+    }
+}
+
+fn short_line(site: Site) -> String {
+    format!("{}:{}", site.file().rsplit(['/', '\\']).next().unwrap_or_default(), site.line())
+}

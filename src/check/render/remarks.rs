@@ -1,0 +1,60 @@
+//! What a report adds to its verdict.
+//!
+//! A warning says that this pass may hide a bug, and what to do. A budget that
+//! only ended a loop of retries, as it must, gets a note.
+
+use super::source_line;
+use crate::check::shrink::Doubt;
+use crate::rt::Observations;
+
+pub(in crate::check) fn warnings(seen: &Observations, is_vacuous: bool) -> Vec<String> {
+    let vacuous = is_vacuous.then(|| match seen.most_threads {
+        1 => "the body used no `sim` primitive, so it had only a single schedule; if it starts \
+              threads, they are not `sim::thread`s, and their orders were not explored"
+            .to_owned(),
+        threads => format!(
+            "{threads} threads had only a single schedule; if they share anything, it is not a \
+             `sim` primitive, and its orders were not explored"
+        ),
+    });
+    let weak = seen.weak_ordering.map(|site| {
+        format!(
+            "{site} uses a weaker ordering than SeqCst between threads, but atomics were explored \
+             as sequentially consistent only"
+        )
+    });
+    let loops = seen.loop_cut.map(|site| {
+        format!(
+            "the loop at {site} outran the budget of yields, so its later turns were not \
+             interleaved with other threads; raise `Check::yields`"
+        )
+    });
+    let timeouts = seen.timeout_cut.map(|site| {
+        format!(
+            "the wait at {site} could not time out early, because its thread had spent the budget \
+             on another; raise `Check::early_timeouts`"
+        )
+    });
+    [vacuous, weak, loops, timeouts].into_iter().flatten().collect()
+}
+
+pub(in crate::check) fn budget_notes(seen: &Observations) -> Vec<String> {
+    let cuts = [("early timeouts", seen.retry_cut), ("spurious wake-ups", seen.spurious_cut)];
+    let note = |(budget, site): (_, Option<_>)| {
+        Some(format!("the budget of {budget} ran out at {}", source_line(site?)))
+    };
+    cuts.into_iter().filter_map(note).collect()
+}
+
+pub(in crate::check) fn doubt(doubt: Doubt) -> &'static str {
+    match doubt {
+        Doubt::NotRepeatable => {
+            "this failure did not happen again when its schedule was repeated, so the body may \
+             not be deterministic"
+        }
+        Doubt::Unfinished => {
+            "the model is too large to search within `Check::shrink_limit`, so a schedule with \
+             fewer preemptions may exist"
+        }
+    }
+}

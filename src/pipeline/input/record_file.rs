@@ -1,0 +1,165 @@
+//! One record file, read for a source: singly, or parsed in groups.
+//!
+//! - In order: an error or a panic follows the good records before it.
+//! - Kept: while it waits its turn the coordinator has it too, so the join
+//!   returns it if the source is never asked again.
+
+use std::fmt;
+use std::io::Read;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::pipeline::backend::{Backend, Primitives, Raw};
+use crate::pipeline::context::{Context, Output};
+use crate::pipeline::coordinator::{Coordinator, Deferred};
+use crate::pipeline::error::BoxError;
+use crate::record::{Position, Reader, Skipped};
+use crate::site::{panic_text, Op};
+
+/// Groups spread the cost of the queue's lock. Larger ones gain nothing, and the
+/// size limit keeps large records in cache.
+const MOST_RECORDS: usize = 1024;
+const MOST_BYTES: usize = 256 << 10;
+/// Stands for the capacity when no runner is reading, so no queue is known.
+const ASSUMED_CAPACITY: usize = 64;
+/// Small items that own no memory cost next to nothing to hold, so a group of
+/// them may fill the queue this many times.
+const PLAIN_ITEM_FILLS: usize = 10;
+const PLAIN_ITEM_BYTES: usize = 64;
+
+pub(super) type Stream = Box<dyn Read + Send + Sync>;
+
+pub(super) struct RecordFile {
+    reader: Reader<Stream>,
+    deferred: Option<Deferred>,
+    has_failed: bool,
+    group_len: usize,
+    total_skipped: Arc<parking_lot::Mutex<Skipped>>,
+}
+
+fn group_limit<T>(capacity: usize) -> usize {
+    let is_plain = !std::mem::needs_drop::<T>() && size_of::<T>() <= PLAIN_ITEM_BYTES;
+    capacity.saturating_mul(if is_plain { PLAIN_ITEM_FILLS } else { 1 }).min(MOST_RECORDS)
+}
+
+impl RecordFile {
+    pub fn new(reader: Reader<Stream>, total_skipped: Arc<parking_lot::Mutex<Skipped>>) -> Self {
+        Self { reader, deferred: None, has_failed: false, group_len: 0, total_skipped }
+    }
+
+    /// After a read error the file counts as ended, so that a caller who skips
+    /// errors moves on to the next.
+    #[inline]
+    pub fn read<T>(
+        &mut self,
+        parse: impl FnOnce(&[u8]) -> Result<T, BoxError>,
+    ) -> Result<Option<T>, BoxError> {
+        if self.has_failed {
+            return Ok(None);
+        }
+        let record = self.reader.read().inspect_err(|_| self.has_failed = true)?;
+        record.map(parse).transpose().map_err(|cause| self.bad_record(cause).into())
+    }
+
+    /// Parses records until the group is full, or nobody wants more.
+    pub fn read_group<T, B: Backend>(
+        &mut self,
+        parse: &impl Fn(&[u8]) -> Result<T, BoxError>,
+        coordinator: &Coordinator<B>,
+        op: Op,
+    ) -> Result<Option<Vec<T>>, BoxError> {
+        if let Some(deferred) = self.deferred.take() {
+            return Err(unless_panic(deferred.take::<B>()));
+        }
+        let context = Context::<B>::current();
+        let output = context.as_deref().and_then(Context::output);
+        let limit = group_limit::<T>(output.map_or(ASSUMED_CAPACITY, Output::capacity));
+        let is_unwanted = || match output {
+            Some(queue) => queue.is_closed(op),
+            None => coordinator.is_stopping(op),
+        };
+
+        let mut group = Vec::with_capacity(self.group_len);
+        let (mut bytes, mut is_parsing) = (0, false);
+        let filled = Raw::<B>::catch(|| loop {
+            let item = self.read(|record| {
+                bytes += record.len();
+                is_parsing = true;
+                parse(record)
+            })?;
+            is_parsing = false;
+            let Some(item) = item else { return Ok(()) };
+            group.push(item);
+            if group.len() >= limit || bytes >= MOST_BYTES || is_unwanted() {
+                return Ok(());
+            }
+        });
+        self.group_len = group.len();
+        match filled.unwrap_or_else(|payload| Err(self.panic(panic_text(&*payload), is_parsing))) {
+            Ok(()) => {}
+            Err(error) if group.is_empty() => return Err(unless_panic(error)),
+            Err(error) => self.deferred = Some(coordinator.defer(error)),
+        }
+        Ok(Some(group).filter(|group| !group.is_empty()))
+    }
+
+    fn bad_record(&self, cause: BoxError) -> BadRecord {
+        BadRecord { path: self.reader.path().to_owned(), position: self.reader.position(), cause }
+    }
+
+    fn panic(&mut self, text: &str, is_parsing: bool) -> BoxError {
+        if is_parsing {
+            return Panic(self.bad_record(text.into()).to_string()).into();
+        }
+        self.has_failed = true;
+        Panic(format!("{}: {text}", self.reader.path().display())).into()
+    }
+}
+
+impl Drop for RecordFile {
+    fn drop(&mut self) {
+        let (mut total, own) = (self.total_skipped.lock(), self.reader.skipped());
+        total.regions += own.regions;
+        total.bytes += own.bytes;
+    }
+}
+
+/// A panic goes on as a panic, so that code that skips errors cannot skip it.
+fn unless_panic(error: BoxError) -> BoxError {
+    match error.downcast::<Panic>() {
+        Ok(panic) => std::panic::resume_unwind(Box::new(panic.0)),
+        Err(error) => error,
+    }
+}
+
+/// The text of a panic, with where it happened.
+#[derive(Debug)]
+struct Panic(String);
+
+impl fmt::Display for Panic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "panicked: {}", self.0)
+    }
+}
+
+impl std::error::Error for Panic {}
+
+/// A parser's error, with where it happened.
+#[derive(Debug)]
+struct BadRecord {
+    path: PathBuf,
+    position: Position,
+    cause: BoxError,
+}
+
+impl fmt::Display for BadRecord {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}: {}", self.path.display(), self.position, self.cause)
+    }
+}
+
+impl std::error::Error for BadRecord {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&*self.cause)
+    }
+}

@@ -1,0 +1,121 @@
+//! Reading the clock, and starting timers.
+
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use super::Context;
+use crate::rt::event::Value;
+use crate::rt::ids::ObjectId;
+use crate::rt::legacy::Correction;
+use crate::rt::op::{Access, Firing, Footprint, Op, OpKind, PendingOp, Timer};
+use crate::rt::time::Alarm;
+use crate::site::Site;
+
+/// Waits longer than this never time out, which keeps the clock from overflowing.
+const FOREVER: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
+/// A shorter wait is a kind of yield: any thread can be held up for that long.
+const BRIEF: Duration = Duration::from_millis(1);
+
+/// Cancels its alarm when dropped.
+pub(crate) struct AlarmGuard {
+    cx: Rc<Context>,
+    number: usize,
+}
+
+impl Context {
+    /// The present, for any thread to see.
+    pub fn now(&self, site: Site) -> Instant {
+        self.execution().time().observe();
+        let elapsed = self.read_clock(Op::at(OpKind::ReadClock, site));
+        let mut execution = self.execution();
+        if execution.semantics().refinements.clock_steps {
+            execution.show(Value::Time(elapsed));
+        }
+        execution.time().origin() + elapsed
+    }
+
+    /// The present, for a thread that only compares it with its own deadlines.
+    pub fn own_now(&self, site: Site) -> Instant {
+        let elapsed = self.own_elapsed(site);
+        self.execution().time().origin() + elapsed
+    }
+
+    /// The same, as the time since the schedule began.
+    pub fn own_elapsed(&self, site: Site) -> Duration {
+        let me = self.execution().current();
+        self.execution().time().compare(me);
+        self.read_clock(Op::at(OpKind::Silent, site))
+    }
+
+    fn read_clock(&self, op: Op) -> Duration {
+        let is_step = self.execution().semantics().refinements.clock_steps;
+        if is_step {
+            self.step(PendingOp::new(op, Footprint::of(Access::read(ObjectId::CLOCK))));
+        }
+        let mut execution = self.execution();
+        let me = execution.current();
+        execution.time().now(me)
+    }
+
+    /// Starts the timer of a wait that the current thread is about to begin.
+    #[inline]
+    pub(in crate::rt) fn timer(&self, timeout: Option<Duration>, site: Site) -> Option<Timer> {
+        Some(self.start_timer(timeout.filter(|timeout| *timeout < FOREVER)?, site))
+    }
+
+    fn start_timer(&self, timeout: Duration, site: Site) -> Timer {
+        let is_retry =
+            self.execution().me().steps_since_timeout_at(site).is_some_and(|steps| steps > 0);
+        let has_early_timeouts = self.execution().semantics().early_timeouts > 0;
+        let is_brief = timeout < BRIEF && has_early_timeouts && self.has(Correction::Spins);
+        let deadline =
+            self.read_clock(Op::at(OpKind::Silent, site)) + timeout.max(Duration::from_nanos(1));
+        let firing = if timeout.is_zero() && self.end_turn(site) {
+            Firing::Due
+        } else if !timeout.is_zero() && is_brief && self.end_turn(site) {
+            Firing::Free
+        } else {
+            Firing::Budgeted { is_retry: is_retry || timeout.is_zero() || is_brief }
+        };
+        let is_step = self.execution().semantics().refinements.clock_steps;
+        let footprint = if is_step {
+            Footprint::of(Access::write(ObjectId::CLOCK))
+        } else {
+            Footprint::default()
+        };
+        Timer { deadline, footprint, firing }
+    }
+
+    pub fn sleep(&self, duration: Duration, site: Site) {
+        let timer = self.timer(Some(duration), site);
+        let never = self.execution().prepare_wait();
+        self.step(PendingOp::signal(Op::at(OpKind::Sleep, site), never).until(timer));
+    }
+
+    /// Runs `action` on a new thread once `delay` has passed with nothing to run.
+    pub fn set_alarm(
+        self: Rc<Self>,
+        delay: Duration,
+        site: Site,
+        action: Box<dyn FnOnce()>,
+    ) -> AlarmGuard {
+        let deadline = self.read_clock(Op::at(OpKind::Silent, site)) + delay;
+        let number = self.execution().time().add_alarm(Alarm { deadline, site, action });
+        AlarmGuard { cx: self, number }
+    }
+
+    pub(super) fn start_due_alarms(&self) {
+        while !self.execution().has_ended() {
+            let Some(alarm) = self.execution().time().take_due_alarm() else { return };
+            let cx = Context::current().expect("an executor runs a model");
+            // With no thread for it, the alarm does not go off.
+            let _ = cx.add_thread(Some("alarm".into()), None, alarm.site, alarm.action);
+        }
+    }
+}
+
+impl Drop for AlarmGuard {
+    fn drop(&mut self) {
+        let _cancelled = self.cx.execution().time().cancel_alarm(self.number);
+    }
+}

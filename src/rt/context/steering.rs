@@ -1,0 +1,72 @@
+//! Calls by which a model talks to the search, and state that lasts one schedule.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use super::Context;
+use crate::rt::event::EventKind;
+use crate::rt::op::{IdleWait, Op, OpKind};
+use crate::site::Site;
+
+/// A value that must be settled before its schedule ends.
+pub(crate) struct TrackedId {
+    epoch: u64,
+    place: usize,
+}
+
+impl Context {
+    pub fn choose(&self, values: usize, site: Site) -> usize {
+        let value = self.choose_among(values);
+        self.execution().note(EventKind::Choice { value, values }, Some(site));
+        value
+    }
+
+    pub fn reach(&self, point: &str) {
+        let mut execution = self.execution();
+        if !execution.has_ended() && !execution.observations().reached.contains(point) {
+            execution.observations().reached.insert(point.to_owned());
+        }
+    }
+
+    pub fn log(&self, line: String, site: Site) {
+        self.execution().note(EventKind::Log(line.into()), Some(site));
+    }
+
+    /// Stands for writing to stderr.
+    pub fn print(&self, text: String) {
+        self.execution().note(EventKind::Print(text.into()), None);
+    }
+
+    pub fn wait_until_blocked(&self, site: Site) {
+        self.wait_until_idle(Op::at(OpKind::AwaitOthers, site), IdleWait::Watch);
+    }
+
+    pub fn track(&self, value: String, site: Site) -> TrackedId {
+        let mut execution = self.execution();
+        TrackedId { epoch: execution.epoch(), place: execution.track(value, site) }
+    }
+
+    pub fn untrack(&self, id: TrackedId, is_settled: bool) {
+        let mut execution = self.execution();
+        if execution.epoch() == id.epoch {
+            execution.untrack(id.place, is_settled);
+        }
+    }
+
+    /// This schedule's value of the static at `key`.
+    pub fn static_value(
+        &self,
+        key: usize,
+        make: impl Fn() -> Arc<dyn Any + Send + Sync>,
+    ) -> Arc<dyn Any + Send + Sync> {
+        loop {
+            if let Some((_, value)) =
+                self.execution().statics().iter().find(|(known, _)| *known == key)
+            {
+                return value.clone();
+            }
+            let value = make();
+            self.execution().statics().push((key, value));
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! A thread's life: its start, its result, its thread-locals and its exit.
+//!
+//! As in std, a thread first lets go of its result, which `is_finished` sees. Then
+//! its closure is gone, which a scope waits for. Last, its thread-locals are
+//! destroyed, which `join` waits for.
+
+use std::any::Any;
+use std::io;
+use std::panic::Location;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::Context;
+use crate::rt::event::Value;
+use crate::rt::fault::{Cause, Sequel};
+use crate::rt::ids::ThreadId;
+use crate::rt::legacy::Correction;
+use crate::rt::objects::{ObjectKind, Ref, Signal};
+use crate::rt::op::{Access, Op, OpKind, PendingOp};
+use crate::rt::threads::Signals;
+use crate::site::Site;
+
+/// A thread of one schedule, as its spawner knows it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Child {
+    epoch: u64,
+    thread: ThreadId,
+    spawned: Site,
+}
+
+impl Child {
+    pub fn thread(self) -> ThreadId {
+        self.thread
+    }
+}
+
+impl Context {
+    /// Starts a model thread. It never switches, so the child runs only after the
+    /// caller has recorded it. After an error, `body` has been dropped.
+    pub fn spawn(
+        self: &Rc<Self>,
+        name: Option<Arc<str>>,
+        stack_size: Option<usize>,
+        site: Site,
+        body: Box<dyn FnOnce()>,
+    ) -> io::Result<Child> {
+        self.unwind_if_ended();
+        self.leave_loop();
+        self.add_thread(name, stack_size, site, body)
+    }
+
+    pub(super) fn add_thread(
+        self: &Rc<Self>,
+        name: Option<Arc<str>>,
+        stack_size: Option<usize>,
+        site: Site,
+        body: Box<dyn FnOnce()>,
+    ) -> io::Result<Child> {
+        let (cx, next) = (self.clone(), self.execution().threads().next_id());
+        self.executor.spawn(self, next, stack_size, Box::new(move || cx.run_thread(site, body)))?;
+        let mut execution = self.execution();
+        let thread = execution.add_child(name, Op::at(OpKind::Spawn, site));
+        Ok(Child { epoch: execution.epoch(), thread, spawned: site })
+    }
+
+    /// Runs the main thread of a schedule.
+    pub fn run_main(&self, body: &dyn Fn()) {
+        self.run_thread(Location::caller(), body);
+    }
+
+    fn run_thread(&self, site: Site, body: impl FnOnce()) {
+        let me = self.current_thread();
+        let Signals { published, returned, exited, .. } = self.execution().me().signals();
+        let has_stages = self.has(Correction::ThreadLifecycle);
+        let has_panicked = self.survive(move || {
+            self.hidden_switch(site);
+            self.unwind_if_ended();
+            body();
+        });
+        // Any other thread catches its own panic, so this one is from its result's destructor.
+        if has_panicked && (me == ThreadId::MAIN || has_stages) {
+            self.execution().fail_panic((me != ThreadId::MAIN).then_some(Sequel::AtThreadExit));
+        }
+        self.leave_loop();
+        if has_stages {
+            let mut execution = self.execution();
+            if !execution.is_raised(published) {
+                execution.set_signal(published, true);
+            }
+            execution.set_signal(returned, true);
+        }
+        self.destroy_locals(me, site);
+        if !has_stages {
+            self.before_release(Op::at(OpKind::Silent, site), exited.into());
+        }
+        self.leave_loop();
+
+        let mut execution = self.execution();
+        execution.expect_as_before(u64::MAX, None);
+        execution.set_signal(exited, true);
+        execution.finish_current();
+    }
+
+    fn destroy_locals(&self, me: ThreadId, site: Site) {
+        loop {
+            let Some(local) = self.execution().me().locals().take_next() else { return };
+            self.hidden_switch(site);
+            let is_fatal = me == ThreadId::MAIN || self.has(Correction::ThreadLocals);
+            if self.survive(|| drop(local)) && is_fatal {
+                self.execution().fail_panic(Some(Sequel::AtThreadExit));
+            }
+        }
+    }
+
+    /// Precedes the current thread's letting go of its result.
+    pub fn publish_result(&self, site: Site) {
+        if self.has(Correction::ThreadLifecycle) {
+            let published = self.execution().me().signals().published;
+            self.leave_loop();
+            self.before_release(Op::at(OpKind::Silent, site), published.into());
+            self.execution().set_signal(published, true);
+        }
+    }
+
+    /// Precedes the dropping of a handle whose result has a destructor, which
+    /// whoever lets go last runs.
+    pub fn drop_handle(&self, child: Child) {
+        if child.epoch == self.execution().epoch() && self.has(Correction::ThreadLifecycle) {
+            self.need_release_steps();
+            let published = self.execution().threads()[child.thread].signals().published;
+            self.step_in_destructor(PendingOp::on(
+                Op::at(OpKind::DropHandle, child.spawned),
+                Access::read(published),
+            ));
+        }
+    }
+
+    /// `None`, after failing the check, for a thread of an earlier schedule.
+    fn signals_of(&self, child: Child) -> Option<Signals> {
+        let mut execution = self.execution();
+        if child.epoch == execution.epoch() {
+            return Some(execution.threads()[child.thread].signals());
+        }
+        execution.fail(Cause::CarriedOver {
+            kind: ObjectKind::Thread(child.thread),
+            created: child.spawned,
+        });
+        drop(execution);
+        self.unwind_if_ended();
+        None
+    }
+
+    /// Returns only once the thread has exited, though it may unwind instead.
+    pub fn join(&self, child: Child, site: Site) {
+        if let Some(signals) = self.signals_of(child) {
+            let is_own =
+                child.thread == self.current_thread() && self.has(Correction::ThreadLifecycle);
+            assert!(!is_own, "failed to join thread: Resource deadlock avoided");
+            self.wait_for_thread(child.thread, signals.exited, site);
+        }
+    }
+
+    /// Returns only once the thread's closure is gone, though it may unwind instead.
+    pub fn join_scoped(&self, child: Child, site: Site) {
+        if let Some(signals) = self.signals_of(child) {
+            self.wait_for_thread(child.thread, signals.returned, site);
+        }
+    }
+
+    fn wait_for_thread(&self, thread: ThreadId, signal: Ref<Signal>, site: Site) {
+        self.step(PendingOp::signal(Op::at(OpKind::Join, site), signal).about(signal));
+        if !self.execution().is_raised(signal) {
+            // A scope's borrows would end too soon, so this thread must never go on.
+            self.abandon();
+        }
+        self.execution().thread_mut(thread).panics_mut().mark_joined();
+    }
+
+    pub fn is_finished(&self, child: Child, site: Site) -> bool {
+        let Some(Signals { published, .. }) = self.signals_of(child) else { return true };
+        self.need_release_steps();
+        self.step(PendingOp::on(Op::at(OpKind::PollThread, site), Access::read(published)));
+        let mut execution = self.execution();
+        let is_finished = execution.is_raised(published);
+        execution.observe(is_finished.into());
+        execution.show(Value::Finished(is_finished));
+        is_finished
+    }
+
+    pub fn current_thread(&self) -> ThreadId {
+        self.execution().current()
+    }
+
+    /// A number that stands for the thread in every schedule, and the name that it was given.
+    pub fn identity_of(&self, thread: ThreadId) -> (u64, Option<Arc<str>>) {
+        let execution = self.execution();
+        (execution.threads()[thread].key(), execution.threads()[thread].name().cloned())
+    }
+
+    /// A thread's value of the thread-local at `key`: `None` if it was never
+    /// made, and `Some(None)` if it has been destroyed.
+    pub fn local(&self, thread: ThreadId, key: usize) -> Option<Option<Rc<dyn Any>>> {
+        self.execution().thread_mut(thread).locals().get(key)
+    }
+
+    pub fn set_local(
+        &self,
+        thread: ThreadId,
+        key: usize,
+        value: Rc<dyn Any>,
+        is_destroyed_at_exit: bool,
+    ) {
+        self.execution().thread_mut(thread).locals().insert(key, value, is_destroyed_at_exit);
+    }
+}

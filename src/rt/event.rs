@@ -1,0 +1,98 @@
+//! What happened in a schedule, for its report. Only `check::render` has the words.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::ids::{ObjectId, ThreadId};
+use super::op::{OpKind, WakeReason};
+use crate::site::Site;
+
+/// What an operation gave.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Value {
+    Signed(i64),
+    Unsigned(u64),
+    Bool(bool),
+    /// Addresses differ between runs, so only this much is kept.
+    Pointer {
+        is_null: bool,
+    },
+    Time(Duration),
+    Thread(ThreadId),
+    Exchanged(bool),
+    Finished(bool),
+    WouldBlock,
+    TimedOut,
+    Disconnected,
+    NoWaiter,
+    NotifiedLate,
+    NotificationUsedUp,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Event {
+    pub thread: ThreadId,
+    pub site: Option<Site>,
+    pub kind: EventKind,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum EventKind {
+    Op {
+        kind: OpKind,
+        reason: WakeReason,
+        subject: Option<ObjectId>,
+        writes: bool,
+        result: Option<Value>,
+    },
+    Choice {
+        value: usize,
+        values: usize,
+    },
+    /// This many turns of a loop ran with no other thread between them.
+    SpunAlone(u32),
+    Log(Box<str>),
+    Print(Box<str>),
+    Panic(Box<str>),
+    /// A tracked value, by its `Debug` form, was dropped unsettled.
+    Dropped(Box<str>),
+    /// The thread could have gone on, but another ran.
+    Preempted,
+    /// This many events were not kept.
+    Omitted(usize),
+}
+
+/// The positions of the events that can be part of a race: each pair of
+/// successive conflicting operations by two threads on one object.
+pub(crate) fn race_positions(events: &[Event]) -> BTreeSet<usize> {
+    #[derive(Default)]
+    struct History {
+        write: Option<(ThreadId, usize)>,
+        /// Each thread's latest read since that write.
+        reads: BTreeMap<ThreadId, usize>,
+    }
+
+    let mut objects = BTreeMap::<ObjectId, History>::new();
+    let mut positions = BTreeSet::new();
+    for (position, event) in events.iter().enumerate() {
+        let EventKind::Op { kind, subject: Some(object), writes, .. } = event.kind else {
+            continue;
+        };
+        if matches!(kind, OpKind::Spawn | OpKind::Join) {
+            continue;
+        }
+        let history = objects.entry(object).or_default();
+        let is_first_look = !history.reads.contains_key(&event.thread);
+        let mut earlier = Vec::from_iter(history.write.filter(|_| is_first_look || writes));
+        if writes {
+            earlier.extend(std::mem::take(&mut history.reads));
+            history.write = Some((event.thread, position));
+        } else {
+            history.reads.insert(event.thread, position);
+        }
+        for (_, other) in earlier.into_iter().filter(|(thread, _)| *thread != event.thread) {
+            positions.extend([other, position]);
+        }
+    }
+    positions
+}

@@ -1,0 +1,113 @@
+//! What happens when no thread can run: spinners get a turn, time passes, and at
+//! last a thread in `wait_until_blocked` wakes.
+//!
+//! - Fair: neither a spinner nor a polling loop can starve the others for ever.
+//! - Order-free: every choice here depends only on the threads' own state, so
+//!   schedules that differ in the order of independent steps idle alike.
+//!
+//! Tokens depend on these constants and tie-breaks.
+
+use std::time::Duration;
+
+use super::Execution;
+use crate::rt::ids::ThreadId;
+use crate::rt::op::{Firing, IdleWait};
+
+/// Turns a spinner gets before time starts to pass.
+const SPINS_BEFORE_TIME: u32 = 32;
+/// Idle rounds after which a watcher counts pollers as blocked.
+const ROUNDS_BEFORE_WATCHER: u32 = 100;
+/// Deadlines passed one by one before time starts to leap. Without leaps, a brief
+/// poll for a distant event would look like a livelock.
+const DEADLINES_BEFORE_LEAPS: u32 = 1_000;
+
+/// A stretch of time that doubles with each round past `threshold`.
+fn leap(rounds: u32, threshold: u32) -> Duration {
+    rounds
+        .checked_sub(threshold)
+        .map_or(Duration::ZERO, |late| Duration::from_millis(1 << late.min(22)))
+}
+
+#[derive(Default)]
+pub(super) struct Idling {
+    watched_rounds: u32,
+    timer_rounds: u32,
+    timers_went_last: bool,
+    /// The number of steps when the schedule last idled.
+    latest: Option<u32>,
+}
+
+impl Execution {
+    pub(super) fn can_idle(&self) -> bool {
+        let mut waiting = self.threads.waiting().peekable();
+        waiting.peek().is_some()
+            && (self.may_end_blocked()
+                || self.time.alarm_deadlines().next().is_some()
+                || waiting.any(|(_, _, pending)| {
+                    !pending.timers.is_empty() || pending.idle_wait.is_some()
+                }))
+    }
+
+    /// Whether the latter half of the schedule had a moment when nothing could run.
+    pub(super) fn was_idle_lately(&self) -> bool {
+        self.idling.latest.is_some_and(|steps| steps > self.scheduling.steps / 2)
+    }
+
+    fn may_end_blocked(&self) -> bool {
+        self.semantics.allow_blocked && self.threads[ThreadId::MAIN].is_finished()
+    }
+
+    pub(super) fn idle(&mut self) {
+        if self.may_end_blocked() {
+            return self.conclude();
+        }
+        self.idling.latest = Some(self.scheduling.steps);
+        let spinner = self.next_in(IdleWait::Spin);
+        let timers = self.threads.waiting().flat_map(|(_, _, pending)| &pending.timers);
+        let deadlines: Vec<_> =
+            timers.map(|timer| timer.deadline).chain(self.time.alarm_deadlines()).collect();
+        if let Some(watcher) = self.next_in(IdleWait::Watch) {
+            self.idling.watched_rounds += 1;
+            let is_quiet = spinner.is_none() && deadlines.is_empty();
+            if is_quiet || self.idling.watched_rounds > ROUNDS_BEFORE_WATCHER {
+                self.idling.watched_rounds = 0;
+                return self.wake(watcher);
+            }
+        }
+        match spinner.map(|spinner| (spinner, self.threads[spinner].idle_turns())) {
+            Some((spinner, turns)) if deadlines.is_empty() => {
+                // The spinner may be watching the clock, so let it run ever faster.
+                self.time.skip(leap(turns, SPINS_BEFORE_TIME));
+                self.let_spin(spinner);
+            }
+            Some((spinner, turns)) if turns < SPINS_BEFORE_TIME || self.idling.timers_went_last => {
+                self.let_spin(spinner)
+            }
+            _ => self.pass_deadlines(&deadlines),
+        }
+    }
+
+    fn next_in(&self, wait: IdleWait) -> Option<ThreadId> {
+        let waiting =
+            self.threads.waiting().filter(|(_, _, pending)| pending.idle_wait == Some(wait));
+        waiting.min_by_key(|(_, thread, _)| (thread.idle_turns(), thread.key())).map(|(id, ..)| id)
+    }
+
+    fn let_spin(&mut self, spinner: ThreadId) {
+        self.idling.timers_went_last = false;
+        self.threads[spinner].count_idle_turn();
+        self.wake(spinner);
+    }
+
+    fn pass_deadlines(&mut self, deadlines: &[Duration]) {
+        self.idling.timers_went_last = true;
+        self.idling.timer_rounds += 1;
+        let due_by = self
+            .time
+            .pass_earliest(deadlines, leap(self.idling.timer_rounds, DEADLINES_BEFORE_LEAPS));
+        let timers = self.threads.pending_mut().flat_map(|pending| &mut pending.timers);
+        for timer in timers.filter(|timer| timer.deadline <= due_by) {
+            timer.firing = Firing::Due;
+        }
+    }
+}

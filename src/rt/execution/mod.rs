@@ -1,0 +1,330 @@
+//! One schedule's state. Outside the runtime it can only be read.
+
+mod ending;
+mod idle;
+mod step;
+mod transitions;
+
+use std::any::Any;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::Arc;
+
+use super::determinism::DeterminismCheck;
+use super::event::{Event, EventKind, Value};
+use super::fault::Fault;
+use super::heartbeat::Heartbeat;
+use super::ids::{ObjectId, ThreadId};
+use super::legacy::Correction;
+use super::objects::{Machine, ObjectKind, Objects, Ref, Signal};
+use super::observations::Observations;
+use super::op::{Access, Op, PendingOp, Transition, WakeReason};
+use super::semantics::Semantics;
+use super::threads::{Signals, Thread, Threads};
+use super::time::Time;
+use super::trace::Trace;
+use crate::site::Site;
+
+/// The next schedule's epoch. No two schedules in the process share one.
+static NEXT_EPOCH: AtomicU64 = AtomicU64::new(1);
+
+pub(super) fn next_epoch() -> u64 {
+    NEXT_EPOCH.load(Ordering::Relaxed)
+}
+
+#[derive(Default)]
+enum Phase {
+    #[default]
+    Running,
+    /// The schedule is over, and its threads are being unwound.
+    Unwinding { fault: Option<Fault>, steps: u32 },
+}
+
+/// Who has run, and who could.
+#[derive(Default)]
+struct Scheduling {
+    options: Vec<Transition>,
+    /// The thread that made the latest picked transition.
+    last_mover: Option<ThreadId>,
+    /// The thread that has just come to a hidden switch point.
+    at_hidden_switch: Option<ThreadId>,
+    hidden_switches_made: u32,
+    /// The first thread to take a step that could conflict.
+    first_contender: Option<ThreadId>,
+    /// The steps that count towards the limit.
+    steps: u32,
+    preemptions: usize,
+    transitions: Vec<Transition>,
+    choices: Vec<usize>,
+}
+
+#[derive(Default)]
+pub(crate) struct Execution {
+    semantics: Semantics,
+    epoch: u64,
+    phase: Phase,
+    current: ThreadId,
+    threads: Threads,
+    objects: Objects,
+    time: Time,
+    idling: idle::Idling,
+    scheduling: Scheduling,
+    obligations: ending::Obligations,
+    statics: Vec<(usize, Arc<dyn Any + Send + Sync>)>,
+    trace: Trace,
+    determinism: DeterminismCheck,
+    observations: Observations,
+    heartbeat: Arc<Heartbeat>,
+}
+
+/// What strategies and executors may read.
+impl Execution {
+    /// The transitions to pick from. Tokens index into them.
+    pub fn options(&self) -> &[Transition] {
+        &self.scheduling.options
+    }
+
+    pub fn trace(&self) -> &Trace {
+        &self.trace
+    }
+
+    pub fn log(&self) -> super::decision_log::DecisionLog {
+        self.heartbeat.log()
+    }
+
+    pub fn thread_count(&self) -> usize {
+        self.threads.len()
+    }
+
+    pub fn object_count(&self) -> usize {
+        self.objects.len()
+    }
+
+    /// Tells one of a thread's waits from the next.
+    pub fn serial(&self, thread: ThreadId) -> u32 {
+        self.threads[thread].serial()
+    }
+
+    /// Names a thread alike in every schedule.
+    #[cfg(feature = "loom")]
+    pub fn key(&self, thread: ThreadId) -> u64 {
+        self.threads[thread].key()
+    }
+
+    pub fn current(&self) -> ThreadId {
+        self.current
+    }
+
+    pub fn preemptions(&self) -> usize {
+        self.scheduling.preemptions
+    }
+
+    /// The schedule's semantics, with every refinement that the model has needed.
+    pub fn needed_semantics(&self) -> Semantics {
+        let mut semantics = self.semantics;
+        semantics.refinements.include(self.observations.needs);
+        semantics
+    }
+
+    pub fn lacks_refinement(&self) -> bool {
+        self.needed_semantics() != self.semantics
+    }
+}
+
+impl Execution {
+    pub(super) fn new(heartbeat: Arc<Heartbeat>) -> Self {
+        Self { heartbeat, ..Self::default() }
+    }
+
+    /// Begins a schedule, with only the main thread.
+    pub(super) fn reset(&mut self, semantics: Semantics, keeps_steps: bool) {
+        self.determinism.rewind(self.semantics == semantics);
+        self.semantics = semantics;
+        self.epoch = NEXT_EPOCH.fetch_add(1, Ordering::Relaxed);
+        self.phase = Phase::Running;
+        self.current = ThreadId::MAIN;
+        self.threads.clear();
+        self.objects.clear();
+        self.time.reset(&semantics);
+        self.idling = idle::Idling::default();
+        self.scheduling.reset();
+        self.obligations.reset();
+        self.trace.reset(keeps_steps);
+        self.heartbeat.begin(self.epoch, semantics);
+
+        self.objects.add_signal(ObjectKind::Clock, true);
+        self.add_thread(None, None);
+    }
+
+    fn add_thread(&mut self, parent: Option<ThreadId>, name: Option<Arc<str>>) -> ThreadId {
+        let (id, has_stages) = (self.threads.next_id(), self.has(Correction::ThreadLifecycle));
+        if let Some(name) = &name {
+            self.heartbeat.name_thread(id, name.clone());
+        }
+        let mut signal = || self.objects.add_signal(ObjectKind::Thread(id), false);
+        let (exited, wake) = (signal(), signal());
+        let (published, returned) =
+            if has_stages { (signal(), signal()) } else { (exited, exited) };
+        self.threads.add(
+            parent,
+            name,
+            Signals { wake, published, returned, exited },
+            &self.semantics,
+        );
+        self.observations.most_threads = self.observations.most_threads.max(self.threads.len());
+        id
+    }
+
+    /// Adds a child of the current thread. Its first step follows this one.
+    pub(super) fn add_child(&mut self, name: Option<Arc<str>>, spawn: Op) -> ThreadId {
+        let child = self.add_thread(Some(self.current), name);
+        let Signals { wake, exited, .. } = self.threads[child].signals();
+        self.set_signal(wake, true);
+        self.note_op(spawn, exited.into());
+        self.threads[child]
+            .wait_for(PendingOp::signal(Op::at(super::op::OpKind::Silent, spawn.site), wake));
+        child
+    }
+
+    pub(super) fn semantics(&self) -> &Semantics {
+        &self.semantics
+    }
+
+    pub(super) fn has(&self, correction: Correction) -> bool {
+        self.semantics.version.has(correction)
+    }
+
+    pub(super) fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    pub(super) fn threads(&self) -> &Threads {
+        &self.threads
+    }
+
+    pub(super) fn thread_mut(&mut self, thread: ThreadId) -> &mut Thread {
+        &mut self.threads[thread]
+    }
+
+    pub(super) fn me(&mut self) -> &mut Thread {
+        &mut self.threads[self.current]
+    }
+
+    pub(super) fn time(&mut self) -> &mut Time {
+        &mut self.time
+    }
+
+    pub(super) fn observations(&mut self) -> &mut Observations {
+        &mut self.observations
+    }
+
+    pub(super) fn statics(&mut self) -> &mut Vec<(usize, Arc<dyn Any + Send + Sync>)> {
+        &mut self.statics
+    }
+
+    pub(super) fn objects(&self) -> &Objects {
+        &self.objects
+    }
+
+    pub(super) fn add_object<M: Machine>(
+        &mut self,
+        kind: ObjectKind,
+        created: Site,
+        machine: M,
+    ) -> Ref<M> {
+        self.objects.add(kind, created, machine)
+    }
+
+    pub(super) fn name_object(&mut self, object: ObjectId, name: Arc<str>) {
+        self.objects.set_name(object, name);
+    }
+
+    /// Changes an object, as part of the current step.
+    #[inline]
+    pub(super) fn update<M: Machine, R>(
+        &mut self,
+        object: Ref<M>,
+        change: impl FnOnce(&mut M) -> R,
+    ) -> R {
+        let (result, before) = self.objects.update(object, change);
+        self.trace.add_write(Access::write(object), before);
+        result
+    }
+
+    /// Changes an object in a way that no thread can observe.
+    #[inline]
+    pub(super) fn update_unobservably<M: Machine, R>(
+        &mut self,
+        object: Ref<M>,
+        change: impl FnOnce(&mut M) -> R,
+    ) -> R {
+        self.objects.update(object, change).0
+    }
+
+    #[inline]
+    pub(super) fn set_signal(&mut self, signal: Ref<Signal>, is_raised: bool) {
+        let before = self.objects.set_signal(signal, is_raised);
+        self.trace.add_write(Access::write(signal), before);
+    }
+
+    pub(super) fn is_raised(&self, signal: Ref<Signal>) -> bool {
+        self.objects.conditions(signal.into()) == super::op::Conditions::READY
+    }
+
+    /// Lowers the current thread's wake signal, ready for a wait.
+    pub(super) fn prepare_wait(&mut self) -> Ref<Signal> {
+        let wake = self.me().signals().wake;
+        self.set_signal(wake, false);
+        wake
+    }
+
+    pub(super) fn wake(&mut self, thread: ThreadId) {
+        self.set_signal(self.threads[thread].signals().wake, true);
+    }
+
+    pub(super) fn mark_hidden_wakeup(&mut self) {
+        self.trace.mark_hidden_wakeup();
+    }
+
+    pub(super) fn note(&mut self, kind: EventKind, site: Option<Site>) {
+        self.observations.is_active |= !matches!(kind, EventKind::Log(_) | EventKind::Panic(_));
+        self.trace.add_event(Event { thread: self.current, site, kind });
+    }
+
+    /// Notes an operation that is no step of its own.
+    pub(super) fn note_op(&mut self, op: Op, subject: ObjectId) {
+        if !op.is_silent() && !self.me().spins().is_alone() {
+            let kind = EventKind::Op {
+                kind: op.kind,
+                reason: WakeReason::Ready,
+                subject: Some(subject),
+                writes: true,
+                result: None,
+            };
+            self.note(kind, Some(op.site));
+        }
+    }
+
+    /// Gives the latest operation its result, in the report.
+    #[inline]
+    pub(super) fn show(&mut self, value: Value) {
+        if !self.me().spins().is_alone() {
+            self.trace.set_result(value);
+        }
+    }
+
+    /// Says what the latest operation saw, so that a change is a new turn of a loop.
+    #[inline]
+    pub(super) fn observe(&mut self, value: u64) {
+        self.me().spins().observe(value);
+    }
+}
+
+impl Scheduling {
+    fn reset(&mut self) {
+        let Self { mut options, mut transitions, mut choices, .. } = std::mem::take(self);
+        options.clear();
+        transitions.clear();
+        choices.clear();
+        *self = Self { options, transitions, choices, ..Self::default() };
+    }
+}

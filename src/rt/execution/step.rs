@@ -1,0 +1,168 @@
+//! Taking a step.
+
+use super::Execution;
+use crate::rt::decision_log::{fingerprint, mix};
+use crate::rt::event::{Event, EventKind};
+use crate::rt::fault::{Cause, Divergence};
+use crate::rt::ids::ThreadId;
+use crate::rt::op::{Access, Firing, OpKind, PendingOp, Transition, WakeReason};
+use crate::site::Site;
+
+impl Execution {
+    /// The current thread stops, to wait for its step.
+    #[inline]
+    pub(in crate::rt) fn arrive(&mut self, pending: PendingOp) {
+        self.is_unwinding();
+        let site = pending.op.site;
+        self.expect_as_before(
+            mix(std::ptr::from_ref(site) as u64, fingerprint(pending.ready.accesses())),
+            Some(site),
+        );
+        if pending.op.kind == OpKind::HiddenSwitch {
+            self.scheduling.at_hidden_switch = Some(self.current);
+        }
+        self.me().wait_for(pending);
+    }
+
+    /// Checks an event that the decisions so far should have determined.
+    #[inline]
+    pub(in crate::rt) fn expect_as_before(&mut self, event: u64, site: Option<Site>) {
+        if !self.has_ended() && self.determinism.differs(event) {
+            self.fail(Cause::Nondeterministic(Divergence::OtherOperation(self.current, site)));
+        }
+    }
+
+    /// Whether a hidden switch point is to be a step.
+    #[inline]
+    pub(in crate::rt) fn may_switch_hidden(&mut self) -> bool {
+        self.scheduling.hidden_switches_made < self.semantics.hidden_switches
+            && self.threads.unfinished() > 1
+            && !self.has_ended()
+            && !self.me().spins().is_alone()
+    }
+
+    /// Takes one of the options. Returns the thread to resume, unless it idled.
+    #[inline]
+    pub(in crate::rt) fn take(&mut self, index: usize) -> Option<ThreadId> {
+        let option = self.scheduling.options[index];
+        self.determinism.differs(index as u64);
+        if self.scheduling.options.len() > 1 {
+            self.heartbeat.decide(index);
+        }
+        if self.preempts(option) {
+            self.scheduling.preemptions += 1;
+            let thread = self.scheduling.options[0].thread;
+            self.trace.add_event(Event { thread, site: None, kind: EventKind::Preempted });
+        }
+        self.scheduling.transitions.push(option);
+        if option.reason == WakeReason::Idle {
+            self.note_untaken(None);
+            self.record(option, None, &[]);
+            self.scheduling.steps += 1;
+            self.idle();
+            return None;
+        }
+        match self.scheduling.at_hidden_switch.take() {
+            Some(thread) if thread == option.thread => {}
+            hidden => {
+                self.scheduling.hidden_switches_made += u32::from(hidden.is_some());
+                self.scheduling.last_mover = Some(option.thread);
+            }
+        }
+        let pending = self.threads[option.thread].pending();
+        if pending
+            .is_some_and(|pending| !pending.is_eager && pending.op.kind != OpKind::HiddenSwitch)
+        {
+            let first = *self.scheduling.first_contender.get_or_insert(option.thread);
+            self.observations.is_contended |= first != option.thread;
+        }
+        self.step(option);
+        Some(option.thread)
+    }
+
+    /// Records the value that the executor picked for a choice.
+    pub(in crate::rt) fn take_choice(&mut self, value: usize) {
+        self.determinism.differs(value as u64);
+        self.heartbeat.decide(value);
+        self.scheduling.choices.push(value);
+    }
+
+    #[inline]
+    pub(in crate::rt) fn step(&mut self, by: Transition) {
+        self.current = by.thread;
+        if self.threads[by.thread].pending().is_some_and(PendingOp::has_other_ways) {
+            self.note_untaken(Some(by.thread));
+        }
+        let pending = self.threads[by.thread].wake(by.reason);
+        let accesses = pending.footprint(by.reason).expect("a way has a footprint").accesses();
+        self.record(by, Some(pending.op.site), accesses);
+        self.observations.is_active = true;
+        if pending.op.kind != OpKind::HiddenSwitch {
+            self.scheduling.steps += 1;
+            self.perform(&pending, by.reason);
+        }
+        if !pending.op.is_silent() || by.reason != WakeReason::Ready {
+            let writes = accesses
+                .iter()
+                .any(|access| access.writes && Some(access.object) == pending.subject);
+            let kind = EventKind::Op {
+                kind: pending.op.kind,
+                reason: by.reason,
+                subject: pending.subject,
+                writes,
+                result: None,
+            };
+            self.trace.add_event(Event { thread: by.thread, site: Some(pending.op.site), kind });
+        }
+    }
+
+    /// Performs an operation at once, with no step, if it repeats the turn that
+    /// the current thread is running alone.
+    pub(in crate::rt) fn repeat_alone(&mut self, pending: &PendingOp) -> Option<WakeReason> {
+        let ready = self.is_ready(pending).then_some(WakeReason::Ready);
+        let costless = pending.timeouts().filter(|(_, timer)| {
+            matches!(timer.firing, Firing::Due | Firing::Free)
+                && self.objects.allow(&timer.footprint)
+        });
+        let reason = ready.or(costless.map(|(reason, _)| reason).next())?;
+        let footprint = pending.footprint(reason)?;
+        if !self.me().spins().alone()?.repeats(pending.op.site, footprint) {
+            return None;
+        }
+        self.perform(pending, reason);
+        Some(reason)
+    }
+
+    pub(in crate::rt) fn beat(&self) {
+        self.heartbeat.beat();
+    }
+
+    /// The effects that every operation has, on the clock and on its thread's loops.
+    #[inline]
+    fn perform(&mut self, pending: &PendingOp, reason: WakeReason) {
+        if let WakeReason::Timeout(timer) = reason {
+            let timer = &pending.timers[usize::from(timer)];
+            self.time.fire(self.current, timer.deadline, timer.firing != Firing::Due);
+        }
+        let spins = self.me().spins();
+        if spins.is_recording() && pending.op.kind != OpKind::Spin {
+            spins
+                .record(pending.op.site, pending.footprint(reason).expect("a way has a footprint"));
+        }
+    }
+
+    fn note_untaken(&mut self, only: Option<ThreadId>) {
+        if self.trace.keeps_steps() {
+            self.trace.add_untaken(self.impossible_transitions(only));
+        }
+    }
+
+    #[inline]
+    fn record(&mut self, by: Transition, site: Option<Site>, accesses: &[Access]) {
+        self.trace.add_step(
+            by,
+            accesses.iter().map(|&access| (access, self.objects.conditions(access.object))),
+        );
+        self.heartbeat.step(by, site, accesses);
+    }
+}

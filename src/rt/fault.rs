@@ -1,0 +1,153 @@
+//! What went wrong in a schedule.
+
+use std::sync::Arc;
+
+use super::decision_log::DecisionLog;
+use super::event::Event;
+use super::ids::{ObjectId, ThreadId};
+use super::objects::{ObjectInfo, ObjectKind};
+use super::op::{Op, Transition};
+use super::semantics::Semantics;
+use crate::site::Site;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Fault {
+    pub cause: Cause,
+    /// `None` if no single schedule is at fault.
+    pub scene: Option<Box<Scene>>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Cause {
+    Deadlock {
+        has_main_returned: bool,
+    },
+    /// A thread was left blocked, and its destructor then could not finish.
+    BlockedDestructor,
+    /// In the order in which they began.
+    Panic {
+        panics: Vec<Panic>,
+        sequel: Option<Sequel>,
+    },
+    Livelock {
+        was_idle: bool,
+    },
+    /// A tracked value, by its `Debug` form. It leaked if no thread dropped it.
+    Unsettled {
+        value: String,
+        created: Site,
+        dropped_by: Option<ThreadId>,
+    },
+    Nondeterministic(Divergence),
+    CarriedOver {
+        kind: ObjectKind,
+        created: Site,
+    },
+    ForeignThread {
+        kind: ObjectKind,
+        created: Site,
+    },
+    #[cfg(feature = "loom")]
+    TooManyThreads {
+        most: usize,
+    },
+    Stalled {
+        thread: ThreadId,
+        since: Option<Site>,
+    },
+    /// A schedule went on taking steps for long after the time limit.
+    Overran {
+        thread: ThreadId,
+        since: Option<Site>,
+    },
+    StaleToken,
+    /// The stack for the body could not be mapped.
+    NoStack(String),
+    /// What shuttle or loom gave up with.
+    Engine(String),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Panic {
+    pub thread: ThreadId,
+    /// Grows with each panic of the schedule.
+    pub order: u32,
+    pub message: String,
+    pub location: Option<String>,
+}
+
+/// What followed a panic, besides unwinding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Sequel {
+    Deadlock,
+    Livelock,
+    /// A second panic, in a destructor.
+    DoublePanic,
+    /// It was in a destructor that runs as its thread ends.
+    AtThreadExit,
+}
+
+/// How a schedule differed from an earlier one that made the same decisions.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Divergence {
+    /// With no site, the thread got to a choice or to its end.
+    OtherOperation(ThreadId, Option<Site>),
+    OtherOptions,
+    EndedSooner,
+}
+
+/// The schedule as it stood at its fault.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Scene {
+    pub semantics: Semantics,
+    pub log: DecisionLog,
+    pub has_reached_step_limit: bool,
+    /// The names that threads were given.
+    pub threads: Vec<Option<Arc<str>>>,
+    pub objects: Vec<ObjectInfo>,
+    pub waiting: Vec<Waiting>,
+    pub events: Vec<Event>,
+    pub preemptions: usize,
+    /// What the strategy picked.
+    pub transitions: Vec<Transition>,
+    pub choices: Vec<usize>,
+}
+
+/// A thread that had not finished.
+#[derive(Clone, Debug)]
+pub(crate) struct Waiting {
+    pub thread: ThreadId,
+    pub op: Op,
+    pub subject: Option<ObjectId>,
+    /// The pipeline's own account of the wait.
+    pub description: Option<String>,
+    /// The lock that it needs, and who holds that.
+    pub lock: Option<(ObjectId, Vec<ThreadId>)>,
+}
+
+impl Fault {
+    pub fn bare(cause: Cause) -> Self {
+        Self { cause, scene: None }
+    }
+
+    pub fn preemptions(&self) -> usize {
+        self.scene.as_ref().map_or(0, |scene| scene.preemptions)
+    }
+
+    /// Whether two faults are the same bug, so that shrinking keeps to one.
+    pub fn is_like(&self, other: &Self) -> bool {
+        fn places(panics: &[Panic]) -> Vec<&str> {
+            let mut places: Vec<_> =
+                panics.iter().filter_map(|panic| panic.location.as_deref()).collect();
+            places.sort_unstable();
+            places
+        }
+        match (&self.cause, &other.cause) {
+            (Cause::Panic { panics: a, .. }, Cause::Panic { panics: b, .. }) => {
+                places(a) == places(b)
+            }
+            (Cause::Unsettled { created: a, .. }, Cause::Unsettled { created: b, .. }) => a == b,
+            (a, b) => std::mem::discriminant(a) == std::mem::discriminant(b),
+        }
+    }
+}

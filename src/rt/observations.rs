@@ -1,0 +1,42 @@
+//! What a search has seen, over all its schedules.
+
+use std::collections::BTreeSet;
+
+use super::semantics::Refinements;
+use crate::site::Site;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Observations {
+    pub reached: BTreeSet<String>,
+    pub needs: Refinements,
+    pub most_threads: usize,
+    /// The body used some part of `sim`.
+    pub is_active: bool,
+    /// Two threads each took a step that could have conflicted.
+    pub is_contended: bool,
+    /// A weak ordering on an atomic that threads share.
+    pub weak_ordering: Option<Site>,
+    /// A loop whose turns may have effects ran some without interleaving.
+    pub loop_cut: Option<Site>,
+    /// A wait that could not time out early, for want of budget.
+    pub timeout_cut: Option<Site>,
+    /// The same, for a wait that only repeats one that did.
+    pub retry_cut: Option<Site>,
+    /// A wait that could not wake spuriously, for want of budget.
+    pub spurious_cut: Option<Site>,
+}
+
+impl Observations {
+    pub fn absorb(&mut self, other: Self) {
+        self.reached.extend(other.reached);
+        self.needs.include(other.needs);
+        self.most_threads = self.most_threads.max(other.most_threads);
+        self.is_active |= other.is_active;
+        self.is_contended |= other.is_contended;
+        self.weak_ordering = self.weak_ordering.or(other.weak_ordering);
+        self.loop_cut = self.loop_cut.or(other.loop_cut);
+        self.timeout_cut = self.timeout_cut.or(other.timeout_cut);
+        self.retry_cut = self.retry_cut.or(other.retry_cut);
+        self.spurious_cut = self.spurious_cut.or(other.spurious_cut);
+    }
+}

@@ -1,0 +1,44 @@
+//! Everything besides the body that decides which schedules exist.
+
+use super::legacy::Version;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Semantics {
+    pub version: Version,
+    /// For each thread.
+    pub early_timeouts: u32,
+    /// For each thread.
+    pub spurious_wakeups: u32,
+    /// The turns of a loop that are free although nothing has changed.
+    pub yields: u32,
+    /// How often a change lets a thread's loop start that count again.
+    pub new_turns: u32,
+    /// For the schedule. With 0, hidden switch points are not steps.
+    pub hidden_switches: u32,
+    pub max_steps: u32,
+    pub allow_blocked: bool,
+    pub allow_detached_panics: bool,
+    /// Steps that conflict with nothing run at once, without a decision.
+    pub eager: bool,
+    pub refinements: Refinements,
+}
+
+/// What costs schedules to model, and is left out until a model shows that it
+/// could tell. The search then starts over with it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Refinements {
+    /// Unlocking a mutex and publishing a thread's result are steps.
+    pub release_steps: bool,
+    /// Reading and moving the clock are declared accesses, so their order is explored.
+    pub clock_steps: bool,
+}
+
+impl Refinements {
+    /// Returns whether `needed` added anything.
+    pub fn include(&mut self, needed: Self) -> bool {
+        let before = *self;
+        self.release_steps |= needed.release_steps;
+        self.clock_steps |= needed.clock_steps;
+        *self != before
+    }
+}

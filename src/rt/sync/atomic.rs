@@ -1,0 +1,93 @@
+//! An atomic, explored as sequentially consistent. The facade keeps the value.
+
+use std::sync::atomic::Ordering;
+
+use crate::rt::context::Context;
+use crate::rt::event::Value;
+use crate::rt::handle::Primitive;
+use crate::rt::ids::ThreadId;
+use crate::rt::objects::{Machine, ObjectKind, Ref};
+use crate::rt::op::{Access, Op, OpKind, PendingOp};
+use crate::site::Site;
+
+/// Only what it takes to tell whether a weak ordering could matter.
+#[derive(Default)]
+pub(crate) struct Atomic {
+    first_user: Option<ThreadId>,
+    is_shared: bool,
+    weak_ordering: Option<Site>,
+}
+
+impl Primitive for Atomic {
+    const KIND: ObjectKind = ObjectKind::Atomic;
+}
+
+impl Machine for Atomic {}
+
+/// What an operation on the real atomic did.
+pub(crate) struct AtomicAccess<R> {
+    pub result: R,
+    /// The value that it read, or else wrote.
+    pub seen: Value,
+    /// What a report shows.
+    pub shown: Value,
+}
+
+impl Context {
+    /// Takes the step of one operation, which `perform` then does on the real atomic.
+    #[inline]
+    pub fn atomic_access<R>(
+        &self,
+        atomic: Ref<Atomic>,
+        op: Op,
+        order: Ordering,
+        perform: impl FnOnce() -> AtomicAccess<R>,
+    ) -> R {
+        let writes = op.kind != OpKind::Load;
+        self.step(PendingOp::on(
+            op,
+            if writes { Access::write(atomic) } else { Access::read(atomic) },
+        ));
+        let AtomicAccess { result, seen, shown } = perform();
+        self.note_atomic_access(atomic, op.site, order, seen, shown);
+        if writes {
+            self.hidden_switch(op.site);
+        }
+        result
+    }
+
+    fn note_atomic_access(
+        &self,
+        atomic: Ref<Atomic>,
+        site: Site,
+        order: Ordering,
+        seen: Value,
+        shown: Value,
+    ) {
+        let mut execution = self.execution();
+        let me = execution.current();
+        let weak_ordering = execution.update_unobservably(atomic, |atomic| {
+            atomic.is_shared |= *atomic.first_user.get_or_insert(me) != me;
+            atomic.weak_ordering =
+                atomic.weak_ordering.or((order != Ordering::SeqCst).then_some(site));
+            atomic.weak_ordering.filter(|_| atomic.is_shared)
+        });
+        let observations = execution.observations();
+        observations.weak_ordering = observations.weak_ordering.or(weak_ordering);
+        execution.observe(match seen {
+            Value::Signed(value) => value as u64,
+            Value::Unsigned(value) => value,
+            Value::Bool(value) | Value::Pointer { is_null: value } => value.into(),
+            _ => 0,
+        });
+        execution.show(shown);
+    }
+
+    /// Under sequential consistency a fence adds nothing.
+    pub fn fence(&self, order: Ordering, site: Site) {
+        let mut execution = self.execution();
+        if order != Ordering::SeqCst && execution.thread_count() > 1 {
+            execution.observations().weak_ordering.get_or_insert(site);
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! A state machine for each primitive, and its operations on the [`Context`](super::Context).
+//!
+//! An operation first takes a step that declares its accesses, and then changes
+//! its machine. The user's data stays in the facade, in `sim`.
+
+mod atomic;
+mod barrier;
+mod channel;
+mod condvar;
+mod mutex;
+mod park;
+mod poison;
+mod rwlock;
+mod slot;
+
+pub(crate) use atomic::{Atomic, AtomicAccess};
+pub(crate) use barrier::Barrier;
+pub(crate) use channel::{Channel, Refusal, Sent};
+pub(crate) use condvar::{Condvar, Contract};
+pub(crate) use mutex::Mutex;
+pub(crate) use park::ParkToken;
+pub(crate) use poison::PoisonFlag;
+pub(crate) use rwlock::RwLock;
+pub(crate) use slot::Slot;

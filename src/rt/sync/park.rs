@@ -1,0 +1,55 @@
+//! A thread's token for `park` and `unpark`.
+
+use std::time::Duration;
+
+use crate::rt::context::Context;
+use crate::rt::handle::Primitive;
+use crate::rt::ids::ThreadId;
+use crate::rt::objects::{Machine, ObjectKind, Ref};
+use crate::rt::op::{Access, Conditions, Footprint, Op, OpKind, PendingOp, WakeReason};
+use crate::site::Site;
+
+#[derive(Default)]
+pub(crate) struct ParkToken {
+    is_present: bool,
+}
+
+impl Primitive for ParkToken {
+    const KIND: ObjectKind = ObjectKind::ParkToken;
+}
+
+impl Machine for ParkToken {
+    fn conditions(&self) -> Conditions {
+        Conditions::ready_if(self.is_present)
+    }
+}
+
+impl Context {
+    pub fn park(&self, token: Ref<ParkToken>, timeout: Option<Duration>, site: Site) {
+        let timer = self.timer(timeout, site);
+        let present = Footprint::of(Access::write(token).when(Conditions::READY));
+        let mut wait = PendingOp::new(Op::at(OpKind::Park, site), present).until(timer);
+        wait.spurious = Some(Footprint::of(Access::write(token).when(Conditions::BLOCKED)));
+        if matches!(self.step(wait), WakeReason::Timeout(_)) {
+            // A token that came late is used up all the same.
+            self.step(PendingOp::on(Op::at(OpKind::Silent, site), Access::write(token)));
+        }
+        self.execution().update(token, |token| token.is_present = false);
+    }
+
+    /// `owner` only names the token in reports.
+    pub fn unpark(&self, token: Ref<ParkToken>, owner: ThreadId, site: Site) {
+        let mut unpark =
+            PendingOp::new(Op::at(OpKind::Unpark, site), Footprint::of(Access::write(token)));
+        let execution = self.execution();
+        unpark.subject = execution
+            .threads()
+            .iter()
+            .nth(owner.index())
+            .map(|(_, thread)| thread.signals().exited.into());
+        drop(execution);
+        self.step(unpark);
+        self.execution().update(token, |token| token.is_present = true);
+        self.hidden_switch(site);
+    }
+}

@@ -1,0 +1,314 @@
+//! The threads of a schedule.
+
+use std::any::Any;
+use std::ops::{Index, IndexMut};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::decision_log::mix;
+use super::fault::Panic;
+use super::ids::ThreadId;
+use super::objects::{Ref, Signal};
+use super::op::{Firing, PendingOp, WakeReason};
+use super::semantics::Semantics;
+use super::spin::Spins;
+use crate::site::Site;
+
+/// The objects through which others wait for a thread, and wake it.
+#[derive(Clone, Copy)]
+pub(super) struct Signals {
+    /// Raised by whoever ends the thread's present wait.
+    pub wake: Ref<Signal>,
+    /// It has let go of its result.
+    pub published: Ref<Signal>,
+    /// Its closure is gone, with all that it borrowed.
+    pub returned: Ref<Signal>,
+    /// Its thread-locals are gone too.
+    pub exited: Ref<Signal>,
+}
+
+pub(super) struct Thread {
+    name: Option<Arc<str>>,
+    /// The same in every schedule, even if threads spawn concurrently.
+    key: u64,
+    children: u64,
+    signals: Signals,
+    /// `None` while the thread runs, and once it has finished.
+    pending: Option<PendingOp>,
+    woke_by: WakeReason,
+    /// Steps taken, which tells one wait from the next.
+    serial: u32,
+    is_finished: bool,
+    early_timeouts: u32,
+    spurious_wakeups: u32,
+    /// Where it last timed out, and its serial just after.
+    last_timeout: Option<(Site, u32)>,
+    /// Turns that it was given because nothing else could run.
+    idle_turns: u32,
+    spins: Spins,
+    panics: Panics,
+    locals: Locals,
+}
+
+#[derive(Default)]
+pub(super) struct Threads {
+    threads: Vec<Thread>,
+    unfinished: usize,
+}
+
+impl Threads {
+    pub fn clear(&mut self) {
+        self.threads.clear();
+        self.unfinished = 0;
+    }
+
+    pub fn next_id(&self) -> ThreadId {
+        ThreadId::from_index(self.threads.len())
+    }
+
+    pub fn add(
+        &mut self,
+        parent: Option<ThreadId>,
+        name: Option<Arc<str>>,
+        signals: Signals,
+        semantics: &Semantics,
+    ) {
+        let key = parent.map_or(0, |parent| {
+            self[parent].children += 1;
+            mix(self[parent].key, self[parent].children)
+        });
+        self.unfinished += 1;
+        self.threads.push(Thread {
+            name,
+            key,
+            children: 0,
+            signals,
+            pending: None,
+            woke_by: WakeReason::Ready,
+            serial: 0,
+            is_finished: false,
+            early_timeouts: semantics.early_timeouts,
+            spurious_wakeups: semantics.spurious_wakeups,
+            last_timeout: None,
+            idle_turns: 0,
+            spins: Spins::default(),
+            panics: Panics::default(),
+            locals: Locals::default(),
+        });
+    }
+
+    pub fn finish(&mut self, thread: ThreadId) {
+        self[thread].is_finished = true;
+        self.unfinished -= 1;
+    }
+
+    pub fn len(&self) -> usize {
+        self.threads.len()
+    }
+
+    pub fn unfinished(&self) -> usize {
+        self.unfinished
+    }
+
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = (ThreadId, &Thread)> + Clone {
+        self.threads.iter().enumerate().map(|(index, thread)| (ThreadId::from_index(index), thread))
+    }
+
+    /// Each thread that waits to take a step.
+    #[inline]
+    pub fn waiting(&self) -> impl Iterator<Item = (ThreadId, &Thread, &PendingOp)> + Clone {
+        self.iter().filter_map(|(id, thread)| Some((id, thread, thread.pending.as_ref()?)))
+    }
+
+    pub fn pending_mut(&mut self) -> impl Iterator<Item = &mut PendingOp> {
+        self.threads.iter_mut().filter_map(|thread| thread.pending.as_mut())
+    }
+}
+
+impl Index<ThreadId> for Threads {
+    type Output = Thread;
+
+    #[inline]
+    fn index(&self, thread: ThreadId) -> &Thread {
+        &self.threads[thread.index()]
+    }
+}
+
+impl IndexMut<ThreadId> for Threads {
+    #[inline]
+    fn index_mut(&mut self, thread: ThreadId) -> &mut Thread {
+        &mut self.threads[thread.index()]
+    }
+}
+
+impl Thread {
+    pub fn name(&self) -> Option<&Arc<str>> {
+        self.name.as_ref()
+    }
+
+    pub fn key(&self) -> u64 {
+        self.key
+    }
+
+    pub fn signals(&self) -> Signals {
+        self.signals
+    }
+
+    pub fn pending(&self) -> Option<&PendingOp> {
+        self.pending.as_ref()
+    }
+
+    pub fn woke_by(&self) -> WakeReason {
+        self.woke_by
+    }
+
+    pub fn serial(&self) -> u32 {
+        self.serial
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.is_finished
+    }
+
+    pub fn may_time_out_early(&self) -> bool {
+        self.early_timeouts > 0
+    }
+
+    pub fn may_wake_spuriously(&self) -> bool {
+        self.spurious_wakeups > 0
+    }
+
+    /// The steps taken since it timed out at `site`, if that was its latest timeout.
+    pub fn steps_since_timeout_at(&self, site: Site) -> Option<u32> {
+        self.last_timeout.filter(|(last, _)| *last == site).map(|(_, serial)| self.serial - serial)
+    }
+
+    pub fn idle_turns(&self) -> u32 {
+        self.idle_turns
+    }
+
+    pub fn count_idle_turn(&mut self) {
+        self.idle_turns += 1;
+    }
+
+    #[inline]
+    pub fn wait_for(&mut self, pending: PendingOp) {
+        self.pending = Some(pending);
+    }
+
+    /// Ends its wait, and spends whatever budget that takes.
+    #[inline]
+    pub fn wake(&mut self, reason: WakeReason) -> PendingOp {
+        let pending = self.pending.take().expect("only a waiting thread can move");
+        self.woke_by = reason;
+        self.serial += 1;
+        match reason {
+            WakeReason::Timeout(timer) => {
+                self.last_timeout = Some((pending.op.site, self.serial));
+                if matches!(pending.timers[usize::from(timer)].firing, Firing::Budgeted { .. }) {
+                    self.early_timeouts = self.early_timeouts.saturating_sub(1);
+                }
+            }
+            WakeReason::Spurious => self.spurious_wakeups -= 1,
+            WakeReason::Ready | WakeReason::Idle => {}
+        }
+        pending
+    }
+
+    pub fn spins(&mut self) -> &mut Spins {
+        &mut self.spins
+    }
+
+    pub fn panics(&self) -> &Panics {
+        &self.panics
+    }
+
+    pub fn panics_mut(&mut self) -> &mut Panics {
+        &mut self.panics
+    }
+
+    pub fn locals(&mut self) -> &mut Locals {
+        &mut self.locals
+    }
+}
+
+/// What is known of a thread's panics.
+#[derive(Default)]
+pub(super) struct Panics {
+    is_unwinding: bool,
+    /// Those that the hook saw since the thread last began to unwind.
+    begun: Vec<Panic>,
+    /// The one that ended the thread.
+    fatal: Option<Panic>,
+    is_joined: bool,
+}
+
+impl Panics {
+    pub fn is_unwinding(&self) -> bool {
+        self.is_unwinding
+    }
+
+    pub fn set_unwinding(&mut self, is_unwinding: bool) {
+        self.is_unwinding = is_unwinding;
+    }
+
+    pub fn begin(&mut self, panic: Panic) {
+        if !std::mem::replace(&mut self.is_unwinding, true) {
+            self.begun.clear();
+        }
+        self.begun.push(panic);
+    }
+
+    /// A payload passed to `resume_unwind` never meets the hook, so `caught` may
+    /// be all that is known.
+    pub fn end_thread_with(&mut self, caught: Panic) {
+        self.fatal =
+            self.begun.pop().filter(|panic| panic.message == caught.message).or(Some(caught));
+    }
+
+    pub fn mark_joined(&mut self) {
+        self.is_joined = true;
+    }
+
+    /// Whether it died of a panic that nobody has received.
+    pub fn is_unreceived(&self) -> bool {
+        self.fatal.is_some() && !self.is_joined
+    }
+
+    /// The panic that ended the thread, and those that are ending it.
+    pub fn all(&self) -> impl Iterator<Item = &Panic> {
+        self.fatal.iter().chain(self.begun.iter().filter(|_| self.is_unwinding))
+    }
+}
+
+/// A thread's thread-locals, by the address of their keys.
+#[derive(Default)]
+pub(super) struct Locals(Vec<Local>);
+
+struct Local {
+    key: usize,
+    /// `None` once it has been destroyed.
+    value: Option<Rc<dyn Any>>,
+    is_destroyed_at_exit: bool,
+}
+
+impl Locals {
+    /// `None` if it was never made, and `Some(None)` if it has been destroyed.
+    pub fn get(&self, key: usize) -> Option<Option<Rc<dyn Any>>> {
+        self.0.iter().rfind(|local| local.key == key).map(|local| local.value.clone())
+    }
+
+    pub fn insert(&mut self, key: usize, value: Rc<dyn Any>, is_destroyed_at_exit: bool) {
+        self.0.push(Local { key, value: Some(value), is_destroyed_at_exit });
+    }
+
+    /// The next value to destroy: the latest that was made.
+    pub fn take_next(&mut self) -> Option<Rc<dyn Any>> {
+        self.0
+            .iter_mut()
+            .rev()
+            .filter(|local| local.is_destroyed_at_exit)
+            .find_map(|local| local.value.take())
+    }
+}

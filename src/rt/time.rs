@@ -1,0 +1,162 @@
+//! Virtual time: one clock, which moves only to just past a deadline.
+//!
+//! - Monotonic: the clock never runs backwards, for any thread.
+//! - Past: a timer that has fired is strictly behind the clock.
+//! - Declared when it matters: an early timeout moves the clock without declaring
+//!   it, until something could depend on the order. [`Time::needs_steps`] then
+//!   says so, and the search starts over with clock accesses as steps.
+
+use std::time::{Duration, Instant};
+
+use super::ids::ThreadId;
+use super::legacy::{Correction, PrivateClocks};
+use super::semantics::Semantics;
+use crate::site::Site;
+
+const OVERSHOOT: Duration = Duration::from_nanos(1);
+/// Deadlines this close pass together, so that overshoots do not order them.
+const TIE: Duration = Duration::from_micros(1);
+
+/// A timer that belongs to no thread, and never fires early. The thread for its
+/// action starts only if it fires, so an unused one costs no schedules.
+pub(super) struct Alarm {
+    pub deadline: Duration,
+    pub site: Site,
+    pub action: Box<dyn FnOnce()>,
+}
+
+/// As much of a set of threads as it takes to tell whether two differ.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Who {
+    #[default]
+    Nobody,
+    One(ThreadId),
+    Several,
+}
+
+impl Who {
+    fn add(&mut self, thread: ThreadId) {
+        *self = if *self == Self::Nobody || *self == Self::One(thread) {
+            Self::One(thread)
+        } else {
+            Self::Several
+        };
+    }
+}
+
+pub(super) struct Time {
+    /// The real instant that stands for zero. No earlier instant is ahead of it.
+    origin: Instant,
+    now: Duration,
+    legacy: Option<PrivateClocks>,
+    fired_early: Who,
+    /// Those that compared the clock with a deadline of their own.
+    compared: Who,
+    is_order_observed: bool,
+    alarms: Vec<Option<Alarm>>,
+}
+
+impl Default for Time {
+    fn default() -> Self {
+        Self {
+            origin: Instant::now(),
+            now: Duration::ZERO,
+            legacy: None,
+            fired_early: Who::Nobody,
+            compared: Who::Nobody,
+            is_order_observed: false,
+            alarms: Vec::new(),
+        }
+    }
+}
+
+impl Time {
+    pub fn reset(&mut self, semantics: &Semantics) {
+        let is_legacy = !semantics.version.has(Correction::OneClock);
+        self.now = Duration::ZERO;
+        self.legacy = is_legacy.then(|| PrivateClocks::new(semantics.refinements.clock_steps));
+        self.fired_early = Who::Nobody;
+        self.compared = Who::Nobody;
+        self.is_order_observed = false;
+        self.alarms.clear();
+    }
+
+    pub fn origin(&self) -> Instant {
+        self.origin
+    }
+
+    pub fn now(&self, thread: ThreadId) -> Duration {
+        self.legacy.as_ref().map_or(self.now, |clocks| clocks.now(thread, self.now))
+    }
+
+    /// Notes a reading that any thread might see.
+    pub fn observe(&mut self) {
+        self.is_order_observed = true;
+        if let Some(clocks) = &mut self.legacy {
+            clocks.observe(&mut self.now);
+        }
+    }
+
+    /// Notes a reading that its thread only compares with its own deadline.
+    pub fn compare(&mut self, thread: ThreadId) {
+        self.compared.add(thread);
+    }
+
+    /// Whether the order of clock accesses could have mattered to this schedule.
+    pub fn needs_steps(&self) -> bool {
+        let saw_anothers_timeout = match (self.fired_early, self.compared) {
+            (Who::Nobody, _) | (_, Who::Nobody) => false,
+            (fired, compared) => fired == Who::Several || fired != compared,
+        };
+        self.is_order_observed || saw_anothers_timeout
+    }
+
+    pub fn fire(&mut self, thread: ThreadId, deadline: Duration, is_early: bool) {
+        if let Some(clocks) = &mut self.legacy {
+            return clocks.fire(thread, deadline, &mut self.now);
+        }
+        self.now = self.now.max(deadline + OVERSHOOT);
+        if is_early {
+            self.fired_early.add(thread);
+        }
+    }
+
+    pub fn skip(&mut self, stretch: Duration) {
+        self.now += stretch;
+    }
+
+    /// Passes the earliest of `deadlines`, and at least `stretch`. Returns the
+    /// time by which a deadline must come to be due.
+    pub fn pass_earliest(&mut self, deadlines: &[Duration], stretch: Duration) -> Duration {
+        let earliest = deadlines.iter().min().copied().unwrap_or_default();
+        self.now = earliest.max(self.now + stretch);
+        if self.legacy.is_some() {
+            return self.now;
+        }
+        // A timer begun after another's early timeout has a later deadline.
+        self.is_order_observed |= deadlines.len() > 1 && self.fired_early != Who::Nobody;
+        let due_by = self.now + TIE;
+        let latest_due = deadlines.iter().filter(|&&deadline| deadline <= due_by).max();
+        self.now = self.now.max(latest_due.map_or(self.now, |&deadline| deadline + OVERSHOOT));
+        due_by
+    }
+
+    /// Returns the number by which it can be cancelled.
+    pub fn add_alarm(&mut self, alarm: Alarm) -> usize {
+        self.alarms.push(Some(alarm));
+        self.alarms.len() - 1
+    }
+
+    pub fn cancel_alarm(&mut self, number: usize) -> Option<Alarm> {
+        self.alarms[number].take()
+    }
+
+    pub fn alarm_deadlines(&self) -> impl Iterator<Item = Duration> + '_ {
+        self.alarms.iter().flatten().map(|alarm| alarm.deadline)
+    }
+
+    pub fn take_due_alarm(&mut self) -> Option<Alarm> {
+        let now = self.now;
+        self.alarms.iter_mut().find_map(|alarm| alarm.take_if(|alarm| alarm.deadline <= now))
+    }
+}

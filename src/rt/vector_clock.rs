@@ -1,0 +1,47 @@
+//! Vector clocks: for each thread, how much of its history is known to have happened.
+
+use super::ids::ThreadId;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct VectorClock(Vec<u32>);
+
+impl VectorClock {
+    #[inline]
+    pub fn get(&self, thread: ThreadId) -> u32 {
+        self.0.get(thread.index()).copied().unwrap_or(0)
+    }
+
+    #[inline]
+    pub fn set(&mut self, thread: ThreadId, time: u32) {
+        self.widen(thread.index() + 1);
+        self.0[thread.index()] = time;
+    }
+
+    /// Learns all that `other` knows.
+    #[inline]
+    pub fn join(&mut self, other: &Self) {
+        self.widen(other.0.len());
+        for (own, other) in self.0.iter_mut().zip(&other.0) {
+            *own = (*own).max(*other);
+        }
+    }
+
+    /// Becomes `other`, or zero, and keeps its allocation.
+    #[inline]
+    pub fn assign(&mut self, other: Option<&Self>) {
+        self.0.clear();
+        self.0.extend_from_slice(other.map_or(&[], |other| &other.0));
+    }
+
+    /// Each thread's time, by the thread's index.
+    pub fn times(&self) -> &[u32] {
+        &self.0
+    }
+
+    #[inline]
+    fn widen(&mut self, threads: usize) {
+        if self.0.len() < threads {
+            self.0.resize(threads, 0);
+        }
+    }
+}
