@@ -10,10 +10,8 @@ macro_rules! interpreter {
         use std::sync::{Arc, PoisonError};
         use std::time::Duration;
 
-        use super::super::program::{Op, Program};
+        use super::super::program::{Op, Program, BACK_OFF};
         use super::Outcome;
-
-        const TICK: Duration = Duration::from_micros(50);
 
         thread_local!(static VISITS: std::cell::Cell<i64> = std::cell::Cell::default());
 
@@ -25,10 +23,14 @@ macro_rules! interpreter {
             condvar: sync::Condvar,
             lot: (lot::Mutex<i64>, lot::Condvar),
             rwlock: sync::RwLock<i64>,
+            lot_rwlock: lot::RwLock<i64>,
             once: sync::Once,
             barrier: sync::Barrier,
             hidden: std::sync::atomic::AtomicI64,
-            clock: Box<dyn Fn() -> i64 + Send + Sync>,
+            tick: Duration,
+            /// Only a program that needs it reads the clock, since that changes the search.
+            start: Option<time::Instant>,
+            threads: std::sync::OnceLock<Vec<(thread::Thread, Handle)>>,
             /// Each thread writes only its own, so order cannot matter.
             logs: std::sync::Mutex<Outcome>,
         }
@@ -44,7 +46,6 @@ macro_rules! interpreter {
             shared: Arc<Shared>,
             sender: Option<Sender>,
             receiver: Option<sync::mpsc::Receiver<i64>>,
-            previous: Option<(thread::Thread, Handle)>,
         }
 
         fn visit(count: &mut i64) -> i64 {
@@ -64,12 +65,21 @@ macro_rules! interpreter {
                 })
             }
 
+            fn peer(&self, number: usize) -> &(thread::Thread, Handle) {
+                loop {
+                    match self.shared.threads.get() {
+                        Some(threads) => return &threads[number % threads.len()],
+                        None => thread::yield_now(),
+                    }
+                }
+            }
+
             fn run_inner(&self, op: &Option<Box<Op>>) {
                 op.iter().for_each(|op| self.run(op));
             }
 
             fn run(&self, op: &Op) {
-                let (shared, own) = (&*self.shared, self.id as i64 + 1);
+                let (shared, own, tick) = (&*self.shared, self.id as i64 + 1, self.shared.tick);
                 match op {
                     Op::Load(atomic) => self.log(shared.atomics[*atomic].load(SeqCst)),
                     Op::Store(atomic) => shared.atomics[*atomic].store(own, SeqCst),
@@ -82,10 +92,11 @@ macro_rules! interpreter {
                     }
                     Op::TryLocked(mutex) => self.log(shared.mutexes[*mutex].try_lock().map_or(0, |mut count| visit(&mut count))),
                     Op::TimedLock(inner) => {
-                        let mut count = shared.lot.0.try_lock_for(TICK);
+                        let mut count = shared.lot.0.try_lock_for(tick);
                         self.log(count.as_deref_mut().map_or(0, visit));
                         self.run_inner(inner);
                     }
+                    Op::LockUntil => self.log(shared.lot.0.try_lock_until(time::Instant::now() + tick).as_deref_mut().map_or(0, visit)),
                     Op::PanicHolding(mutex) => {
                         let count = self.lock(*mutex);
                         let panic = AssertUnwindSafe(move || {
@@ -102,7 +113,7 @@ macro_rules! interpreter {
                         let mut count = self.lock(0);
                         if *count % 2 == 0 && *timed {
                             let result;
-                            (count, result) = shared.condvar.wait_timeout(count, TICK).unwrap_or_else(PoisonError::into_inner);
+                            (count, result) = shared.condvar.wait_timeout(count, tick).unwrap_or_else(PoisonError::into_inner);
                             self.log(result.timed_out());
                         } else if *count % 2 == 0 {
                             count = shared.condvar.wait(count).unwrap_or_else(PoisonError::into_inner);
@@ -117,9 +128,17 @@ macro_rules! interpreter {
                             shared.condvar.notify_one();
                         }
                     }
+                    Op::WaitWhile => {
+                        let waited = shared.condvar.wait_timeout_while(self.lock(0), tick, |count| *count % 2 == 0);
+                        self.log(*waited.unwrap_or_else(PoisonError::into_inner).0);
+                    }
+                    Op::LotWaitUntil => {
+                        let deadline = time::Instant::now() + tick;
+                        self.log(shared.lot.1.wait_until(&mut shared.lot.0.lock(), deadline).timed_out());
+                    }
                     Op::LotWait => {
                         let mut count = shared.lot.0.lock();
-                        self.log(shared.lot.1.wait_for(&mut count, TICK * 2).timed_out());
+                        self.log(shared.lot.1.wait_for(&mut count, tick * 2).timed_out());
                         self.log(visit(&mut count));
                     }
                     Op::LotNotify => self.log(shared.lot.1.notify_one()),
@@ -131,20 +150,44 @@ macro_rules! interpreter {
                     Op::Write => self.log(visit(&mut shared.rwlock.write().unwrap())),
                     Op::TryRead => self.log(shared.rwlock.try_read().map_or(-3, |count| *count)),
                     Op::TryWrite => self.log(shared.rwlock.try_write().map_or(0, |mut count| visit(&mut count))),
+                    Op::Downgrade => self.log(downgraded(&shared.rwlock, visit)),
+                    Op::TimedRead(inner) => {
+                        let count = shared.lot_rwlock.try_read_for(tick);
+                        self.log(count.as_deref().map_or(-3, |count| *count));
+                        self.run_inner(inner);
+                    }
+                    Op::TimedWrite(inner) => {
+                        let mut count = shared.lot_rwlock.try_write_for(tick * 2);
+                        self.log(count.as_deref_mut().map_or(0, visit));
+                        self.run_inner(inner);
+                    }
                     Op::Send | Op::TrySend | Op::Receive { .. } | Op::TryReceive => self.use_channel(op),
-                    Op::Park { timed: true } => thread::park_timeout(TICK),
+                    Op::Park { timed: true } => thread::park_timeout(tick),
                     Op::Park { timed: false } => thread::park(),
-                    Op::Unpark => self.previous.iter().for_each(|(thread, _)| thread.unpark()),
-                    Op::IsFinished => self.previous.iter().for_each(|(_, handle)| self.log(is_finished(handle.read().unwrap().as_ref().unwrap()))),
-                    Op::Sleep(ticks) => thread::sleep(TICK * *ticks as u32),
-                    Op::Now => self.log((shared.clock)()),
+                    Op::Unpark(peer) => self.peer(*peer).0.unpark(),
+                    Op::IsFinished(peer) => self.log(is_finished(self.peer(*peer).1.read().unwrap().as_ref().unwrap())),
+                    Op::Sleep(ticks) => thread::sleep(tick * *ticks as u32),
+                    Op::Now => self.log(shared.start.unwrap().elapsed().as_micros() as i64),
                     Op::Yield => thread::yield_now(),
+                    Op::BackOff { sleeps } => self.log((0..BACK_OFF).any(|_| {
+                        if *sleeps {
+                            thread::sleep(Duration::from_micros(2));
+                        } else {
+                            thread::yield_now();
+                        }
+                        shared.atomics[0].load(SeqCst) != 0
+                    })),
+                    Op::SpinWait => {
+                        while shared.atomics[1].load(SeqCst) == 0 {
+                            thread::yield_now();
+                        }
+                    }
                     Op::Once => shared.once.call_once(|| self.log(shared.atomics[0].fetch_add(1, SeqCst))),
                     Op::Barrier => _ = shared.barrier.wait(),
                     Op::Choose => self.log(choose(2) as i64),
                     Op::Local => self.log(VISITS.with(|visits| visits.replace(own))),
                     Op::Spawn(op) => {
-                        let child = Actor { id: self.id, shared: self.shared.clone(), sender: None, receiver: None, previous: None };
+                        let child = Actor { id: self.id, shared: self.shared.clone(), sender: None, receiver: None };
                         thread::scope(|scope| drop(scope.spawn(move || child.run(op))));
                     }
                     Op::Hidden => {
@@ -159,7 +202,7 @@ macro_rules! interpreter {
                 let (own, at_once) = (self.id as i64, matches!(op, Op::TrySend | Op::TryReceive));
                 let text = match (&self.receiver, &self.sender, op) {
                     (Some(receiver), ..) if at_once => format!("{:?}", receiver.try_recv()),
-                    (Some(receiver), _, Op::Receive { timed: true }) => format!("{:?}", receiver.recv_timeout(TICK)),
+                    (Some(receiver), _, Op::Receive { timed: true }) => format!("{:?}", receiver.recv_timeout(self.shared.tick)),
                     (Some(receiver), ..) => format!("{:?}", receiver.recv()),
                     (_, Some(Sender::Unbounded(sender)), _) => format!("{:?}", sender.send(own)),
                     (_, Some(Sender::Bounded(sender)), _) if at_once => format!("{:?}", sender.try_send(own)),
@@ -178,10 +221,13 @@ macro_rules! interpreter {
                 condvar: sync::Condvar::new(),
                 lot: Default::default(),
                 rwlock: Default::default(),
+                lot_rwlock: Default::default(),
                 once: sync::Once::new(),
                 barrier: sync::Barrier::new(2),
                 hidden: Default::default(),
-                clock: clock(),
+                tick: program.tick,
+                start: program.uses(&|op| *op == Op::Now).then(time::Instant::now),
+                threads: Default::default(),
                 logs: vec![Vec::new(); program.threads.len()].into(),
             });
             let uses_channel = program.uses(&|op| matches!(op, Op::Send | Op::TrySend | Op::Receive { .. } | Op::TryReceive));
@@ -197,17 +243,17 @@ macro_rules! interpreter {
             senders.push(None);
             let mut handles: Vec<(thread::Thread, Handle)> = Vec::new();
             for (id, ops) in program.threads.iter().cloned().enumerate() {
-                let (sender, previous) = (senders.pop().flatten(), handles.last().cloned());
-                let actor = Actor { id, shared: shared.clone(), sender, receiver: receiver.take(), previous };
+                let sender = senders.pop().flatten();
+                let actor = Actor { id, shared: shared.clone(), sender, receiver: receiver.take() };
                 let handle = thread::spawn(move || {
                     ops.iter().for_each(|op| actor.run(op));
                     actor.log(-1);
                 });
                 handles.push((handle.thread().clone(), Arc::new(Some(handle).into())));
             }
-            // Last first, so that no thread's handle is taken while its successor runs.
+            let handles = shared.threads.get_or_init(|| handles);
             settle(&|| {
-                for (_, handle) in handles.iter().rev() {
+                for (_, handle) in handles {
                     let handle = handle.write().unwrap().take();
                     handle.unwrap().join().unwrap();
                 }
@@ -218,15 +264,22 @@ macro_rules! interpreter {
     };
 }
 
+macro_rules! with_downgrade {
+    () => {
+        fn downgraded(lock: &sync::RwLock<i64>, change: fn(&mut i64) -> i64) -> i64 {
+            let mut count = lock.write().unwrap();
+            change(&mut count);
+            *sync::RwLockWriteGuard::downgrade(count)
+        }
+    };
+}
+
 pub mod harness {
     use selvedge::sim::{
         choose, panic::catch_unwind, parking_lot as lot, sync, thread, thread_local, time,
     };
 
-    fn clock() -> Box<dyn Fn() -> i64 + Send + Sync> {
-        let start = time::Instant::now();
-        Box::new(move || start.elapsed().as_micros() as i64)
-    }
+    with_downgrade!();
 
     fn is_finished(handle: &thread::JoinHandle<()>) -> bool {
         handle.is_finished()
@@ -236,12 +289,8 @@ pub mod harness {
 }
 
 /// What has no counterpart outside the harness; programs that use it are skipped.
-macro_rules! without_clock_or_choice {
+macro_rules! without_choice_or_polling {
     () => {
-        fn clock() -> Box<dyn Fn() -> i64 + Send + Sync> {
-            Box::new(|| unreachable!())
-        }
-
         fn choose(_: usize) -> usize {
             unreachable!()
         }
@@ -254,17 +303,22 @@ macro_rules! without_clock_or_choice {
 
 pub mod real {
     use parking_lot as lot;
-    use std::{panic::catch_unwind, sync, thread};
+    use std::{panic::catch_unwind, sync, thread, time};
 
-    without_clock_or_choice!();
+    with_downgrade!();
+    without_choice_or_polling!();
     interpreter!();
 }
 
 pub mod stock_shuttle {
     use parking_lot as lot;
     use shuttle::{sync, thread, thread_local};
-    use std::panic::catch_unwind;
+    use std::{panic::catch_unwind, time};
 
-    without_clock_or_choice!();
+    fn downgraded(_: &sync::RwLock<i64>, _: fn(&mut i64) -> i64) -> i64 {
+        unreachable!()
+    }
+
+    without_choice_or_polling!();
     interpreter!();
 }

@@ -13,7 +13,7 @@ use selvedge::sim;
 
 use crate::runner::for_all;
 use interpreter::{harness, real, stock_shuttle, Outcome};
-use program::{programs, Op, Program};
+use program::{programs, Op, Program, BACK_OFF};
 
 type Outcomes = BTreeSet<Outcome>;
 
@@ -31,9 +31,14 @@ fn run_in_harness(program: &Program) -> Outcome {
 
 /// The outcomes that `check` found, and whether those are all.
 fn search(check: Check, program: &Program) -> (Outcomes, bool) {
+    search_after(|| (), check, program)
+}
+
+fn search_after(prelude: fn(), check: Check, program: &Program) -> (Outcomes, bool) {
     let found = Arc::new(Mutex::new(Outcomes::new()));
     let (own, sink) = (program.clone(), found.clone());
     let result = within_budgets(check, program).run(move || {
+        prelude();
         let outcome = run_in_harness(&own);
         sink.lock().unwrap().insert(outcome);
     });
@@ -45,9 +50,15 @@ fn search(check: Check, program: &Program) -> (Outcomes, bool) {
     (found, is_complete)
 }
 
+/// A spin-wait runs thousands of turns alone in many schedules, so it gets fewer.
+fn limited(check: Check, schedules: u64, program: &Program) -> Check {
+    let spins = program.uses(&|op| *op == Op::SpinWait);
+    check.max_schedules(if spins { schedules.min(500) } else { schedules })
+}
+
 /// `None` for the few programs that are too large.
 fn reduced(program: &Program) -> Option<Outcomes> {
-    let (outcomes, is_complete) = search(Check::exhaustive().max_schedules(30_000), program);
+    let (outcomes, is_complete) = search(limited(Check::exhaustive(), 10_000, program), program);
     is_complete.then_some(outcomes)
 }
 
@@ -56,10 +67,12 @@ fn never_blocks(outcomes: &Outcomes) -> bool {
 }
 
 /// Compares `other` with the reduced search. It returns its outcomes and
-/// whether they are all, or `None` to skip the program.
+/// whether they are all, or `None` to skip the program. At least `least_share`
+/// percent must be compared. Returns the percentage of those compared in full.
 fn cross_check(
     name: &str,
     quick_cases: u32,
+    least_share: u32,
     other: impl Fn(&Program, &Outcomes) -> Option<(Outcomes, bool)>,
 ) -> u32 {
     let (generated, compared, complete) = (Cell::new(0), Cell::new(0), Cell::new(0));
@@ -81,7 +94,7 @@ fn cross_check(
         complete.get()
     );
     assert!(
-        compared.get() * 20 > generated.get(),
+        compared.get() * 100 >= generated.get() * least_share,
         "too few programs were compared to mean anything"
     );
     complete.get() * 100 / compared.get()
@@ -89,20 +102,51 @@ fn cross_check(
 
 #[test]
 fn reduction_loses_no_outcome() {
+    let check = Check::unreduced().hidden_switches(0);
     let unreduced =
-        |program: &Program, _: &_| Some(search(Check::unreduced().max_schedules(30_000), program));
-    assert!(cross_check("the unreduced search", 400, unreduced) > 70);
+        |program: &Program, _: &_| Some(search(limited(check.clone(), 10_000, program), program));
+    assert!(cross_check("the unreduced search", 400, 90, unreduced) > 70);
+}
+
+#[test]
+fn hidden_switches_add_no_outcome() {
+    let check = Check::unreduced().hidden_switches(1);
+    let switching =
+        |program: &Program, _: &_| Some(search(limited(check.clone(), 2_000, program), program));
+    assert!(cross_check("hidden switches", 100, 90, switching) > 15);
+}
+
+/// Until a model could tell, the order in which threads use the clock is not explored.
+#[test]
+fn a_private_clock_agrees_with_a_shared_one() {
+    let shared = |program: &Program, _: &_| {
+        let read_clock = || _ = sim::time::Instant::now();
+        Some(search_after(read_clock, limited(Check::exhaustive(), 10_000, program), program))
+    };
+    assert!(cross_check("a shared clock", 400, 90, shared) > 90);
+}
+
+#[test]
+fn running_a_back_off_alone_loses_no_outcome() {
+    let share = cross_check("interleaved back-offs", 600, 2, |program, _| {
+        // A back-off that sleeps is compared too, but time is not part of the outcome.
+        let backs_off = program.uses(&|op| matches!(op, Op::BackOff { .. }));
+        let check = limited(Check::exhaustive().yields(BACK_OFF * 3), 10_000, program);
+        (backs_off && !program.uses(&|op| *op == Op::Now)).then(|| search(check, program))
+    });
+    assert!(share > 40);
 }
 
 #[test]
 fn unbounded_loom_agrees() {
-    let loom = |program: &Program, _: &_| Some(search(Check::loom().max_schedules(1_500), program));
-    assert!(cross_check("loom", 200, loom) > 40);
+    let loom =
+        |program: &Program, _: &_| Some(search(limited(Check::loom(), 1_500, program), program));
+    assert!(cross_check("loom", 200, 90, loom) > 40);
 }
 
 #[test]
 fn sampling_stays_inside_the_set() {
-    cross_check("sampling", 200, |program, _| {
+    cross_check("sampling", 200, 90, |program, _| {
         let (mut found, _) = search(Check::pct(100), program);
         found.extend(search(Check::random(100), program).0);
         Some((found, false))
@@ -125,10 +169,16 @@ fn unwrapped_shuttle_agrees_on_untimed_programs() {
                 | TimedLock(_)
                 | LotWait
                 | LotNotify
-        ) || matches!(op, Sleep(_) | Now | Choose | IsFinished | PanicHolding(_))
+                | LotWaitUntil
+                | LockUntil
+                | WaitWhile
+                | TimedRead(_)
+                | TimedWrite(_)
+        ) || matches!(op, Sleep(_) | Now | Choose | IsFinished(_) | PanicHolding(_))
+            || matches!(op, Unpark(_) | Downgrade | BackOff { .. } | SpinWait)
             || matches!(op, Read(Some(inner)) if matches!(**inner, Read(_) | TryRead))
     };
-    let share = cross_check("unwrapped shuttle", 300, |program, expected| {
+    let share = cross_check("unwrapped shuttle", 300, 10, |program, expected| {
         let waits = program.uses(&|op| matches!(op, Op::Wait { .. }));
         if program.uses(&is_beyond_shuttle)
             || (waits && program.spurious_wakeups > 0)
@@ -157,12 +207,12 @@ fn unwrapped_shuttle_agrees_on_untimed_programs() {
 
 #[test]
 fn real_threads_stay_inside_the_set() {
-    cross_check("real threads", 300, |program, _| {
+    cross_check("real threads", 200, 35, |program, _| {
         // Reality has no budgets, so allow one for every wait.
         let generous = Program { early_timeouts: 6, spurious_wakeups: 6, ..program.clone() };
         let (possible, is_complete) =
-            search(Check::exhaustive().yields(6).max_schedules(30_000), &generous);
-        if program.uses(&|op| matches!(op, Op::Now | Op::Choose | Op::IsFinished))
+            search(limited(Check::exhaustive().yields(6), 10_000, program), &generous);
+        if program.uses(&|op| matches!(op, Op::Now | Op::Choose | Op::IsFinished(_)))
             || !is_complete
             || !never_blocks(&possible)
         {
@@ -215,14 +265,25 @@ fn every_token_replays() {
     });
 }
 
+fn with_threads(threads: Vec<Vec<Op>>) -> Program {
+    let tick = std::time::Duration::ZERO;
+    Program { threads, channel_bound: None, tick, early_timeouts: 1, spurious_wakeups: 1 }
+}
+
 #[test]
 fn the_comparison_fails_on_an_access_hidden_from_the_reduction() {
-    let program = Program {
-        threads: vec![vec![Op::Hidden]; 2],
-        channel_bound: None,
-        early_timeouts: 1,
-        spurious_wakeups: 1,
-    };
+    let program = with_threads(vec![vec![Op::Hidden]; 2]);
     assert_eq!(search(Check::unreduced(), &program).0.len(), 2);
     assert_eq!(reduced(&program).unwrap().len(), 1);
+}
+
+#[test]
+fn a_park_may_wake_spuriously_before_a_later_threads_unpark() {
+    let park = Op::Park { timed: false };
+    for threads in [
+        vec![vec![park.clone(), Op::Load(0)], vec![Op::Store(0), Op::Unpark(0)]],
+        vec![vec![Op::Store(0), Op::Unpark(1)], vec![Op::Load(1), park, Op::Load(0)]],
+    ] {
+        assert_eq!(reduced(&with_threads(threads)).unwrap().len(), 2);
+    }
 }

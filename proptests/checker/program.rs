@@ -1,7 +1,11 @@
 //! Generated programs over every primitive.
 
+use std::time::Duration;
+
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
+
+pub const BACK_OFF: u32 = 5;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Op {
@@ -13,6 +17,7 @@ pub enum Op {
     Locked(usize, Option<Box<Op>>),
     TryLocked(usize),
     TimedLock(Option<Box<Op>>),
+    LockUntil,
     PanicHolding(usize),
     ClearPoison(usize),
     /// One wait, with no loop, unless mutex 0's count is odd.
@@ -23,12 +28,19 @@ pub enum Op {
         all: bool,
         locked: bool,
     },
+    /// Waits, for one tick in all, while mutex 0's count is even.
+    WaitWhile,
     LotWait,
+    LotWaitUntil,
     LotNotify,
     Read(Option<Box<Op>>),
     Write,
     TryRead,
     TryWrite,
+    Downgrade,
+    /// On parking_lot's `RwLock`, as is the next.
+    TimedRead(Option<Box<Op>>),
+    TimedWrite(Option<Box<Op>>),
     Send,
     TrySend,
     Receive {
@@ -38,12 +50,18 @@ pub enum Op {
     Park {
         timed: bool,
     },
-    /// Aims at the thread spawned just before.
-    Unpark,
-    IsFinished,
+    /// Aims at any thread, its own included, as does the next.
+    Unpark(usize),
+    IsFinished(usize),
     Sleep(u64),
     Now,
     Yield,
+    /// Looks for atomic 0 to change, for at most [`BACK_OFF`] turns.
+    BackOff {
+        sleeps: bool,
+    },
+    /// Waits for atomic 1 to change.
+    SpinWait,
     Once,
     Barrier,
     Choose,
@@ -58,6 +76,8 @@ pub struct Program {
     /// Thread 0 owns the channel's receiver.
     pub threads: Vec<Vec<Op>>,
     pub channel_bound: Option<usize>,
+    /// The unit of its timeouts: brief, or long enough to need a budget.
+    pub tick: Duration,
     pub early_timeouts: u32,
     pub spurious_wakeups: u32,
 }
@@ -70,6 +90,8 @@ impl Program {
                     Op::Locked(_, Some(inner))
                     | Op::TimedLock(Some(inner))
                     | Op::Read(Some(inner))
+                    | Op::TimedRead(Some(inner))
+                    | Op::TimedWrite(Some(inner))
                     | Op::Spawn(inner) => visit(inner, wanted),
                     _ => false,
                 }
@@ -89,12 +111,22 @@ fn groups() -> Vec<Vec<Op>> {
         vec![Locked(0, None), Locked(0, None), Locked(1, None), TryLocked(0)],
         vec![Locked(0, None), PanicHolding(0), ClearPoison(0), TimedLock(None), TimedLock(None)],
         [&[Wait { timed: false }, Wait { timed: false }, Locked(0, None)], &notifies[..]].concat(),
-        [&[Wait { timed: false }, Wait { timed: true }, Wait { timed: true }], &notifies[..]]
-            .concat(),
-        vec![LotWait, LotNotify, TimedLock(None)],
-        vec![Read(None), Read(None), Write, Write, TryRead, TryWrite],
+        [&[Wait { timed: false }, Wait { timed: true }, WaitWhile], &notifies[..]].concat(),
+        vec![LotWait, LotWaitUntil, LotNotify, LotNotify, TimedLock(None), LockUntil],
+        vec![Read(None), Read(None), Write, Write, TryRead, TryWrite, Downgrade],
+        vec![TimedRead(None), TimedWrite(None), Sleep(1)],
         vec![Send, Send, TrySend, Receive { timed: false }, Receive { timed: true }, TryReceive],
-        vec![Park { timed: false }, Park { timed: true }, Unpark, Unpark, IsFinished],
+        vec![Park { timed: false }, Park { timed: true }, Unpark(0), Unpark(0), IsFinished(0)],
+        vec![Park { timed: false }, Park { timed: true }, Unpark(0), Sleep(1), Store(0), Load(0)],
+        vec![Sleep(0), Sleep(1), Sleep(1), Sleep(3), Store(0), Load(0), FetchAdd(0)],
+        vec![
+            BackOff { sleeps: false },
+            BackOff { sleeps: true },
+            SpinWait,
+            Store(0),
+            Store(1),
+            Load(0),
+        ],
         vec![Sleep(1), Sleep(2), Now, Store(0), Load(0)],
         vec![Once, Barrier, Barrier, Choose, Local],
     ]
@@ -107,6 +139,10 @@ fn op(pool: Vec<Op>) -> impl Strategy<Value = Op> {
             (Op::Locked(mutex, _), 0..=7) => Op::Locked(mutex, Some(inner)),
             (Op::TimedLock(_), 0..=7) => Op::TimedLock(Some(inner)),
             (Op::Read(_), 0..=7) => Op::Read(Some(inner)),
+            (Op::TimedRead(_), 0..=7) => Op::TimedRead(Some(inner)),
+            (Op::TimedWrite(_), 0..=7) => Op::TimedWrite(Some(inner)),
+            (Op::Unpark(_), 0..=18) => Op::Unpark(form.into()),
+            (Op::IsFinished(_), 0..=18) => Op::IsFinished(form.into()),
             (outer, 19) => Op::Spawn(Box::new(outer)),
             (outer, _) => outer,
         }
@@ -119,12 +155,13 @@ pub fn programs() -> impl Strategy<Value = Program> {
         let ops = |most| prop::collection::vec(op(groups.concat()), 1..=most);
         prop_oneof![prop::collection::vec(ops(3), 2), prop::collection::vec(ops(2), 3)]
     });
-    (threads, select(vec![None, Some(0), Some(1)]), select(vec![0, 1, 1, 2]), 0..=1u32).prop_map(
-        |(threads, channel_bound, early_timeouts, spurious_wakeups)| Program {
+    let tick = select(vec![50, 1_000, 1_000]).prop_map(Duration::from_micros);
+    (threads, select(vec![None, Some(0), Some(1)]), tick, select(vec![0, 1, 1, 2]), 0..=1u32)
+        .prop_map(|(threads, channel_bound, tick, early_timeouts, spurious_wakeups)| Program {
             threads,
             channel_bound,
+            tick,
             early_timeouts,
             spurious_wakeups,
-        },
-    )
+        })
 }

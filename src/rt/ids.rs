@@ -39,3 +39,22 @@ impl std::fmt::Display for ThreadId {
         }
     }
 }
+
+/// As much of a set of threads as it takes to tell whether two differ.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Who {
+    #[default]
+    Nobody,
+    One(ThreadId),
+    Several,
+}
+
+impl Who {
+    pub fn has_other_than(self, thread: ThreadId) -> bool {
+        self != Self::Nobody && self != Self::One(thread)
+    }
+
+    pub fn add(&mut self, thread: ThreadId) {
+        *self = if self.has_other_than(thread) { Self::Several } else { Self::One(thread) };
+    }
+}

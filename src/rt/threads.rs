@@ -216,6 +216,10 @@ impl Thread {
         pending
     }
 
+    pub fn has_yielded(&self) -> bool {
+        self.spins.is_recording()
+    }
+
     pub fn spins(&mut self) -> &mut Spins {
         &mut self.spins
     }

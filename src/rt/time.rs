@@ -8,7 +8,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::ids::ThreadId;
+use super::ids::{ThreadId, Who};
 use super::legacy::{Correction, PrivateClocks};
 use super::semantics::Semantics;
 use crate::site::Site;
@@ -23,25 +23,6 @@ pub(super) struct Alarm {
     pub deadline: Duration,
     pub site: Site,
     pub action: Box<dyn FnOnce()>,
-}
-
-/// As much of a set of threads as it takes to tell whether two differ.
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Who {
-    #[default]
-    Nobody,
-    One(ThreadId),
-    Several,
-}
-
-impl Who {
-    fn add(&mut self, thread: ThreadId) {
-        *self = if *self == Self::Nobody || *self == Self::One(thread) {
-            Self::One(thread)
-        } else {
-            Self::Several
-        };
-    }
 }
 
 pub(super) struct Time {

@@ -3,9 +3,12 @@
 #![cfg(feature = "loom")]
 
 mod bad_models;
+mod hidden_state;
 mod neighbour;
 mod primitives;
 mod reports;
+mod spins;
+mod threads;
 mod time;
 
 use std::collections::BTreeSet;
@@ -23,10 +26,11 @@ fn engines() -> [Check; 4] {
 fn outcomes_under<T: Ord + Send + 'static>(check: Check, body: fn() -> T) -> Vec<T> {
     let found = Arc::new(Mutex::new(BTreeSet::new()));
     let sink = found.clone();
-    let report = check.assert(move || {
+    let report = check.run(move || {
         let outcome = body();
         sink.lock().unwrap().insert(outcome);
     });
+    let report = report.unwrap();
     assert_ne!(report.coverage(), Coverage::Bounded);
     let found = std::mem::take(&mut *found.lock().unwrap());
     found.into_iter().collect()

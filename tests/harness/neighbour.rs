@@ -20,7 +20,12 @@ fn run(test: &str, variables: &[(&str, &str)]) -> (bool, String) {
 fn passing() {
     for check in crate::engines() {
         let report = check.assert(|| {
-            assert!(thread::spawn(|| panic!("caught {}", sim::choose(2))).join().is_err())
+            let mutex = sim::sync::Mutex::new(());
+            thread::scope(|scope| {
+                let child = scope.spawn(|| panic!("caught {}", mutex.lock().is_ok()));
+                drop(mutex.lock());
+                assert!(child.join().is_err());
+            });
         });
         assert!(report.schedules() >= 2);
     }
@@ -36,7 +41,7 @@ fn unrelated_panic() {
 #[test]
 #[ignore = "run by the tests below"]
 fn failing() {
-    Check::exhaustive().assert(|| {});
+    Check::exhaustive().run(|| {}).unwrap();
     Check::random(100).assert(|| assert!(sim::choose(1_000_000) < 500_000));
 }
 
@@ -114,4 +119,55 @@ fn the_seed_and_the_token_come_from_the_environment() {
         let (has_passed, text) = run("passing", &[(name, "-1")]);
         assert!(!has_passed && text.contains(name) && text.contains(phrase), "{text}");
     }
+}
+
+#[test]
+#[ignore = "run by the test below"]
+fn vacuous() {
+    Check::exhaustive().assert(|| ());
+}
+
+#[test]
+fn a_warning_shows_though_output_is_captured() {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args(["neighbour::vacuous", "--exact", "--ignored"]).env_remove("SELVEDGE_REPORTS");
+    let printed = String::from_utf8(command.output().unwrap().stderr).unwrap();
+    assert!(printed.starts_with("warning: neighbour::vacuous: the body used no"), "{printed}");
+}
+
+#[test]
+#[ignore = "run by the test below"]
+fn million_steps() {
+    use sim::sync::atomic::{AtomicU32, Ordering::SeqCst};
+    for check in [Check::random(1), Check::pct(1)] {
+        check.max_steps(1_100_000).assert(|| {
+            let count = AtomicU32::new(0);
+            let add = || (0..500_000).for_each(|_| _ = count.fetch_add(1, SeqCst));
+            thread::scope(|scope| (scope.spawn(add), add()).1);
+        });
+    }
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    eprint!("{}", peak.trim_end_matches("kB").trim());
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_sampled_schedule_of_a_million_steps_needs_under_64_mb() {
+    let (_, kilobytes) = run("million_steps", &[]);
+    assert!(kilobytes.parse::<u32>().unwrap() < 62_500, "{kilobytes}");
+}
+
+#[test]
+#[ignore = "run by the test below"]
+fn double_panic_after_a_new_hook() {
+    passing();
+    std::panic::set_hook(Box::new(|_| ()));
+    double_panic();
+}
+
+#[test]
+fn a_later_panic_hook_does_not_make_a_double_panic_fatal() {
+    let (has_passed, printed) = run("double_panic_after_a_new_hook", &[]);
+    assert!(has_passed, "{printed}");
 }

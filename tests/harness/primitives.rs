@@ -210,7 +210,7 @@ fn tour() -> Vec<u32> {
     let (mutex, condvar) = (Mutex::new(3), Condvar::new());
     let (value, wait) = condvar.wait_timeout_while(mutex.lock().unwrap(), brief, |_| true).unwrap();
     assert!(wait.timed_out() && start.elapsed() >= brief && mutex.try_lock().is_err());
-    assert_eq!(format!("{mutex:?}"), "Mutex { data: <locked>, .. }");
+    assert_eq!(format!("{mutex:?}"), r#"Mutex { data: "<locked>", poisoned: false, .. }"#);
     thread::sleep(brief);
     rx.iter().chain([*value]).collect()
 }

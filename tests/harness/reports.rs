@@ -164,3 +164,39 @@ fn a_report_escapes_what_a_terminal_would_act_on_and_lines_up_wide_names() {
     assert!(!text.contains(['\u{1b}', '\u{202e}']), "{text}");
     assert!(text.contains("  main        | 名前          | source\n"), "{text}");
 }
+
+#[test]
+fn a_wide_timeline_fits_a_terminal_and_keeps_the_race() {
+    use selvedge::sim::sync::atomic::{AtomicU32, Ordering::SeqCst};
+    for threads in [3, 100] {
+        let failure = Check::pct(1_000).shrink_limit(crate::SECOND / 5).run(move || {
+            let shared_count = AtomicU32::new(0);
+            let add = || shared_count.store(shared_count.load(SeqCst) + 1, SeqCst);
+            thread::scope(|scope| {
+                for _ in 0..threads {
+                    thread::Builder::new()
+                        .name("long".repeat(20))
+                        .spawn_scoped(scope, add)
+                        .unwrap();
+                }
+            });
+            assert!(shared_count.into_inner() == threads);
+        });
+        let text = failure.unwrap_err().to_string();
+        let mut rows = text.lines().filter(|line| line.contains(" | "));
+        assert!(rows.all(|row| row.chars().count() <= 100), "{text}");
+        assert!(text.matches("stores").count() >= threads as usize, "{text}");
+        assert!(text.contains("  let shared_count = AtomicU32::new(0);"), "{text}");
+    }
+}
+
+#[test]
+fn a_report_claims_nothing_that_did_not_happen() {
+    let parked = Check::exhaustive().run(thread::park).unwrap_err().to_string();
+    assert!(!parked.contains("was woken"), "{parked}");
+    let refined = Check::exhaustive().run(|| {
+        drop(selvedge::sim::sync::Mutex::new(()).lock());
+        assert!(!thread::spawn(|| ()).is_finished());
+    });
+    assert!(!refined.unwrap_err().to_string().contains("deterministic"));
+}

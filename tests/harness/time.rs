@@ -106,3 +106,62 @@ fn a_spinner_that_watches_the_clock_gets_there() {
         true
     });
 }
+
+#[test]
+fn brief_waits_need_no_budget() {
+    assert_outcomes(&[false, true], || {
+        let flag = AtomicBool::new(false);
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                (0..2).for_each(|_| thread::sleep(SECOND / 100_000));
+                thread::sleep(SECOND);
+                flag.store(true, SeqCst);
+            });
+            flag.load(SeqCst)
+        })
+    });
+}
+
+#[test]
+fn one_threads_early_timeout_moves_the_clock_for_all() {
+    assert_outcomes(&[false, true], || {
+        let (is_cancelled, is_closed) = (AtomicBool::new(false), AtomicBool::new(false));
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                thread::sleep(SECOND * 60);
+                is_cancelled.store(true, SeqCst);
+                thread::sleep(SECOND * 10);
+                is_closed.store(true, SeqCst);
+            });
+            let is_cleaning_up = is_cancelled.load(SeqCst) && !is_closed.load(SeqCst);
+            thread::sleep(SECOND * 50);
+            is_cleaning_up && is_closed.load(SeqCst)
+        })
+    });
+}
+
+#[test]
+fn a_wait_that_the_budget_cut_off_is_reported() {
+    let report = Check::exhaustive().run(|| {
+        let flag = AtomicBool::new(false);
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                thread::sleep(SECOND);
+                thread::sleep(SECOND);
+                flag.store(true, SeqCst);
+            });
+            flag.load(SeqCst);
+        });
+    });
+    assert!(report.unwrap().warnings()[0].contains("raise `Check::early_timeouts`"));
+}
+
+#[test]
+fn a_time_limit_ends_a_schedule_that_waits_in_real_time() {
+    let check = Check::exhaustive().time_limit(SECOND / 100).stall_limit(SECOND / 2);
+    let failure = check.run(|| loop {
+        AtomicBool::new(false).load(SeqCst);
+        std::thread::park_timeout(SECOND / 100);
+    });
+    assert_eq!(failure.unwrap_err().kind(), FailureKind::Stalled);
+}

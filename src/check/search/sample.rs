@@ -21,6 +21,9 @@ const CHANGE_POINTS: [usize; 8] = [0, 1, 1, 1, 2, 2, 3, 4];
 /// One schedule in this many has the hidden switch points. They lengthen a
 /// schedule, and so make any one order of its visible steps rarer.
 const HIDDEN_SHARE: u64 = 3;
+/// A random walk seldom leaves one thread alone for a whole back-off, so one
+/// schedule in this many does, for its first loop.
+const BACK_OFF_SHARE: u64 = 4;
 /// Running an endless loop alone takes long, so one in this many tries it again.
 const ENDLESS_SHARE: usize = 256;
 
@@ -57,6 +60,7 @@ impl Search for Sampler {
             numbers,
             rng: Rng::with_seed(0),
             has_hidden_switches: false,
+            follows_loop: false,
             decisions: 0,
             typical_decisions: [0; 2],
             change_points: Vec::new(),
@@ -86,6 +90,7 @@ pub(crate) struct Samples {
     numbers: Range<u64>,
     rng: Rng,
     has_hidden_switches: bool,
+    follows_loop: bool,
     decisions: u64,
     /// Without hidden switch points, and with them.
     typical_decisions: [u64; 2],
@@ -106,7 +111,17 @@ impl Samples {
     fn pick_at_random(&mut self, execution: &Execution) -> usize {
         let options = execution.options();
         let ordinary = options.partition_point(|&option| !execution.is_optional(option));
-        if ordinary < options.len() && self.below(6) == 0 {
+        if self.follows_loop {
+            let is_turn = |&option: &Transition| {
+                execution.has_yielded(option.thread)
+                    && (option.reason == WakeReason::Ready || execution.is_brief(option))
+            };
+            if let Some(turn) = options.iter().position(is_turn) {
+                return turn;
+            }
+        }
+        let share = if options.iter().any(|&option| execution.is_brief(option)) { 2 } else { 6 };
+        if ordinary < options.len() && self.below(share) == 0 {
             return ordinary + self.below(options.len() - ordinary);
         }
         self.below(ordinary)
@@ -131,6 +146,9 @@ impl Samples {
             return i64::MIN + 1;
         }
         if !execution.is_optional(option) {
+            return self.ranks[thread].own;
+        }
+        if execution.is_brief(option) && self.below(8) > 0 {
             return self.ranks[thread].own;
         }
         if self.ranks[thread].serial != serial {
@@ -162,6 +180,7 @@ impl Strategy for Samples {
         let number = if number == 1 { 0 } else { number };
         self.rng = Rng::with_seed(mix(mix(1, self.seed), number));
         self.has_hidden_switches = number % HIDDEN_SHARE == HIDDEN_SHARE - 1;
+        self.follows_loop = number % BACK_OFF_SHARE == BACK_OFF_SHARE - 1;
         self.ranks.clear();
         self.change_points.clear();
         self.decisions = 0;
@@ -189,6 +208,8 @@ impl Strategy for Samples {
     }
 
     fn choose(&mut self, _: &Execution, choice: Choice) -> Result<usize, Divergence> {
+        // The step that stands for the loop's later turns has been taken.
+        self.follows_loop &= !matches!(choice, Choice::Turns(_));
         Ok(match choice {
             Choice::Spin(site) if self.last_end(site) == Some(SpinEnd::Endless) => {
                 usize::from(self.below(ENDLESS_SHARE) == 0)

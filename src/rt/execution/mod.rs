@@ -13,7 +13,7 @@ use super::determinism::DeterminismCheck;
 use super::event::{Event, EventKind, Value};
 use super::fault::Fault;
 use super::heartbeat::Heartbeat;
-use super::ids::{ObjectId, ThreadId};
+use super::ids::{ObjectId, ThreadId, Who};
 use super::legacy::Correction;
 use super::objects::{Machine, ObjectKind, Objects, Ref, Signal};
 use super::observations::Observations;
@@ -50,6 +50,8 @@ struct Scheduling {
     hidden_switches_made: u32,
     /// The first thread to take a step that could conflict.
     first_contender: Option<ThreadId>,
+    /// Those that took such a step beside another thread, since the schedule last idled.
+    movers: Who,
     /// The steps that count towards the limit.
     steps: u32,
     preemptions: usize,

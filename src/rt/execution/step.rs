@@ -4,7 +4,7 @@ use super::Execution;
 use crate::rt::decision_log::{fingerprint, mix};
 use crate::rt::event::{Event, EventKind};
 use crate::rt::fault::{Cause, Divergence};
-use crate::rt::ids::ThreadId;
+use crate::rt::ids::{ThreadId, Who};
 use crate::rt::op::{Access, Firing, OpKind, PendingOp, Transition, WakeReason};
 use crate::site::Site;
 
@@ -59,6 +59,7 @@ impl Execution {
             self.note_untaken(None);
             self.record(option, None, &[]);
             self.scheduling.steps += 1;
+            self.scheduling.movers = Who::Nobody;
             self.idle();
             return None;
         }
@@ -75,6 +76,9 @@ impl Execution {
         {
             let first = *self.scheduling.first_contender.get_or_insert(option.thread);
             self.observations.is_contended |= first != option.thread;
+            if self.threads.unfinished() > 1 {
+                self.scheduling.movers.add(option.thread);
+            }
         }
         self.step(option);
         Some(option.thread)

@@ -31,6 +31,21 @@ impl Execution {
         }
     }
 
+    /// Whether this option ends a wait so brief that it spends no budget.
+    pub fn is_brief(&self, option: Transition) -> bool {
+        match (option.reason, self.threads[option.thread].pending()) {
+            (WakeReason::Timeout(timer), Some(pending)) => {
+                pending.timers[usize::from(timer)].firing == Firing::Free
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether a thread has ever yielded.
+    pub fn has_yielded(&self, thread: ThreadId) -> bool {
+        self.threads[thread].has_yielded()
+    }
+
     /// `None` for idling.
     #[inline]
     pub fn footprint_of(&self, option: Transition) -> Option<&Footprint> {
@@ -157,9 +172,7 @@ impl Execution {
         }
         if has_other_ways {
             self.add_timeouts(options, |_, timer| self.is_due(timer));
-            if !options.is_empty() {
-                self.note_spent_budgets();
-            }
+            self.note_spent_budgets(!options.is_empty());
         }
         if options.is_empty() && self.can_idle() {
             options.push(Transition::IDLE);
@@ -190,11 +203,13 @@ impl Execution {
         }
     }
 
-    /// Notes each wait that a larger budget would let end while others can run. A
-    /// budget of zero is the user's own choice.
-    fn note_spent_budgets(&mut self) {
+    /// Notes each wait that a larger budget would let end while others can run. It
+    /// is enough that one has just run, since a reduced search may try no other
+    /// order. A budget of zero is the user's own choice.
+    fn note_spent_budgets(&mut self, can_others_run: bool) {
         let (semantics, seen) = (&self.semantics, &mut self.observations);
-        for (_, thread, pending) in self.threads.waiting() {
+        let has_rival = |id: ThreadId| can_others_run || self.scheduling.movers.has_other_than(id);
+        for (_, thread, pending) in self.threads.waiting().filter(|(id, ..)| has_rival(*id)) {
             let lacks_timeout = semantics.early_timeouts > 0 && !thread.may_time_out_early();
             let lacks_wakeup = semantics.spurious_wakeups > 0 && !thread.may_wake_spuriously();
             if !(lacks_timeout || lacks_wakeup) || self.objects.allow(&pending.ready) {

@@ -142,6 +142,12 @@ fn start_real(
 }
 
 impl Child {
+    pub fn is_current_os_thread(&self) -> bool {
+        let RunsOn::Os { handle, .. } = &self.runs_on else { return false };
+        let handle = handle.lock();
+        handle.as_ref().is_some_and(|handle| handle.thread().id() == std::thread::current().id())
+    }
+
     pub fn has_unseen_panic(&self) -> bool {
         self.has_unseen_panic.load(SeqCst)
     }

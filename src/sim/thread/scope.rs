@@ -108,8 +108,14 @@ impl Builder {
 
 impl<T> ScopedJoinHandle<'_, T> {
     /// Waits for the thread, and returns its result or its panic.
+    ///
+    /// std leaves it to the platform what happens if a thread joins itself. Here it
+    /// gets an error, and in a check it panics, as std's does on Linux.
     #[track_caller]
     pub fn join(self) -> Result<T> {
+        if self.0.child().is_current_os_thread() {
+            return Err(Box::new("a thread cannot join itself"));
+        }
         self.0.join()
     }
 
