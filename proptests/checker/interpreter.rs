@@ -171,7 +171,7 @@ macro_rules! interpreter {
                     Op::Yield => thread::yield_now(),
                     Op::BackOff { sleeps } => self.log((0..BACK_OFF).any(|_| {
                         if *sleeps {
-                            thread::sleep(Duration::from_micros(2));
+                            thread::sleep(tick / 25);
                         } else {
                             thread::yield_now();
                         }

@@ -168,7 +168,8 @@ impl Check {
     ///
     /// The rest end only when nothing else can run, earliest deadline first.
     /// With 0, all of them do. Otherwise a wait of under a millisecond needs no
-    /// budget: it counts as one of the [`yields`](Self::yields).
+    /// budget: it counts as one of the [`yields`](Self::yields). So does a sleep or
+    /// park of under a second that a loop repeats.
     pub fn early_timeouts(mut self, per_thread: u32) -> Self {
         self.semantics.early_timeouts = per_thread;
         self
@@ -186,7 +187,8 @@ impl Check {
     ///
     /// After that the search tries both of its futures: that it is a spin-wait, and
     /// waits until nothing else can run; and that it is a back-off of up to 10,000
-    /// turns, and runs out before anything changes.
+    /// turns, which runs out before anything changes, or sees a change in its middle or
+    /// last turn.
     pub fn yields(mut self, per_line: u32) -> Self {
         self.semantics.yields = per_line;
         self.semantics.new_turns = self.semantics.new_turns.max(per_line);

@@ -141,10 +141,13 @@ impl Check {
             return Err(self.bare_failure(FailureKind::Unreached, message, identity, schedules));
         }
 
-        let has_one_order =
-            !seen.is_contended || (coverage == Coverage::Exhaustive && schedules == 1);
-        let is_vacuous =
-            !is_replay && if seen.most_threads > 1 { has_one_order } else { !seen.is_active };
+        let has_one_order = schedules == 1 || !matches!(self.method, Method::Exhaustive);
+        let is_vacuous = !is_replay
+            && if seen.most_threads > 1 {
+                !seen.is_contended && has_one_order
+            } else {
+                !seen.is_active
+            };
         let warnings = render::warnings(&seen, is_vacuous);
         if self.denies_warnings && !warnings.is_empty() {
             return Err(self.bare_failure(

@@ -13,10 +13,8 @@ pub(crate) enum Value {
     Signed(i64),
     Unsigned(u64),
     Bool(bool),
-    /// Addresses differ between runs, so only this much is kept.
-    Pointer {
-        is_null: bool,
-    },
+    /// Addresses differ between runs, so a report says only whether it is null.
+    Pointer(u64),
     Time(Duration),
     Thread(ThreadId),
     Exchanged(bool),

@@ -12,12 +12,14 @@ pub(crate) struct Observations {
     pub most_threads: usize,
     /// The body used some part of `sim`.
     pub is_active: bool,
-    /// Two threads each took a step that could have conflicted.
+    /// Two threads used one object.
     pub is_contended: bool,
     /// A weak ordering on an atomic that threads share.
     pub weak_ordering: Option<Site>,
     /// A loop whose turns may have effects ran some without interleaving.
     pub loop_cut: Option<Site>,
+    /// Any loop that ran turns without interleaving.
+    pub turns_cut: Option<Site>,
     /// A wait that could not time out early, for want of budget.
     pub timeout_cut: Option<Site>,
     /// The same, for a wait that only repeats one that did.
@@ -35,6 +37,7 @@ impl Observations {
         self.is_contended |= other.is_contended;
         self.weak_ordering = self.weak_ordering.or(other.weak_ordering);
         self.loop_cut = self.loop_cut.or(other.loop_cut);
+        self.turns_cut = self.turns_cut.or(other.turns_cut);
         self.timeout_cut = self.timeout_cut.or(other.timeout_cut);
         self.retry_cut = self.retry_cut.or(other.retry_cut);
         self.spurious_cut = self.spurious_cut.or(other.spurious_cut);

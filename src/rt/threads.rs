@@ -188,6 +188,14 @@ impl Thread {
         self.idle_turns
     }
 
+    pub fn reset_idle_turns(&mut self) {
+        self.idle_turns = 0;
+    }
+
+    pub fn spend_early_timeout(&mut self) {
+        self.early_timeouts = self.early_timeouts.saturating_sub(1);
+    }
+
     pub fn count_idle_turn(&mut self) {
         self.idle_turns += 1;
     }
@@ -207,7 +215,7 @@ impl Thread {
             WakeReason::Timeout(timer) => {
                 self.last_timeout = Some((pending.op.site, self.serial));
                 if matches!(pending.timers[usize::from(timer)].firing, Firing::Budgeted { .. }) {
-                    self.early_timeouts = self.early_timeouts.saturating_sub(1);
+                    self.spend_early_timeout();
                 }
             }
             WakeReason::Spurious => self.spurious_wakeups -= 1,

@@ -165,3 +165,11 @@ fn a_time_limit_ends_a_schedule_that_waits_in_real_time() {
     });
     assert_eq!(failure.unwrap_err().kind(), FailureKind::Stalled);
 }
+
+#[test]
+fn a_thread_may_read_the_clock_before_or_after_anothers_timeout() {
+    assert_outcomes(&[false, true], || {
+        let start = Instant::now();
+        thread::scope(|scope| (scope.spawn(|| thread::sleep(SECOND)), start.elapsed() > SECOND).1)
+    });
+}

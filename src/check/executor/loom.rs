@@ -349,9 +349,10 @@ impl Executor for OnLoom {
     }
 
     fn spin_ended(&self, execution: &Execution, _: Site, end: SpinEnd) {
-        if let SpinEnd::Bounded(yields) = end {
-            self.worker.borrow_mut().job().offer_turns(execution.key(execution.current()), yields);
-        }
+        self.worker
+            .borrow_mut()
+            .job()
+            .offer_turns(execution.key(execution.current()), &end.lengths());
     }
 
     fn give_up(&self, cx: &Context) {

@@ -13,8 +13,8 @@ pub(in crate::check) fn warnings(seen: &Observations, is_vacuous: bool) -> Vec<S
               threads, they are not `sim::thread`s, and their orders were not explored"
             .to_owned(),
         threads => format!(
-            "{threads} threads had only a single schedule; if they share anything, it is not a \
-             `sim` primitive, and its orders were not explored"
+            "{threads} threads had only a single schedule of conflicting operations; if they share \
+             anything, it is not a `sim` primitive, and its orders may not have been explored"
         ),
     });
     let weak = seen.weak_ordering.map(|site| {
@@ -39,7 +39,11 @@ pub(in crate::check) fn warnings(seen: &Observations, is_vacuous: bool) -> Vec<S
 }
 
 pub(in crate::check) fn budget_notes(seen: &Observations) -> Vec<String> {
-    let cuts = [("early timeouts", seen.retry_cut), ("spurious wake-ups", seen.spurious_cut)];
+    let cuts = [
+        ("early timeouts", seen.retry_cut),
+        ("spurious wake-ups", seen.spurious_cut),
+        ("yields", seen.turns_cut),
+    ];
     let note = |(budget, site): (_, Option<_>)| {
         Some(format!("the budget of {budget} ran out at {}", source_line(site?)))
     };

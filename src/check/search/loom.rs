@@ -149,8 +149,10 @@ impl LoomJob {
         scripted.unwrap_or(0)
     }
 
-    pub fn offer_turns(&mut self, thread: u64, yields: usize) {
-        self.offered.extend(self.open_turns.take().map(|number| (thread, number, yields)));
+    pub fn offer_turns(&mut self, thread: u64, lengths: &[usize]) {
+        if let Some(number) = self.open_turns.take() {
+            self.offered.extend(lengths.iter().map(|&turns| (thread, number, turns)));
+        }
     }
 
     /// The script's value for the thread's next choice. Otherwise that choice's

@@ -215,7 +215,9 @@ impl Strategy for Samples {
                 usize::from(self.below(ENDLESS_SHARE) == 0)
             }
             Choice::Turns(site) => match self.last_end(site) {
-                Some(SpinEnd::Bounded(yields)) if self.rng.bool() => yields,
+                Some(SpinEnd::Bounded(turns)) => {
+                    [0, turns, turns, (turns - 1).max(1), 1 + self.below(turns)][self.below(5)]
+                }
                 _ => 0,
             },
             _ => self.below(choice.values()),
@@ -223,7 +225,7 @@ impl Strategy for Samples {
     }
 
     fn spin_ended(&mut self, _: &Execution, site: Site, end: SpinEnd) {
-        if end != SpinEnd::Changed {
+        if !matches!(end, SpinEnd::Changed | SpinEnd::Bounded(1)) {
             self.loops.retain(|(known, _)| *known != site);
             self.loops.push((site, end));
         }

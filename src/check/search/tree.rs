@@ -179,8 +179,8 @@ impl Strategy for Subtree {
 
     fn spin_ended(&mut self, execution: &Execution, _: Site, end: SpinEnd) {
         if self.redundant_from.is_none() {
-            if let (SpinEnd::Bounded(yields), Some(node)) = (end, self.nodes.last_mut()) {
-                node.add_value(yields);
+            if let Some(node) = self.nodes.last_mut() {
+                end.lengths().into_iter().for_each(|turns| node.add_value(turns));
             }
             self.become_redundant(execution);
         }

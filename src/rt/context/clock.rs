@@ -14,7 +14,9 @@ use crate::site::Site;
 /// Waits longer than this never time out, which keeps the clock from overflowing.
 const FOREVER: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
 /// A shorter wait is a kind of yield: any thread can be held up for that long.
-const BRIEF: Duration = Duration::from_millis(1);
+pub(super) const BRIEF: Duration = Duration::from_millis(1);
+/// So is a shorter sleep or park that repeats one: it is a turn of a back-off.
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(1);
 
 /// Cancels its alarm when dropped.
 pub(crate) struct AlarmGuard {
@@ -30,6 +32,9 @@ impl Context {
         let mut execution = self.execution();
         if execution.semantics().refinements.clock_steps {
             execution.show(Value::Time(elapsed));
+        } else if execution.me().spins().is_recording() {
+            // It was no step, but a loop that watches the clock must be known as one.
+            execution.me().spins().record(site, &Footprint::of(Access::read(ObjectId::CLOCK)));
         }
         execution.time().origin() + elapsed
     }
@@ -60,14 +65,25 @@ impl Context {
     /// Starts the timer of a wait that the current thread is about to begin.
     #[inline]
     pub(in crate::rt) fn timer(&self, timeout: Option<Duration>, site: Site) -> Option<Timer> {
-        Some(self.start_timer(timeout.filter(|timeout| *timeout < FOREVER)?, site))
+        Some(self.start_timer(timeout.filter(|timeout| *timeout < FOREVER)?, BRIEF, site))
     }
 
-    fn start_timer(&self, timeout: Duration, site: Site) -> Timer {
+    /// [`timer`](Self::timer), for a sleep or a park.
+    pub(in crate::rt) fn pause_timer(
+        &self,
+        timeout: Option<Duration>,
+        site: Site,
+    ) -> Option<Timer> {
+        let timeout = timeout.filter(|timeout| *timeout < FOREVER)?;
+        Some(self.start_timer(timeout, LONGEST_BACK_OFF, site))
+    }
+
+    fn start_timer(&self, timeout: Duration, brief_as_retry: Duration, site: Site) -> Timer {
         let is_retry =
             self.execution().me().steps_since_timeout_at(site).is_some_and(|steps| steps > 0);
         let has_early_timeouts = self.execution().semantics().early_timeouts > 0;
-        let is_brief = timeout < BRIEF && has_early_timeouts && self.has(Correction::Spins);
+        let brief = if is_retry { brief_as_retry } else { BRIEF };
+        let is_brief = timeout < brief && has_early_timeouts && self.has(Correction::Spins);
         let deadline =
             self.read_clock(Op::at(OpKind::Silent, site)) + timeout.max(Duration::from_nanos(1));
         let firing = if timeout.is_zero() && self.end_turn(site) {
@@ -87,7 +103,7 @@ impl Context {
     }
 
     pub fn sleep(&self, duration: Duration, site: Site) {
-        let timer = self.timer(Some(duration), site);
+        let timer = self.pause_timer(Some(duration), site);
         let never = self.execution().prepare_wait();
         self.step(PendingOp::signal(Op::at(OpKind::Sleep, site), never).until(timer));
     }

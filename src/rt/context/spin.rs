@@ -1,17 +1,28 @@
 //! Yielding: carrying out what `rt::spin` decides.
 
+use std::time::Duration;
+
+use super::clock::BRIEF;
 use super::{Choice, Context};
 use crate::rt::event::EventKind;
 use crate::rt::legacy::Correction;
 use crate::rt::op::{IdleWait, Op, OpKind, PendingOp, WakeReason};
-use crate::rt::spin::{SpinEnd, Yield, MOST_TURNS};
+use crate::rt::spin::{Purpose, SpinEnd, Yield};
 use crate::site::Site;
+
+/// How long turns that watch the clock may take, at the cost of an early timeout.
+const LONGEST_SPIN: Duration = Duration::from_secs(60 * 60);
+/// The wait after which a loop runs on alone, if a deadline is about to pass.
+const WAITS_BEFORE_RUNNING_OUT: u32 = 16;
 
 impl Context {
     pub fn yield_now(&self, site: Site) {
         match self.judge_turn(site) {
             Yield::Free => self.hidden_switch(site),
-            Yield::Wait { .. } => self.wait_until_idle(Op::at(OpKind::Spin, site), IdleWait::Spin),
+            Yield::Wait { .. } => {
+                self.wait_until_idle(Op::at(OpKind::Spin, site), IdleWait::Spin);
+                self.run_out_before_deadline(site);
+            }
             Yield::Skip | Yield::Repeating => {}
         }
     }
@@ -43,6 +54,7 @@ impl Context {
                 _ = execution.observations().loop_cut.get_or_insert(site)
             }
             Yield::Skip => execution.beat(),
+            Yield::Repeating => execution.me().reset_idle_turns(),
             _ => {}
         }
         drop(execution);
@@ -54,22 +66,51 @@ impl Context {
     }
 
     /// One step declares all that the turn touches, and stands for every repeat.
-    fn begin_alone(&self, site: Site) -> Yield {
+    fn step_for_turns(&self, site: Site) {
         let (footprint, can_block) = self.execution().me().spins().footprint_of_turn(site);
         if can_block {
             // The step does not wait for its locks, so it sees when they are released.
             self.need_release_steps();
         }
         self.step(PendingOp::new(Op::at(OpKind::Spin, site), footprint));
-        let most_yields = match self.decide(Choice::Turns(site)) {
-            0 => MOST_TURNS,
+    }
+
+    fn begin_alone(&self, site: Site) -> Yield {
+        self.step_for_turns(site);
+        let purpose = match self.decide(Choice::Turns(site)) {
+            0 => Purpose::Probe,
             1 => return Yield::Free,
-            yields => yields,
+            turns => Purpose::Turns(turns),
         };
         let mut execution = self.execution();
         let semantics = *execution.semantics();
-        execution.me().spins().begin_alone(site, most_yields, &semantics);
+        let most_time = match execution.me().may_time_out_early() {
+            true => LONGEST_SPIN,
+            false if semantics.early_timeouts > 0 => BRIEF,
+            false => Duration::ZERO,
+        };
+        execution.me().spins().begin_alone(site, purpose, most_time, &semantics);
         Yield::Skip
+    }
+
+    fn run_out_before_deadline(&self, site: Site) {
+        let mut execution = self.execution();
+        let semantics = *execution.semantics();
+        let is_due = execution.has(Correction::Spins)
+            && execution.me().spins().count_wait(site, &semantics)
+                == Some(WAITS_BEFORE_RUNNING_OUT);
+        let Some(time_left) = is_due.then(|| execution.time_to_next_deadline()).flatten() else {
+            return;
+        };
+        drop(execution);
+        self.step_for_turns(site);
+        let mut execution = self.execution();
+        execution.me().spins().begin_alone(
+            site,
+            Purpose::BeforeDeadline,
+            time_left / 2,
+            &semantics,
+        );
     }
 
     /// Counts a yield of turns that are running alone, if any are.
@@ -77,15 +118,20 @@ impl Context {
         self.end_alone_if_changed();
         let mut execution = self.execution();
         let alone = execution.me().spins().alone()?;
-        alone.yields += 1;
-        let (is_over, is_probe) = (alone.has_used_its_yields(), alone.is_probe());
+        let (time, is_over, purpose) = (alone.count_yield(), alone.is_over(), alone.purpose());
+        execution.time().skip(time);
+        // Times double, so this is the turn at which they stop being brief.
+        if (BRIEF..BRIEF * 2).contains(&time) && purpose != Purpose::BeforeDeadline {
+            execution.me().spend_early_timeout();
+        }
         execution.beat();
         drop(execution);
         if !is_over {
             return Some(Yield::Skip);
         }
-        self.end_alone(if is_probe { Some(SpinEnd::Endless) } else { None });
-        Some(if is_probe { Yield::Wait { is_cut: false } } else { Yield::Free })
+        let has_run_as_asked = matches!(purpose, Purpose::Turns(_));
+        self.end_alone((!has_run_as_asked).then_some(SpinEnd::Endless));
+        Some(if has_run_as_asked { Yield::Free } else { Yield::Wait { is_cut: false } })
     }
 
     /// Performs the operation if it is part of the turn. Otherwise the loop has ended.
@@ -111,8 +157,9 @@ impl Context {
     }
 
     fn end_alone_if_changed(&self) {
-        if self.execution().me().spins().has_seen_change() {
-            self.end_alone(Some(SpinEnd::Changed));
+        let end = self.execution().me().spins().end_by_change();
+        if end.is_some() {
+            self.end_alone(end);
         }
     }
 
@@ -120,18 +167,22 @@ impl Context {
     fn end_alone(&self, end: Option<SpinEnd>) {
         let mut execution = self.execution();
         let Some(alone) = execution.me().spins().end_alone() else { return };
-        if alone.yields > 1 {
-            execution.note(EventKind::SpunAlone(alone.yields as u32 - 1), Some(alone.site));
-            if end.is_none() && alone.may_have_effects() {
-                execution.observations().loop_cut.get_or_insert(alone.site);
-            }
+        let (site, turns) = (alone.site(), alone.turns());
+        let end = end.unwrap_or(SpinEnd::Bounded(turns));
+        if turns > 1 {
+            execution.note(EventKind::SpunAlone(turns as u32 - 1), Some(site));
+            let seen = execution.observations();
+            seen.turns_cut.get_or_insert(site);
+            seen.loop_cut = seen.loop_cut.or(alone.may_have_effects(end).then_some(site));
         }
-        if alone.is_probe() {
-            self.executor.spin_ended(
-                &execution,
-                alone.site,
-                end.unwrap_or(SpinEnd::Bounded(alone.yields)),
-            );
+        if alone.purpose() == Purpose::Probe {
+            self.executor.spin_ended(&execution, site, end);
         }
+    }
+
+    /// Says that the current thread has borrowed a lock's data mutably.
+    #[inline]
+    pub fn note_hidden_effects(&self) {
+        self.execution().me().spins().note_hidden_effects();
     }
 }

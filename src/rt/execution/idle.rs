@@ -63,9 +63,7 @@ impl Execution {
         }
         self.idling.latest = Some(self.scheduling.steps);
         let spinner = self.next_in(IdleWait::Spin);
-        let timers = self.threads.waiting().flat_map(|(_, _, pending)| &pending.timers);
-        let deadlines: Vec<_> =
-            timers.map(|timer| timer.deadline).chain(self.time.alarm_deadlines()).collect();
+        let deadlines: Vec<_> = self.deadlines().collect();
         if let Some(watcher) = self.next_in(IdleWait::Watch) {
             self.idling.watched_rounds += 1;
             let is_quiet = spinner.is_none() && deadlines.is_empty();
@@ -85,6 +83,15 @@ impl Execution {
             }
             _ => self.pass_deadlines(&deadlines),
         }
+    }
+
+    fn deadlines(&self) -> impl Iterator<Item = Duration> + '_ {
+        let timers = self.threads.waiting().flat_map(|(_, _, pending)| &pending.timers);
+        timers.map(|timer| timer.deadline).chain(self.time.alarm_deadlines())
+    }
+
+    pub(in crate::rt) fn time_to_next_deadline(&self) -> Option<Duration> {
+        Some(self.deadlines().min()?.saturating_sub(self.time.now(self.current)))
     }
 
     fn next_in(&self, wait: IdleWait) -> Option<ThreadId> {

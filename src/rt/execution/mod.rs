@@ -48,9 +48,9 @@ struct Scheduling {
     /// The thread that has just come to a hidden switch point.
     at_hidden_switch: Option<ThreadId>,
     hidden_switches_made: u32,
-    /// The first thread to take a step that could conflict.
-    first_contender: Option<ThreadId>,
-    /// Those that took such a step beside another thread, since the schedule last idled.
+    /// The first thread to use each object, until one is seen to be shared.
+    first_users: Vec<Option<ThreadId>>,
+    /// Those that took a step that could conflict, beside another thread, since the schedule last idled.
     movers: Who,
     /// The steps that count towards the limit.
     steps: u32,

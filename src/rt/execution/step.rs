@@ -4,7 +4,7 @@ use super::Execution;
 use crate::rt::decision_log::{fingerprint, mix};
 use crate::rt::event::{Event, EventKind};
 use crate::rt::fault::{Cause, Divergence};
-use crate::rt::ids::{ThreadId, Who};
+use crate::rt::ids::{ObjectId, ThreadId, Who};
 use crate::rt::op::{Access, Firing, OpKind, PendingOp, Transition, WakeReason};
 use crate::site::Site;
 
@@ -71,14 +71,11 @@ impl Execution {
             }
         }
         let pending = self.threads[option.thread].pending();
-        if pending
-            .is_some_and(|pending| !pending.is_eager && pending.op.kind != OpKind::HiddenSwitch)
+        if self.threads.unfinished() > 1
+            && pending
+                .is_some_and(|pending| !pending.is_eager && pending.op.kind != OpKind::HiddenSwitch)
         {
-            let first = *self.scheduling.first_contender.get_or_insert(option.thread);
-            self.observations.is_contended |= first != option.thread;
-            if self.threads.unfinished() > 1 {
-                self.scheduling.movers.add(option.thread);
-            }
+            self.scheduling.movers.add(option.thread);
         }
         self.step(option);
         Some(option.thread)
@@ -101,6 +98,9 @@ impl Execution {
         let accesses = pending.footprint(by.reason).expect("a way has a footprint").accesses();
         self.record(by, Some(pending.op.site), accesses);
         self.observations.is_active = true;
+        if !self.observations.is_contended && !pending.is_eager {
+            self.note_users(by.thread, accesses);
+        }
         if pending.op.kind != OpKind::HiddenSwitch {
             self.scheduling.steps += 1;
             self.perform(&pending, by.reason);
@@ -152,6 +152,15 @@ impl Execution {
         if spins.is_recording() && pending.op.kind != OpKind::Spin {
             spins
                 .record(pending.op.site, pending.footprint(reason).expect("a way has a footprint"));
+        }
+    }
+
+    fn note_users(&mut self, thread: ThreadId, accesses: &[Access]) {
+        let users = &mut self.scheduling.first_users;
+        users.resize(self.objects.len(), None);
+        for access in accesses.iter().filter(|access| access.object != ObjectId::CLOCK) {
+            let first = *users[access.object.index()].get_or_insert(thread);
+            self.observations.is_contended |= first != thread;
         }
     }
 

@@ -10,11 +10,14 @@ use crate::rt::objects::{Machine, ObjectKind, Ref};
 use crate::rt::op::{Access, Op, OpKind, PendingOp};
 use crate::site::Site;
 
-/// Only what it takes to tell whether a weak ordering could matter.
+/// Only what it takes to tell whether a weak ordering, or a repeated store, could matter.
 #[derive(Default)]
 pub(crate) struct Atomic {
     first_user: Option<ThreadId>,
     is_shared: bool,
+    last_writer: Option<ThreadId>,
+    /// Stores that replaced what another thread wrote.
+    overwrites: u64,
     weak_ordering: Option<Site>,
 }
 
@@ -49,7 +52,7 @@ impl Context {
             if writes { Access::write(atomic) } else { Access::read(atomic) },
         ));
         let AtomicAccess { result, seen, shown } = perform();
-        self.note_atomic_access(atomic, op.site, order, seen, shown);
+        self.note_atomic_access(atomic, op, order, seen, shown);
         if writes {
             self.hidden_switch(op.site);
         }
@@ -59,27 +62,33 @@ impl Context {
     fn note_atomic_access(
         &self,
         atomic: Ref<Atomic>,
-        site: Site,
+        op: Op,
         order: Ordering,
         seen: Value,
         shown: Value,
     ) {
         let mut execution = self.execution();
         let me = execution.current();
-        let weak_ordering = execution.update_unobservably(atomic, |atomic| {
+        let (weak_ordering, overwrites) = execution.update_unobservably(atomic, |atomic| {
             atomic.is_shared |= *atomic.first_user.get_or_insert(me) != me;
             atomic.weak_ordering =
-                atomic.weak_ordering.or((order != Ordering::SeqCst).then_some(site));
-            atomic.weak_ordering.filter(|_| atomic.is_shared)
+                atomic.weak_ordering.or((order != Ordering::SeqCst).then_some(op.site));
+            if op.kind != OpKind::Load && atomic.last_writer.replace(me) != Some(me) {
+                atomic.overwrites += u64::from(op.kind == OpKind::Store);
+            }
+            (atomic.weak_ordering.filter(|_| atomic.is_shared), atomic.overwrites)
         });
         let observations = execution.observations();
         observations.weak_ordering = observations.weak_ordering.or(weak_ordering);
         execution.observe(match seen {
             Value::Signed(value) => value as u64,
-            Value::Unsigned(value) => value,
-            Value::Bool(value) | Value::Pointer { is_null: value } => value.into(),
+            Value::Unsigned(value) | Value::Pointer(value) => value,
+            Value::Bool(value) => value.into(),
             _ => 0,
         });
+        if op.kind == OpKind::Store {
+            execution.observe(overwrites);
+        }
         execution.show(shown);
     }
 

@@ -38,7 +38,6 @@ impl Mutex {
     pub(super) fn acquire(execution: &mut Execution, mutex: Ref<Self>) {
         let me = execution.current();
         execution.update(mutex, |mutex| mutex.holder = Some(me));
-        execution.me().spins().note_hidden_effects();
     }
 
     pub(super) fn release(execution: &mut Execution, mutex: Ref<Self>) {

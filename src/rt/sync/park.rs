@@ -26,7 +26,7 @@ impl Machine for ParkToken {
 
 impl Context {
     pub fn park(&self, token: Ref<ParkToken>, timeout: Option<Duration>, site: Site) {
-        let timer = self.timer(timeout, site);
+        let timer = self.pause_timer(timeout, site);
         let present = Footprint::of(Access::write(token).when(Conditions::READY));
         let mut wait = PendingOp::new(Op::at(OpKind::Park, site), present).until(timer);
         wait.spurious = Some(Footprint::of(Access::write(token).when(Conditions::BLOCKED)));

@@ -10,5 +10,5 @@ mod rwlock;
 pub(super) mod traits;
 
 pub use condvar::{Condvar, WaitTimeoutResult};
-pub use mutex::{Mutex, MutexGuard};
-pub use rwlock::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+pub use mutex::{const_mutex, Mutex, MutexGuard};
+pub use rwlock::{const_rwlock, RwLock, RwLockReadGuard, RwLockWriteGuard};

@@ -25,8 +25,17 @@ pub struct MutexGuard<'a, T: ?Sized> {
     unlock: Op,
 }
 
-/// `None` while a condvar wait or [`MutexGuard::unlocked`] has released the mutex.
-struct RealGuard<'a, T: ?Sized>(Option<parking_lot::MutexGuard<'a, T>>);
+struct RealGuard<'a, T: ?Sized> {
+    /// `None` while a condvar wait or [`MutexGuard::unlocked`] has released the mutex.
+    held: Option<parking_lot::MutexGuard<'a, T>>,
+    was_borrowed_mutably: bool,
+}
+
+/// parking_lot's `const_mutex`.
+#[track_caller]
+pub const fn const_mutex<T>(value: T) -> Mutex<T> {
+    Mutex::new(value)
+}
 
 impl<T> Mutex<T> {
     /// An unlocked mutex. Reports name it by the line of this call.
@@ -116,7 +125,7 @@ impl<T: ?Sized> Mutex<T> {
         };
         Some(MutexGuard {
             mutex: self,
-            inner: RealGuard(Some(inner)),
+            inner: RealGuard { held: Some(inner), was_borrowed_mutably: false },
             object,
             unlock: Op::at(unlock, op.site),
         })
@@ -148,7 +157,7 @@ impl<'a, T: ?Sized> MutexGuard<'a, T> {
 
     /// Unlocks. A check lets any thread go next, the waiting ones among them.
     pub fn unlock_fair(mut guard: Self) {
-        if let Some(real) = guard.inner.0.take_if(|_| guard.object.is_none()) {
+        if let Some(real) = guard.inner.held.take_if(|_| guard.object.is_none()) {
             parking_lot::MutexGuard::unlock_fair(real);
         }
     }
@@ -156,7 +165,7 @@ impl<'a, T: ?Sized> MutexGuard<'a, T> {
     /// Lets a waiting thread take the mutex, and then takes it back.
     #[track_caller]
     pub fn bump(guard: &mut Self) {
-        match &mut guard.inner.0 {
+        match &mut guard.inner.held {
             Some(real) if guard.object.is_none() => parking_lot::MutexGuard::bump(real),
             _ => Self::unlocked(guard, || ()),
         }
@@ -172,7 +181,7 @@ impl<'a, T: ?Sized> MutexGuard<'a, T> {
         site: Site,
     ) -> bool {
         let Some(((cx, condvar), mutex)) = condvar.find().zip(self.object) else {
-            let guard = self.inner.0.as_mut().expect("a guard holds its lock");
+            let guard = self.inner.held.as_mut().expect("a guard holds its lock");
             return match timeout {
                 Some(timeout) => real.wait_for(guard, timeout).timed_out(),
                 None => {
@@ -181,17 +190,20 @@ impl<'a, T: ?Sized> MutexGuard<'a, T> {
                 }
             };
         };
-        let has_timed_out =
-            cx.condvar_wait(condvar, mutex, contract, timeout, site, &mut || self.inner.0 = None);
-        self.inner.0 = Some(self.mutex.data.lock());
+        let has_timed_out = cx
+            .condvar_wait(condvar, mutex, contract, timeout, site, &mut || self.inner.held = None);
+        self.inner.held = Some(self.mutex.data.lock());
         has_timed_out
     }
 
     fn release(&mut self) {
-        let Some(real) = self.inner.0.take() else { return };
+        let Some(real) = self.inner.held.take() else { return };
         if let Some((object, cx)) =
             self.object.and_then(|object| Some((object, Context::current()?)))
         {
+            if self.inner.was_borrowed_mutably {
+                cx.note_hidden_effects();
+            }
             cx.mutex_unlock(object, self.unlock);
             drop(real);
             cx.hidden_switch(self.unlock.site);
@@ -209,13 +221,14 @@ impl<T: ?Sized> Deref for RealGuard<'_, T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        self.0.as_deref().expect("a guard holds its lock except during a wait")
+        self.held.as_deref().expect("a guard holds its lock except during a wait")
     }
 }
 
 impl<T: ?Sized> DerefMut for RealGuard<'_, T> {
     fn deref_mut(&mut self) -> &mut T {
-        self.0.as_deref_mut().expect("a guard holds its lock except during a wait")
+        self.was_borrowed_mutably = true;
+        self.held.as_deref_mut().expect("a guard holds its lock except during a wait")
     }
 }
 

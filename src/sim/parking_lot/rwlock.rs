@@ -32,6 +32,12 @@ pub struct RwLockWriteGuard<'a, T: ?Sized> {
     after: AfterRelease,
 }
 
+/// parking_lot's `const_rwlock`.
+#[track_caller]
+pub const fn const_rwlock<T>(value: T) -> RwLock<T> {
+    RwLock::new(value)
+}
+
 struct Release<'a>(&'a Handle<sync::RwLock>, Site);
 
 struct AfterRelease(Site);

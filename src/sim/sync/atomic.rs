@@ -204,7 +204,7 @@ atomic!(AtomicBool, bool, Value::Bool, [swap: bool, fetch_and: bool, fetch_nand:
 atomic!(
     AtomicPtr<T>,
     *mut T,
-    |value: *mut T| Value::Pointer { is_null: value.is_null() },
+    |value: *mut T| Value::Pointer(value.addr() as u64),
     [
         swap: *mut T, fetch_ptr_add: usize, fetch_ptr_sub: usize, fetch_byte_add: usize,
         fetch_byte_sub: usize, fetch_and: usize, fetch_or: usize, fetch_xor: usize

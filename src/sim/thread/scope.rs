@@ -24,6 +24,8 @@ pub struct Scope<'scope, 'env: 'scope> {
     env: PhantomData<&'env mut &'env ()>,
 }
 
+impl std::panic::RefUnwindSafe for Scope<'_, '_> {}
+
 /// [`std::thread::ScopedJoinHandle`].
 pub struct ScopedJoinHandle<'scope, T>(Joinable<T>, PhantomData<&'scope ()>);
 
