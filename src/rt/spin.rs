@@ -234,10 +234,10 @@ impl Spins {
             // Nothing that the harness can see happened, so going on costs nothing.
             own.empty_turns += 1;
             return match own.empty_turns {
-                turns if turns >= MOST_TURNS && turns % EMPTY_YIELDS_PER_WAIT == 0 => {
-                    Yield::Wait { is_cut: false }
-                }
                 turns if turns < semantics.yields as usize => Yield::Free,
+                turns if turns >= MOST_TURNS && turns % EMPTY_YIELDS_PER_WAIT == 0 => {
+                    Yield::Wait { is_cut: true }
+                }
                 _ => Yield::Skip,
             };
         }

@@ -246,3 +246,11 @@ fn an_endless_loop_with_effects_is_reported() {
     });
     assert!(report.unwrap().warnings()[0].contains("raise `Check::yields`"));
 }
+
+#[test]
+fn a_delay_too_long_to_run_beside_others_is_reported() {
+    let delay = |_: &AtomicBool| (0..20_000).for_each(|_| hint::spin_loop());
+    let report =
+        Check::exhaustive().run(move || with_flag(|flag| (delay(flag), flag.load(SeqCst)).0));
+    assert!(report.unwrap().warnings()[0].contains("raise `Check::yields`"));
+}

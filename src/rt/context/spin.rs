@@ -50,7 +50,7 @@ impl Context {
             execution.me().spins().count_yield(site, &semantics)
         };
         match verdict {
-            Yield::Wait { is_cut: true } => {
+            Yield::Wait { is_cut: true } if execution.threads().unfinished() > 1 => {
                 _ = execution.observations().loop_cut.get_or_insert(site)
             }
             Yield::Skip => execution.beat(),
