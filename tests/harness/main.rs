@@ -19,7 +19,9 @@ use selvedge::check::{Check, Coverage, Failure, FailureKind};
 const SECOND: std::time::Duration = std::time::Duration::from_secs(1);
 
 fn engines() -> [Check; 4] {
-    [Check::exhaustive(), Check::loom(), Check::pct(1_000), Check::random(1_000)]
+    let skips_loom = std::env::var_os("SELVEDGE_UNDER_VALGRIND").is_some();
+    let second = if skips_loom { Check::unreduced() } else { Check::loom() };
+    [Check::exhaustive(), second, Check::pct(1_000), Check::random(1_000)]
 }
 
 /// Every value that `body` can return.
