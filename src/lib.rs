@@ -25,7 +25,7 @@
 //! assert!(run.unwrap_err().to_string().contains("invalid digit"));
 //! ```
 
-#[cfg(feature = "shuttle")]
+#[cfg(all(feature = "shuttle", not(selvedge_hosted)))]
 pub mod check;
 pub mod example;
 #[cfg(any(feature = "shuttle", feature = "cli"))]
@@ -33,11 +33,28 @@ pub mod example;
 pub mod format;
 mod pipeline;
 pub mod record;
-#[cfg(feature = "shuttle")]
+#[cfg(all(feature = "shuttle", not(selvedge_hosted)))]
+#[expect(
+    dead_code,
+    unused_imports,
+    reason = "some of it is for the runtime of `selvedge test` alone"
+)]
 mod rt;
-#[cfg(feature = "shuttle")]
+#[cfg(all(feature = "shuttle", not(selvedge_hosted)))]
 pub mod sim;
 mod site;
+
+/// `selvedge test` builds this crate on its stand-in for std, whose harness is the one that runs.
+#[cfg(all(feature = "shuttle", selvedge_hosted))]
+pub use core::__selvedge::check;
+
+/// The same, for `sim`. The production backend is then in the model too.
+#[cfg(all(feature = "shuttle", selvedge_hosted))]
+pub mod sim {
+    pub use core::__selvedge::sim::*;
+
+    pub use crate::Native as Sim;
+}
 
 pub use pipeline::input;
 pub use pipeline::{

@@ -8,6 +8,10 @@ use crate::rt::{Refinements, Semantics, Version};
 /// schedules, and a sample only with a longer one.
 const NEW_TURNS: u32 = 8;
 const NEW_TURNS_WHEN_SAMPLING: u32 = 1_000;
+/// Under `selvedge test` the search sees code that may never block or yield.
+const SLICE: u32 = 2_000;
+/// A token holds its seconds in 32 bits, and no wait this long ever times out.
+const LONGEST_DELAY: Duration = Duration::from_secs(u32::MAX as u64);
 
 #[derive(Clone, Debug)]
 pub(super) enum Method {
@@ -87,7 +91,7 @@ pub struct Check {
 }
 
 impl Check {
-    fn new(method: Method, max_schedules: Option<u64>) -> Self {
+    pub(super) fn new(method: Method, max_schedules: Option<u64>) -> Self {
         let (new_turns, hidden_switches) = match method {
             Method::Pct | Method::Random => (NEW_TURNS_WHEN_SAMPLING, u32::MAX),
             Method::Unreduced => (NEW_TURNS, 2),
@@ -102,6 +106,8 @@ impl Check {
                 spurious_wakeups: 1,
                 yields: 2,
                 max_steps: 100_000,
+                max_delay: None,
+                slice: if cfg!(selvedge_runtime) { SLICE } else { 0 },
                 allow_blocked: false,
                 new_turns,
                 hidden_switches,
@@ -146,6 +152,12 @@ impl Check {
         Self::new(Method::Loom, Some(20_000))
     }
 
+    /// loom cannot run a schedule in another process, so this is `exhaustive`.
+    #[cfg(selvedge_runtime)]
+    pub fn loom() -> Self {
+        Self::new(Method::Exhaustive, Some(20_000))
+    }
+
     /// Samples schedules by probabilistic concurrency testing, which favours
     /// bugs that need few ordering constraints. It suits large models.
     pub fn pct(schedules: u64) -> Self {
@@ -172,6 +184,33 @@ impl Check {
     /// park of under a second that a loop repeats.
     pub fn early_timeouts(mut self, per_thread: u32) -> Self {
         self.semantics.early_timeouts = per_thread;
+        self
+    }
+
+    /// Holds no thread up for longer than this: a timeout or sleep ends early only
+    /// if its deadline is this close. By default there is no bound.
+    ///
+    /// Sleeps that differ by more then keep their order, as they do on a machine
+    /// that is merely busy, while closer ones still race.
+    ///
+    /// ```
+    /// use selvedge::check::Check;
+    /// use selvedge::sim::{sync::mpsc, thread, time::Duration};
+    ///
+    /// let answers_within = |millis| {
+    ///     Check::exhaustive().max_delay(Duration::from_millis(3)).run(move || {
+    ///         let (tx, rx) = mpsc::channel();
+    ///         thread::spawn(move || tx.send(1));
+    ///         assert_eq!(rx.recv_timeout(Duration::from_millis(millis)), Ok(1));
+    ///     })
+    /// };
+    /// assert!(answers_within(100).is_ok());
+    /// assert!(answers_within(2).is_err());
+    /// ```
+    pub fn max_delay(mut self, delay: Duration) -> Self {
+        self.semantics.max_delay = Some(delay.min(LONGEST_DELAY));
+        // Whether a deadline is close depends on when its wait began.
+        self.semantics.refinements.clock_steps = true;
         self
     }
 

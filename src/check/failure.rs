@@ -49,8 +49,21 @@ impl Failure {
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Details { explanation, model, engine, schedules, seed, preemptions, .. } = &*self.0;
-        let Details { budgets, token, replay_command, remark, .. } = &*self.0;
+        let Details { budgets, token, replay_command, .. } = &*self.0;
+        self.0.fmt(f)?;
+        match (budgets, replay_command) {
+            (None, _) => Ok(()),
+            (_, Some(command)) => write!(f, "\nreplay: SELVEDGE_REPLAY={token} {command}"),
+            (_, None) => write!(f, "\nreplay: Check::replay({token:?})"),
+        }
+    }
+}
+
+/// All but how to replay it.
+impl fmt::Display for Details {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Details { explanation, model, engine, schedules, seed, preemptions, .. } = self;
+        let Details { budgets, remark, .. } = self;
         write!(f, "{} in {} ({engine}", kind_name(explanation.kind), safe(model))?;
         if let Some(seed) = seed {
             write!(f, ", seed {seed}")?;
@@ -74,10 +87,6 @@ impl fmt::Display for Failure {
         }
         if let Some(budgets) = budgets {
             write!(f, "\nbudgets per thread: {budgets}")?;
-            match replay_command {
-                Some(command) => write!(f, "\nreplay: SELVEDGE_REPLAY={token} {command}")?,
-                None => write!(f, "\nreplay: Check::replay({token:?})")?,
-            }
         }
         Ok(())
     }

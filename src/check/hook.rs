@@ -47,6 +47,6 @@ fn provoke_engines() {
     let outer: Arc<dyn Fn(&panic::PanicHookInfo<'_>) + Send + Sync> = panic::take_hook().into();
     let meanwhile = outer.clone();
     panic::set_hook(Box::new(move |info| meanwhile(info)));
-    executor::shuttle::provoke_hook();
+    executor::provoke_hook();
     panic::set_hook(Box::new(move |info| outer(info)));
 }

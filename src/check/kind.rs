@@ -33,4 +33,8 @@ pub enum FailureKind {
     ForeignThread,
     /// The check passed with a warning, under [`Check::deny_warnings`](super::Check::deny_warnings).
     Warning,
+    /// Under `selvedge test`: the schedule aborted, crashed or misused freed memory.
+    Crash,
+    /// Under `selvedge test`: the body made a call that cannot be modelled.
+    Unsupported,
 }

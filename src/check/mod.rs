@@ -17,22 +17,30 @@
 //! assert_eq!(failure.kind(), FailureKind::Panic);
 //! ```
 
+#[cfg(not(selvedge_runtime))]
 mod abort;
 mod config;
 mod environment;
 mod executor;
 mod failure;
+#[cfg(not(selvedge_runtime))]
 mod hook;
 mod identity;
 mod kind;
 mod pool;
 mod render;
 mod report;
+#[cfg(not(selvedge_runtime))]
 mod report_file;
 mod run;
 mod search;
 mod shrink;
+#[cfg(not(selvedge_runtime))]
+mod target;
 mod token;
+#[cfg(selvedge_runtime)]
+#[doc(hidden)]
+pub mod whole_test;
 
 pub use config::Check;
 pub use failure::Failure;

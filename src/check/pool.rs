@@ -35,6 +35,9 @@ pub(super) struct Plan<'a> {
     /// Faults unlike this one are passed over.
     pub wanted: Option<&'a Fault>,
     pub progress: &'a dyn Fn(u64),
+    /// The steps of a schedule that is run to be shown, with its output and its stacks.
+    #[cfg(selvedge_runtime)]
+    pub shown_steps: Option<u32>,
 }
 
 /// What ended a search that had more to do, and schedules to do it with.
@@ -147,6 +150,10 @@ impl<J: Job> Pool<J> {
             stack_size: plan.stack_size,
             deadline: plan.deadline,
             wanted: plan.wanted.cloned(),
+            #[cfg(selvedge_runtime)]
+            stall_limit: plan.stall_limit,
+            #[cfg(selvedge_runtime)]
+            shown_steps: plan.shown_steps,
             requests: Mutex::new(requests),
             cancelled: AtomicBool::new(false),
             schedules_so_far: AtomicU64::new(0),
@@ -171,6 +178,7 @@ impl<J: Job> Pool<J> {
             self.sender.clone(),
         );
         let thread = thread::Builder::new().name("selvedge worker".to_owned()).spawn(move || {
+            #[cfg(not(selvedge_runtime))]
             super::hook::adopt_this_thread();
             J::serve(state);
         });

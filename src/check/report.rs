@@ -40,13 +40,16 @@ pub struct Budgets {
     pub yields: u32,
     /// See [`Check::hidden_switches`](super::Check::hidden_switches). It is for the whole schedule.
     pub hidden_switches: u32,
+    /// See [`Check::max_delay`](super::Check::max_delay).
+    pub max_delay: Option<Duration>,
 }
 
 impl Budgets {
     pub(super) fn of(semantics: &Semantics) -> Self {
-        let &Semantics { early_timeouts, spurious_wakeups, yields, hidden_switches, .. } =
-            semantics;
-        Self { early_timeouts, spurious_wakeups, yields, hidden_switches }
+        let &Semantics {
+            early_timeouts, spurious_wakeups, yields, hidden_switches, max_delay, ..
+        } = semantics;
+        Self { early_timeouts, spurious_wakeups, yields, hidden_switches, max_delay }
     }
 }
 
@@ -59,6 +62,9 @@ impl fmt::Display for Budgets {
             counted(self.spurious_wakeups.into(), "spurious wake-up"),
             counted(self.yields.into(), "yield"),
         )?;
+        if let Some(delay) = self.max_delay {
+            write!(f, "; delays of up to {delay:?}")?;
+        }
         match self.hidden_switches {
             0 | u32::MAX => Ok(()),
             1 => write!(f, "; 1 hidden switch in all"),

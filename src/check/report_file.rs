@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::{env, fs, io, process};
 
 use super::identity::Identity;
-use super::render::{kind_name, source_line, Row};
+use super::render::{kind_name, Row};
 use super::{Check, Coverage, Failure, Report};
 use crate::format::report::{self as file, Event, State, FOLDER_VARIABLE};
 
@@ -89,11 +89,8 @@ impl ReportFile {
 fn describe(failure: &Failure) -> file::Failure {
     let details = &failure.0;
     let explanation = &details.explanation;
-    let event = |row: &Row| Event {
-        thread: row.thread,
-        what: row.what.clone(),
-        site: row.site.map(source_line),
-    };
+    let event =
+        |row: &Row| Event { thread: row.thread, what: row.what.clone(), site: row.site.clone() };
     let command = details.replay_command.as_ref().filter(|_| !details.token.is_empty());
     file::Failure {
         kind: kind_name(explanation.kind).to_owned(),

@@ -1,6 +1,5 @@
 //! Running a check: from its settings to a report or a failure.
 
-use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -12,11 +11,9 @@ use super::kind::FailureKind;
 use super::pool::{explore, Interruption, Outcome, Plan};
 use super::render::{self, Explanation, Limits};
 use super::report::{Budgets, Coverage, Report};
-use super::report_file::ReportFile;
 use super::search::{Frontier, Once, Pruning, Replay, Sampler, Sampling};
 use super::shrink::shrink;
 use super::token::Token;
-use crate::format::report::FOLDER_VARIABLE;
 use crate::format::text::counted;
 use crate::rt::{Cause, Fault, Semantics};
 
@@ -50,13 +47,16 @@ impl Check {
             Ok(report) => report,
             Err(failure) => panic!("{failure}"),
         };
+        #[cfg(not(selvedge_runtime))]
         self.print_warnings(&report);
         report
     }
 
+    #[cfg(not(selvedge_runtime))]
     fn print_warnings(&self, report: &Report) {
+        use std::io::{self, Write};
         // `selvedge check` shows them itself.
-        if std::env::var_os(FOLDER_VARIABLE).is_none() {
+        if std::env::var_os(crate::format::report::FOLDER_VARIABLE).is_none() {
             let name = self.name(std::thread::current().name().unwrap_or("a check"));
             let lines =
                 report.warnings.iter().map(|warning| format!("warning: {name}: {warning}\n"));
@@ -70,20 +70,68 @@ impl Check {
     }
 
     /// Not generic, so that it is compiled, and optimised, with this crate.
+    #[cfg(not(selvedge_runtime))]
     fn run_shared(&self, body: Body) -> Result<Report, Failure> {
         let (identity, started) = (Identity::next(), Instant::now());
-        let file = ReportFile::open(self, &identity);
+        let file = super::report_file::ReportFile::open(self, &identity);
         let progress = |schedules| file.iter().for_each(|file| file.progress(schedules));
-        let result = match self.clone().validated(&identity) {
-            Ok(check) => check.search(body, &identity, &progress),
-            Err(message) => {
-                Err(self.bare_failure(FailureKind::InvalidConfig, message, &identity, 0))
-            }
-        };
+        let result = self.validate_and_search(body, &identity, &progress);
         if let Some(file) = file {
             file.close(&result, started.elapsed().as_secs_f64());
         }
         result
+    }
+
+    /// The caller is a test's own schedule, which waits while this search forks from it.
+    #[cfg(selvedge_runtime)]
+    fn run_shared(&self, body: Body) -> Result<Report, Failure> {
+        use crate::rt::{Context, InnerCheck};
+        let outer = Context::current();
+        Context::pause(|| {
+            let search = || self.validate_and_search(body, &Identity::next(), &|_| {});
+            let result = crate::process::child::while_searching(search);
+            outer.inspect(|outer| match &result {
+                Ok(report) => outer.note_inner_check(&InnerCheck {
+                    schedules: report.schedules,
+                    is_exhaustive: report.coverage == Coverage::Exhaustive,
+                    warnings: report.warnings.clone(),
+                }),
+                Err(failure) if failure.kind() == FailureKind::Unsupported => {
+                    outer.unsupported(render::unsupported_call(&failure.0.explanation))
+                }
+                Err(_) => {}
+            });
+            result
+        })
+    }
+
+    fn validate_and_search(
+        &self,
+        body: Body,
+        identity: &Identity,
+        progress: &dyn Fn(u64),
+    ) -> Result<Report, Failure> {
+        match self.clone().validated(identity) {
+            Ok(check) => check.search(body, identity, progress),
+            Err(message) => {
+                Err(self.bare_failure(FailureKind::InvalidConfig, message, identity, 0))
+            }
+        }
+    }
+
+    pub(super) fn plan<'a>(&self, body: Body, progress: &'a dyn Fn(u64)) -> Plan<'a> {
+        Plan {
+            body,
+            workers: self.workers,
+            stack_size: self.stack_size,
+            stall_limit: self.stall_limit,
+            max_schedules: self.max_schedules.unwrap_or(u64::MAX),
+            deadline: self.time_limit.and_then(|limit| Instant::now().checked_add(limit)),
+            wanted: None,
+            progress,
+            #[cfg(selvedge_runtime)]
+            shown_steps: None,
+        }
     }
 
     fn search(
@@ -93,16 +141,7 @@ impl Check {
         progress: &dyn Fn(u64),
     ) -> Result<Report, Failure> {
         let started = Instant::now();
-        let plan = Plan {
-            body,
-            workers: self.workers,
-            stack_size: self.stack_size,
-            stall_limit: self.stall_limit,
-            max_schedules: self.max_schedules.unwrap_or(u64::MAX),
-            deadline: self.time_limit.and_then(|limit| started.checked_add(limit)),
-            wanted: None,
-            progress,
-        };
+        let plan = self.plan(body, progress);
         let Searched { outcome, semantics, coverage, bound } = match &self.method {
             Method::Exhaustive => self.search_tree(&plan, Pruning::Reduced),
             Method::Unreduced => self.search_tree(&plan, Pruning::Preemptions(usize::MAX)),
@@ -111,7 +150,12 @@ impl Check {
             Method::Pct => self.sample(&plan, Sampling::Pct),
             Method::Random => self.sample(&plan, Sampling::Random),
             Method::Replay(text) => match text.parse() {
-                Ok(token) => replay(token, &plan),
+                Ok(token @ Token { semantics, .. }) => Searched {
+                    outcome: replay(token, &plan),
+                    semantics,
+                    coverage: Coverage::Bounded,
+                    bound: Some("one replayed schedule".to_owned()),
+                },
                 Err(message) => {
                     return Err(self.bare_failure(FailureKind::InvalidConfig, message, identity, 0))
                 }
@@ -125,6 +169,8 @@ impl Check {
             } else {
                 shrink(fault, seen.needs, self.shrink_limit, &plan)
             };
+            #[cfg(selvedge_runtime)]
+            let fault = super::shrink::shown(&fault, &plan).unwrap_or(fault);
             let mut failure = self.failure(&fault, identity, schedules);
             failure.0.remark = doubt.map(render::doubt);
             return Err(failure);
@@ -176,7 +222,9 @@ impl Check {
     fn search_tree(&self, plan: &Plan<'_>, pruning: Pruning) -> Searched {
         let mut search = Frontier::new(self.semantics, pruning);
         let outcome = explore(&mut search, plan);
-        let bound = (!search.is_exhausted()).then(|| limit_reached(&outcome).to_owned());
+        // A forked schedule that was cut short has left its branch marked as taken.
+        let is_cut = cfg!(selvedge_runtime) && outcome.interruption.is_some();
+        let bound = (is_cut || !search.is_exhausted()).then(|| limit_reached(&outcome).to_owned());
         self.exhaustive_unless(bound, outcome)
     }
 
@@ -204,7 +252,7 @@ impl Check {
         Searched { outcome, semantics: self.semantics, coverage, bound: Some(bound) }
     }
 
-    fn failure(&self, fault: &Fault, identity: &Identity, schedules: u64) -> Failure {
+    pub(super) fn failure(&self, fault: &Fault, identity: &Identity, schedules: u64) -> Failure {
         let scene = fault.scene.as_deref();
         let limits = Limits {
             stall_limit: self.stall_limit,
@@ -255,19 +303,14 @@ impl Check {
     }
 }
 
-fn replay(Token { semantics, log, .. }: Token, plan: &Plan<'_>) -> Searched {
+pub(super) fn replay(Token { semantics, log, .. }: Token, plan: &Plan<'_>) -> Outcome {
     let job = Replay::new(semantics, log.clone());
     let mut outcome = explore(&mut Once(Some(job)), &Plan { workers: 1, ..plan.clone() });
     let actual = outcome.fault.as_ref().and_then(|fault| fault.scene.as_ref());
     if actual.is_some_and(|actual| !log.matches(&actual.log)) {
         outcome.fault = Some(Fault::bare(Cause::StaleToken));
     }
-    Searched {
-        outcome,
-        semantics,
-        coverage: Coverage::Bounded,
-        bound: Some("one replayed schedule".to_owned()),
-    }
+    outcome
 }
 
 fn limit_reached(outcome: &Outcome) -> &'static str {

@@ -13,6 +13,8 @@ use crate::rt::{Cause, Fault, Refinements, Scene, Semantics, Transition, WakeRea
 /// search first, and so repeatably.
 const SCHEDULES_PER_SECOND: f64 = 15_000.0;
 const MOST_EDITS: usize = 600;
+const SHORTEST_STRETCH: usize = 6;
+const FEW_PREEMPTIONS: usize = 4;
 
 /// Why the schedule that is reported may not be the simplest.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,6 +37,7 @@ pub(super) fn shrink(
             | Cause::Livelock { .. }
             | Cause::Panic { .. }
             | Cause::Unsettled { .. }
+            | Cause::Crash { .. }
     );
     let Some(scene) = fault.scene.as_deref().filter(|_| is_shrinkable && !limit.is_zero()) else {
         return (fault, None);
@@ -55,15 +58,20 @@ pub(super) fn shrink(
     };
     if fewest > scene.preemptions {
         // The search may count preemptions differently, so only a replay can tell.
-        let replay = Replay::new(scene.semantics, scene.log.clone());
-        let again = explore(&mut Once(Some(replay)), &Plan { deadline: None, ..plan }).fault;
-        let doubt =
-            again.is_none_or(|again| !again.is_like(&fault)).then_some(Doubt::NotRepeatable);
+        let doubt = repeated(&fault, &plan).is_none().then_some(Doubt::NotRepeatable);
         return (fault, doubt);
     }
-    let best = edit_schedule(fault.clone(), &plan);
+    let best = edit_schedule(shorten(fault.clone(), &plan), &plan);
     let doubt = (best.preemptions() > fewest).then_some(Doubt::Unfinished);
     (best, doubt)
+}
+
+/// The fault again, if the same decisions lead to it.
+pub(super) fn repeated(fault: &Fault, plan: &Plan<'_>) -> Option<Fault> {
+    let scene = fault.scene.as_deref()?;
+    let replay = Replay::new(scene.semantics, scene.log.clone());
+    let plan = Plan { deadline: None, workers: 1, max_schedules: 1, ..plan.clone() };
+    explore(&mut Once(Some(replay)), &plan).fault.filter(|again| again.is_like(fault))
 }
 
 fn is_out_of_time(plan: &Plan<'_>) -> bool {
@@ -93,6 +101,57 @@ fn search_by_preemptions(
     Err(original.preemptions() + 1)
 }
 
+/// The fault that these transitions lead to, if it is like `best` and simpler.
+fn simpler_than(
+    best: &Fault,
+    transitions: Vec<Transition>,
+    plan: &Plan<'_>,
+) -> Result<Fault, Option<Cause>> {
+    let scene = best.scene.as_deref().ok_or(None)?;
+    let replay = LenientReplay::new(scene.semantics, transitions, scene.choices.clone());
+    let found = explore(&mut Once(Some(replay)), plan).fault.ok_or(None)?;
+    let is_simpler =
+        found.is_like(best) && found.scene.as_deref().is_some_and(|new| cost(new) < cost(scene));
+    if is_simpler {
+        Ok(found)
+    } else {
+        Err(Some(found.cause))
+    }
+}
+
+/// A sampled schedule switches threads all the time. This regroups long stretches of
+/// it by thread, and then ever shorter ones, so that few single edits remain.
+fn shorten(mut best: Fault, plan: &Plan<'_>) -> Fault {
+    let transitions = |fault: &Fault| {
+        fault.scene.as_deref().map(|scene| scene.transitions.clone()).unwrap_or_default()
+    };
+    let (mut length, mut tries) = (transitions(&best).len(), 0);
+    while length >= SHORTEST_STRETCH && best.preemptions() > FEW_PREEMPTIONS {
+        for start in (0..transitions(&best).len()).step_by(length) {
+            if tries >= MOST_EDITS || is_out_of_time(plan) {
+                return best;
+            }
+            let mut edited = transitions(&best);
+            let end = edited.len().min(start + length);
+            let Some(stretch) = edited.get_mut(start..end) else { break };
+            let mut threads = Vec::new();
+            for by in stretch.iter() {
+                if !threads.contains(&by.thread) {
+                    threads.push(by.thread);
+                }
+            }
+            let before = stretch.to_vec();
+            stretch.sort_by_key(|by| threads.iter().position(|&thread| thread == by.thread));
+            if *stretch != before {
+                tries += 1;
+                best = simpler_than(&best, edited, plan).unwrap_or(best);
+            }
+        }
+        length /= 2;
+    }
+    best
+}
+
 fn edit_schedule(mut best: Fault, plan: &Plan<'_>) -> Fault {
     let (mut position, mut edits) = (0, 0);
     while edits < MOST_EDITS && !is_out_of_time(plan) {
@@ -102,17 +161,13 @@ fn edit_schedule(mut best: Fault, plan: &Plan<'_>) -> Fault {
         };
         if let Some(transitions) = edit(&scene.transitions, position) {
             edits += 1;
-            let replay = LenientReplay::new(scene.semantics, transitions, scene.choices.clone());
-            match explore(&mut Once(Some(replay)), plan).fault {
-                Some(simpler)
-                    if simpler.is_like(&best)
-                        && simpler.scene.as_deref().is_some_and(|new| cost(new) < cost(scene)) =>
-                {
+            match simpler_than(&best, transitions, plan) {
+                Ok(simpler) => {
                     best = simpler;
                     continue;
                 }
-                Some(Fault { cause: Cause::Stalled { .. }, .. }) => break,
-                _ => {}
+                Err(Some(Cause::Stalled { .. })) => break,
+                Err(_) => {}
             }
         }
         position += 1;
@@ -140,4 +195,19 @@ fn edit(transitions: &[Transition], position: usize) -> Option<Vec<Transition>> 
     let (others, rest) = after.split_at(resumed);
     let (own, rest) = rest.split_at(rest.iter().take_while(|by| is_own(by)).count());
     Some([before, own, others, rest].concat())
+}
+
+/// The fault again, from a run that keeps its stacks and its output. `None` if it does not repeat.
+#[cfg(selvedge_runtime)]
+pub(super) fn shown(fault: &Fault, plan: &Plan<'_>) -> Option<Fault> {
+    let steps = fault.scene.as_ref()?.log.steps();
+    // Taking stacks slows a schedule down.
+    repeated(
+        fault,
+        &Plan {
+            shown_steps: Some(steps),
+            stall_limit: plan.stall_limit.saturating_mul(10),
+            ..plan.clone()
+        },
+    )
 }

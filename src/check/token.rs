@@ -8,11 +8,13 @@
 //! | The check's identity, flags, and budgets of early timeouts, spurious wake-ups and yields | Yes | Yes |
 //! | The budget of new turns, and one more than that of hidden switches | | Yes |
 //! | Whether the step limit was reached | 0 or 1 | 0, or the limit |
+//! | If their flags say so, the longest delay in seconds and nanoseconds, and the time slice | | Yes |
 //! | The steps, and their hash | Yes | Yes |
 //! | A (gap, option) pair for each departure, and a checksum of all that | Yes | Yes |
 
 use std::fmt;
 use std::str::FromStr;
+use std::time::Duration;
 
 use crate::rt::{mix, DecisionLog, Refinements, Semantics, Version};
 
@@ -24,7 +26,9 @@ const RELEASE_STEPS: u32 = 2;
 const ALLOW_BLOCKED: u32 = 4;
 const CLOCK_STEPS: u32 = 8;
 const ALLOW_DETACHED_PANICS: u32 = 16;
-const FIRST_UNKNOWN_FLAG: u32 = 32;
+const MAX_DELAY: u32 = 32;
+const SLICE: u32 = 64;
+const FIRST_UNKNOWN_FLAG: u32 = 128;
 
 #[derive(Clone, Debug)]
 pub(super) struct Token {
@@ -57,6 +61,8 @@ impl Token {
             (ALLOW_BLOCKED, semantics.allow_blocked),
             (CLOCK_STEPS, semantics.refinements.clock_steps),
             (ALLOW_DETACHED_PANICS, semantics.allow_detached_panics),
+            (MAX_DELAY, semantics.max_delay.is_some()),
+            (SLICE, semantics.slice > 0),
         ];
         let flags = flags.iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag).sum();
         let mut numbers = vec![
@@ -74,6 +80,10 @@ impl Token {
                 if *has_reached_step_limit { semantics.max_steps } else { 0 },
             ]),
         }
+        if let Some(delay) = semantics.max_delay {
+            numbers.extend([delay.as_secs() as u32, delay.subsec_nanos()]);
+        }
+        numbers.extend((semantics.slice > 0).then_some(semantics.slice));
         numbers.extend([log.steps(), log.short_hash()]);
         let mut next = 0;
         for &(decision, option) in log.departures() {
@@ -90,7 +100,10 @@ impl Token {
             Version::V1 => (&[0, 1], rest),
             Version::V2 => rest.split_first_chunk()?,
         };
-        let (&[limit, steps, hash], pairs) = rest.split_first_chunk()?;
+        let (&limit, rest) = rest.split_first()?;
+        let (delay, rest) = rest.split_at_checked(if flags & MAX_DELAY != 0 { 2 } else { 0 })?;
+        let (slice, rest) = rest.split_at_checked(usize::from(flags & SLICE != 0))?;
+        let (&[steps, hash], pairs) = rest.split_first_chunk()?;
         let (pairs, []) = pairs.as_chunks() else { return None };
         let (mut departures, mut next) = (Vec::new(), 0u32);
         for &[gap, option] in pairs {
@@ -111,6 +124,10 @@ impl Token {
                 (_, Version::V1) => steps,
                 (limit, Version::V2) => limit,
             },
+            max_delay: delay
+                .first_chunk()
+                .map(|&[seconds, nanoseconds]| Duration::new(seconds.into(), nanoseconds)),
+            slice: slice.first().copied().unwrap_or(0),
             allow_blocked: flags & ALLOW_BLOCKED != 0,
             allow_detached_panics: flags & ALLOW_DETACHED_PANICS != 0,
             eager: flags & EAGER != 0,

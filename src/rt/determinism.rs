@@ -4,21 +4,21 @@
 /// Only this many events are compared, which bounds the memory of a long schedule.
 const MOST_EVENTS: usize = 1 << 18;
 
-#[derive(Default)]
-pub(super) struct DeterminismCheck {
+#[derive(Clone, Default)]
+pub(crate) struct DeterminismCheck {
     events: Vec<u64>,
     position: usize,
 }
 
 impl DeterminismCheck {
-    pub fn rewind(&mut self, is_comparable: bool) {
+    pub(super) fn rewind(&mut self, is_comparable: bool) {
         self.events.truncate(if is_comparable { self.position } else { 0 });
         self.position = 0;
     }
 
     /// Records an event. Returns whether the previous schedule had another here.
     #[inline]
-    pub fn differs(&mut self, event: u64) -> bool {
+    pub(super) fn differs(&mut self, event: u64) -> bool {
         if self.position == MOST_EVENTS {
             return false;
         }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::ids::{ObjectId, ThreadId};
 use super::op::{OpKind, WakeReason};
+use super::stacks::StackId;
 use crate::site::Site;
 
 /// What an operation gave.
@@ -31,6 +32,7 @@ pub(crate) enum Value {
 pub(crate) struct Event {
     pub thread: ThreadId,
     pub site: Option<Site>,
+    pub stack: Option<StackId>,
     pub kind: EventKind,
 }
 
@@ -56,6 +58,8 @@ pub(crate) enum EventKind {
     Dropped(Box<str>),
     /// The thread could have gone on, but another ran.
     Preempted,
+    /// A report shows this many steps of one call into a dependency as one.
+    Folded(u64),
     /// This many events were not kept.
     Omitted(usize),
 }

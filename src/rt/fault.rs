@@ -1,6 +1,7 @@
 //! What went wrong in a schedule.
-
-use std::sync::Arc;
+//!
+//! - Owned: a clone of a fault shares no memory with it, so one can be copied out
+//!   of the process that ran the schedule.
 
 use super::decision_log::DecisionLog;
 use super::event::Event;
@@ -8,6 +9,7 @@ use super::ids::{ObjectId, ThreadId};
 use super::objects::{ObjectInfo, ObjectKind};
 use super::op::{Op, Transition};
 use super::semantics::Semantics;
+use super::stacks::StackId;
 use crate::site::Site;
 
 #[derive(Clone, Debug)]
@@ -31,6 +33,7 @@ pub(crate) enum Cause {
     },
     Livelock {
         was_idle: bool,
+        steps: u32,
     },
     /// A tracked value, by its `Debug` form. It leaked if no thread dropped it.
     Unsettled {
@@ -61,6 +64,21 @@ pub(crate) enum Cause {
         since: Option<Site>,
     },
     StaleToken,
+    /// Something that ends a process, or would corrupt one.
+    Crash {
+        crash: Crash,
+        thread: ThreadId,
+        stack: Option<StackId>,
+    },
+    /// The schedule's process ended like this, with no report.
+    Vanished(String),
+    /// A call that the model has no counterpart of.
+    Unsupported {
+        call: String,
+        stack: Option<StackId>,
+    },
+    /// The schedule's process was killed at the time limit.
+    OutOfTime,
     /// The stack for the body could not be mapped.
     NoStack(String),
     /// What shuttle or loom gave up with.
@@ -74,6 +92,19 @@ pub(crate) struct Panic {
     pub order: u32,
     pub message: String,
     pub location: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Crash {
+    Abort,
+    /// By its name.
+    Signal(&'static str),
+    StackOverflow,
+    Exit(i32),
+    DoubleFree,
+    /// Of an address that was never allocated.
+    InvalidFree,
+    UseAfterFree,
 }
 
 /// What followed a panic, besides unwinding.
@@ -103,10 +134,12 @@ pub(crate) struct Scene {
     pub log: DecisionLog,
     pub has_reached_step_limit: bool,
     /// The names that threads were given.
-    pub threads: Vec<Option<Arc<str>>>,
+    pub threads: Vec<Option<Box<str>>>,
     pub objects: Vec<ObjectInfo>,
     pub waiting: Vec<Waiting>,
     pub events: Vec<Event>,
+    /// By [`StackId`]: return addresses, innermost first.
+    pub stacks: Vec<Box<[usize]>>,
     pub preemptions: usize,
     /// What the strategy picked.
     pub transitions: Vec<Transition>,
@@ -118,6 +151,7 @@ pub(crate) struct Scene {
 pub(crate) struct Waiting {
     pub thread: ThreadId,
     pub op: Op,
+    pub stack: Option<StackId>,
     pub subject: Option<ObjectId>,
     /// The pipeline's own account of the wait.
     pub description: Option<String>,
@@ -147,6 +181,7 @@ impl Fault {
                 places(a) == places(b)
             }
             (Cause::Unsettled { created: a, .. }, Cause::Unsettled { created: b, .. }) => a == b,
+            (Cause::Crash { crash: a, .. }, Cause::Crash { crash: b, .. }) => a == b,
             (a, b) => std::mem::discriminant(a) == std::mem::discriminant(b),
         }
     }

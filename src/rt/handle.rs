@@ -1,7 +1,7 @@
 //! Which object of the running schedule a primitive is.
 //!
-//! This is the only place that maps a primitive to its object. Constructors are
-//! `const`, as std's are, so a primitive joins a schedule on its first use.
+//! Constructors are `const`, as std's are, so a primitive joins a schedule on its
+//! first use.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -15,6 +15,7 @@ use super::fault::Cause;
 use super::heartbeat::Heartbeat;
 use super::ids::ObjectId;
 use super::objects::{Machine, ObjectKind, Ref};
+use super::slice::Effect;
 use crate::site::Site;
 
 const INDEX_BITS: u32 = 24;
@@ -55,6 +56,9 @@ impl<M: Primitive> Handle<M> {
             self.note_outside_use(cached);
             return None;
         };
+        if cfg!(selvedge_runtime) {
+            cx.count_in_slice(Effect::Changes, self.created);
+        }
         let is_known = cached >> INDEX_BITS == cx.execution().epoch();
         let object = if is_known { Self::object_in(cached) } else { self.join(&cx, cached) };
         Some((cx, object))
@@ -82,7 +86,9 @@ impl<M: Primitive> Handle<M> {
         // Swapped, so that of two first uses, one inside and one outside, one sees the other.
         let stamp = epoch << INDEX_BITS | ObjectId::from(object).index() as u64;
         let previous = self.cached.swap(stamp, Relaxed).max(cached);
-        if previous & OUTSIDE == 0 && previous != 0 {
+        if cfg!(selvedge_runtime) {
+            // The schedule has its process to itself, so any earlier use came before it.
+        } else if previous & OUTSIDE == 0 && previous != 0 {
             execution.fail(Cause::CarriedOver { kind, created });
         } else if previous & !OUTSIDE > epoch {
             Heartbeat::report_foreign_use(epoch, kind, created);
@@ -91,6 +97,9 @@ impl<M: Primitive> Handle<M> {
     }
 
     fn note_outside_use(&self, mut cached: u64) {
+        if cfg!(selvedge_runtime) {
+            return;
+        }
         let mark = OUTSIDE | next_epoch();
         while cached == 0 || (cached & OUTSIDE != 0 && cached < mark) {
             match self.cached.compare_exchange(cached, mark, Relaxed, Relaxed) {

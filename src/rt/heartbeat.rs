@@ -36,6 +36,10 @@ struct State {
 impl Heartbeat {
     pub fn new() -> Arc<Self> {
         let heartbeat = Arc::<Self>::default();
+        if cfg!(selvedge_runtime) {
+            // No thread is outside the model, and a fork must not find the list locked.
+            return heartbeat;
+        }
         let mut all = ALL.lock();
         all.retain(|other| other.strong_count() > 0);
         all.push(Arc::downgrade(&heartbeat));
@@ -60,7 +64,7 @@ impl Heartbeat {
         let scene = Scene {
             semantics: state.semantics,
             log: state.log.clone(),
-            threads: state.names.clone(),
+            threads: state.names.iter().map(|name| name.as_deref().map(Box::from)).collect(),
             ..Scene::default()
         };
         Fault { cause: cause(thread.unwrap_or_default(), site), scene: Some(Box::new(scene)) }

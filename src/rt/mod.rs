@@ -25,7 +25,9 @@ mod objects;
 mod observations;
 mod op;
 mod semantics;
+mod slice;
 mod spin;
+mod stacks;
 pub(crate) mod sync;
 mod threads;
 mod time;
@@ -34,19 +36,22 @@ mod vector_clock;
 
 pub(crate) use context::{Child, Choice, Context, Executor, Next, TrackedId};
 pub(crate) use decision_log::{mix, DecisionLog};
+#[cfg(selvedge_runtime)]
+pub(crate) use determinism::DeterminismCheck;
 pub(crate) use event::{race_positions, Event, EventKind, Value};
 pub(crate) use execution::Execution;
-pub(crate) use fault::{Cause, Divergence, Fault, Panic, Scene, Sequel, Waiting};
+pub(crate) use fault::{Cause, Crash, Divergence, Fault, Panic, Scene, Sequel, Waiting};
 pub(crate) use handle::Handle;
 pub(crate) use heartbeat::Heartbeat;
 pub(crate) use ids::{ObjectId, ThreadId};
 pub(crate) use legacy::{Correction, Version};
 pub(crate) use objects::{ObjectKind, Ref};
-pub(crate) use observations::Observations;
+pub(crate) use observations::{InnerCheck, Observations};
 pub(crate) use op::{Access, Footprint, Op, OpKind, Transition, WaitLimit, WakeReason};
 pub(crate) use semantics::{Refinements, Semantics};
 pub(crate) use spin::SpinEnd;
 #[cfg(feature = "loom")]
 pub(crate) use spin::MOST_TURNS;
+pub(crate) use stacks::{StackId, Stacks};
 pub(crate) use trace::{StepAccess, Trace, Untaken};
 pub(crate) use vector_clock::VectorClock;

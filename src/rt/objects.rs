@@ -22,6 +22,8 @@ pub(crate) enum ObjectKind {
     Barrier,
     Atomic,
     Slot,
+    /// All the files, pipes and sockets of the process.
+    Descriptors,
 }
 
 /// A primitive's state. The scheduler knows only the conditions derived from it.
@@ -67,7 +69,7 @@ pub(super) enum Signal {}
 pub(crate) struct ObjectInfo {
     pub kind: ObjectKind,
     pub created: Option<Site>,
-    pub name: Option<Arc<str>>,
+    pub name: Option<Box<str>>,
 }
 
 struct Object {
@@ -152,7 +154,7 @@ impl Objects {
     }
 
     pub fn set_name(&mut self, object: ObjectId, name: Arc<str>) {
-        self.0[object.index()].info.name = Some(name);
+        self.0[object.index()].info.name = Some(name[..].into());
     }
 
     pub fn infos(&self) -> Vec<ObjectInfo> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::fault::Panic;
 use super::semantics::Refinements;
 use crate::site::Site;
 
@@ -26,6 +27,23 @@ pub(crate) struct Observations {
     pub retry_cut: Option<Site>,
     /// A wait that could not wake spuriously, for want of budget.
     pub spurious_cut: Option<Site>,
+    /// The end of a time slice forced an order on threads that were running side by side.
+    pub slice_cut: bool,
+    /// The first panic that nobody received, where that is allowed.
+    pub detached_panic: Option<Panic>,
+    /// The body called `choose`.
+    pub has_choices: bool,
+    /// In any one schedule.
+    pub most_steps: u32,
+    /// The checks that the body ran itself.
+    pub inner_checks: Vec<InnerCheck>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct InnerCheck {
+    pub schedules: u64,
+    pub is_exhaustive: bool,
+    pub warnings: Vec<String>,
 }
 
 impl Observations {
@@ -41,5 +59,10 @@ impl Observations {
         self.timeout_cut = self.timeout_cut.or(other.timeout_cut);
         self.retry_cut = self.retry_cut.or(other.retry_cut);
         self.spurious_cut = self.spurious_cut.or(other.spurious_cut);
+        self.has_choices |= other.has_choices;
+        self.slice_cut |= other.slice_cut;
+        self.detached_panic = self.detached_panic.take().or(other.detached_panic);
+        self.most_steps = self.most_steps.max(other.most_steps);
+        self.inner_checks.extend(other.inner_checks);
     }
 }

@@ -14,6 +14,7 @@ pub(crate) enum OpKind {
     Silent,
     /// A point at which only state hidden from the harness could tell a switch.
     HiddenSwitch,
+    SliceEnd,
     Spawn,
     Join,
     PollThread,
@@ -54,6 +55,10 @@ pub(crate) enum OpKind {
     CheckPoison,
     Poison,
     ClearPoison,
+    /// A call of the operating system, by its name.
+    System(&'static &'static str),
+    /// The wait in such a call.
+    SystemWait(&'static &'static str),
     Pipeline(Verb),
 }
 
@@ -75,7 +80,7 @@ impl Op {
     }
 
     pub(super) fn is_silent(self) -> bool {
-        matches!(self.kind, OpKind::Silent | OpKind::HiddenSwitch)
+        matches!(self.kind, OpKind::Silent | OpKind::HiddenSwitch | OpKind::SliceEnd)
     }
 }
 
@@ -233,6 +238,8 @@ pub(super) enum IdleWait {
     Spin,
     /// A thread in `wait_until_blocked`.
     Watch,
+    /// A thread at the end of a time slice, which took this long.
+    Slice(Duration),
 }
 
 /// What it takes for a timer to fire.

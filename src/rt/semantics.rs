@@ -1,5 +1,7 @@
 //! Everything besides the body that decides which schedules exist.
 
+use std::time::Duration;
+
 use super::legacy::Version;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -16,6 +18,11 @@ pub(crate) struct Semantics {
     /// For the schedule. With 0, hidden switch points are not steps.
     pub hidden_switches: u32,
     pub max_steps: u32,
+    /// How far past the latest idle moment a timer may fire early.
+    pub max_delay: Option<Duration>,
+    /// The operations in a thread's time slice. With 0 there are no slices, and
+    /// computing takes no time.
+    pub slice: u32,
     pub allow_blocked: bool,
     pub allow_detached_panics: bool,
     /// Steps that conflict with nothing run at once, without a decision.

@@ -152,9 +152,11 @@ impl Turn {
 
     /// Whether it reads the clock, and has no timed wait that would move it.
     fn watches_clock(&self) -> bool {
-        let accesses = self.operations.iter().flat_map(|operation| operation.footprint.accesses());
-        let mut on_clock = accesses.filter(|access| access.object == ObjectId::CLOCK).peekable();
-        on_clock.peek().is_some() && on_clock.all(|access| !access.writes)
+        let is_on_clock = |access: &&Access| access.object == ObjectId::CLOCK;
+        let operations = self.operations.iter().map(|operation| operation.footprint.accesses());
+        let mut on_clock =
+            operations.filter_map(|accesses| accesses.iter().find(is_on_clock)).peekable();
+        on_clock.peek().is_some() && on_clock.all(|first| !first.writes)
     }
 
     fn is_within(&self, other: &Self) -> bool {
@@ -167,6 +169,11 @@ impl Spins {
     #[inline]
     pub fn is_recording(&self) -> bool {
         !self.loops.is_empty()
+    }
+
+    /// Changes whenever a turn of any loop is new.
+    pub fn new_turns(&self) -> u32 {
+        self.loops.iter().fold(0, |sum, own| sum.wrapping_add(own.new_turns))
     }
 
     pub fn record(&mut self, site: Site, footprint: &Footprint) {

@@ -11,7 +11,9 @@ use super::ids::ThreadId;
 use super::objects::{Ref, Signal};
 use super::op::{Firing, PendingOp, WakeReason};
 use super::semantics::Semantics;
+use super::slice::Slice;
 use super::spin::Spins;
+use super::stacks::StackId;
 use crate::site::Site;
 
 /// The objects through which others wait for a thread, and wake it.
@@ -35,6 +37,8 @@ pub(super) struct Thread {
     signals: Signals,
     /// `None` while the thread runs, and once it has finished.
     pending: Option<PendingOp>,
+    /// Of its latest operation, if stacks are kept.
+    stack: Option<StackId>,
     woke_by: WakeReason,
     /// Steps taken, which tells one wait from the next.
     serial: u32,
@@ -46,6 +50,7 @@ pub(super) struct Thread {
     /// Turns that it was given because nothing else could run.
     idle_turns: u32,
     spins: Spins,
+    slice: Slice,
     panics: Panics,
     locals: Locals,
 }
@@ -84,6 +89,7 @@ impl Threads {
             children: 0,
             signals,
             pending: None,
+            stack: None,
             woke_by: WakeReason::Ready,
             serial: 0,
             is_finished: false,
@@ -92,6 +98,7 @@ impl Threads {
             last_timeout: None,
             idle_turns: 0,
             spins: Spins::default(),
+            slice: Slice::default(),
             panics: Panics::default(),
             locals: Locals::default(),
         });
@@ -157,6 +164,18 @@ impl Thread {
 
     pub fn pending(&self) -> Option<&PendingOp> {
         self.pending.as_ref()
+    }
+
+    pub fn stack(&self) -> Option<StackId> {
+        self.stack
+    }
+
+    pub fn set_stack(&mut self, stack: Option<StackId>) {
+        self.stack = stack;
+    }
+
+    pub fn slice(&mut self) -> &mut Slice {
+        &mut self.slice
     }
 
     pub fn woke_by(&self) -> WakeReason {

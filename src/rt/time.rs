@@ -5,6 +5,8 @@
 //! - Declared when it matters: an early timeout moves the clock without declaring
 //!   it, until something could depend on the order. [`Time::needs_steps`] then
 //!   says so, and the search starts over with clock accesses as steps.
+//! - Prompt: under a `max_delay`, no early timeout takes the clock further than that
+//!   from the latest moment at which nothing could run.
 
 use std::time::{Duration, Instant};
 
@@ -14,6 +16,8 @@ use super::semantics::Semantics;
 use crate::site::Site;
 
 const OVERSHOOT: Duration = Duration::from_nanos(1);
+/// What reading the clock takes, if computing takes time.
+const TICK: Duration = Duration::from_nanos(50);
 /// Deadlines this close pass together, so that overshoots do not order them.
 const TIE: Duration = Duration::from_micros(1);
 
@@ -29,6 +33,9 @@ pub(super) struct Time {
     /// The real instant that stands for zero. No earlier instant is ahead of it.
     origin: Instant,
     now: Duration,
+    max_delay: Option<Duration>,
+    /// The latest deadline that may pass early.
+    horizon: Duration,
     legacy: Option<PrivateClocks>,
     fired_early: Who,
     /// Those that compared the clock with a deadline of their own.
@@ -42,6 +49,8 @@ impl Default for Time {
         Self {
             origin: Instant::now(),
             now: Duration::ZERO,
+            max_delay: None,
+            horizon: Duration::MAX,
             legacy: None,
             fired_early: Who::Nobody,
             compared: Who::Nobody,
@@ -55,11 +64,32 @@ impl Time {
     pub fn reset(&mut self, semantics: &Semantics) {
         let is_legacy = !semantics.version.has(Correction::OneClock);
         self.now = Duration::ZERO;
+        self.max_delay = semantics.max_delay;
+        self.renew_horizon();
         self.legacy = is_legacy.then(|| PrivateClocks::new(semantics.refinements.clock_steps));
         self.fired_early = Who::Nobody;
         self.compared = Who::Nobody;
         self.is_order_observed = false;
         self.alarms.clear();
+    }
+
+    /// Says that no thread has been held up until now.
+    pub fn renew_horizon(&mut self) {
+        self.horizon = self.max_delay.map_or(Duration::MAX, |delay| self.now.saturating_add(delay));
+    }
+
+    #[inline]
+    pub fn is_near(&self, deadline: Duration) -> bool {
+        deadline <= self.horizon
+    }
+
+    /// How much longer the threads that can run may be held up.
+    pub fn delay_left(&self) -> Duration {
+        self.horizon.saturating_sub(self.now)
+    }
+
+    pub fn tick(&mut self) {
+        self.now += TICK;
     }
 
     pub fn origin(&self) -> Instant {

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::event::{race_positions, Event, EventKind, Value};
 use super::op::{Access, Conditions, Footprint, Transition};
+use super::stacks::{StackId, Stacks};
 
 /// When there are this many events, those that matter least are dropped.
 const MOST_EVENTS: usize = 60_000;
@@ -54,6 +55,7 @@ pub(crate) struct Trace {
     accesses: Vec<StepAccess>,
     untaken: Vec<Untaken>,
     events: Vec<Event>,
+    stacks: Option<Stacks>,
 }
 
 impl Trace {
@@ -132,6 +134,25 @@ impl Trace {
         if let Some(Event { kind: EventKind::Op { result, .. }, .. }) = self.events.last_mut() {
             *result = Some(value);
         }
+    }
+
+    pub(super) fn keep_stacks(&mut self, stacks: Stacks) {
+        self.stacks = Some(stacks);
+    }
+
+    #[inline]
+    pub(super) fn keeps_stacks(&self) -> bool {
+        self.stacks.is_some()
+    }
+
+    /// The calling thread's stack, if stacks are kept.
+    #[inline]
+    pub(super) fn capture_stack(&mut self, step: u32, is_needed: bool) -> Option<StackId> {
+        self.stacks.as_mut()?.capture(step, is_needed)
+    }
+
+    pub(super) fn take_stacks(&mut self) -> Vec<Box<[usize]>> {
+        self.stacks.take().map(Stacks::into_list).unwrap_or_default()
     }
 
     pub(super) fn take_events(&mut self) -> Vec<Event> {

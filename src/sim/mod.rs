@@ -14,6 +14,7 @@
 //! Threads may communicate only through these types. The search cannot see
 //! anything else, and will not reorder accesses to it.
 
+#[cfg(not(selvedge_runtime))]
 mod backend;
 pub mod hint;
 pub mod panic;
@@ -25,6 +26,7 @@ pub mod thread;
 pub mod time;
 mod tracked;
 
+#[cfg(not(selvedge_runtime))]
 pub use backend::Sim;
 pub use per_schedule::PerSchedule;
 pub use steering::{choose, log, reach, wait_until_blocked};

@@ -1,8 +1,13 @@
-//! The `selvedge` command: runs a crate's model checks, and inspects record files.
+//! The `selvedge` command: checks a crate's tests and models, and inspects record files.
 
 mod check;
+mod child;
+mod markdown;
 mod records;
+mod summary_file;
 mod terminal;
+mod test;
+mod words;
 
 use std::process::ExitCode;
 
@@ -12,6 +17,7 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "selvedge", version)]
 enum Command {
+    Test(test::Arguments),
     Check(check::Arguments),
     /// Verify, print or summarise TFRecord files
     #[command(subcommand)]
@@ -28,7 +34,11 @@ enum Status {
 }
 
 fn main() -> ExitCode {
+    if let Some(status) = test::serve_cargo() {
+        return status;
+    }
     let result = match Command::parse() {
+        Command::Test(arguments) => test::run(&arguments),
         Command::Check(arguments) => check::run(&arguments),
         Command::Records(command) => Ok(records::run(&command)),
     };

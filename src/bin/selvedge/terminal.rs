@@ -55,6 +55,11 @@ impl Progress {
         self.bar.suspend(|| complain("still running", line));
     }
 
+    /// Takes the line away while `write` prints.
+    pub fn suspend(&self, write: impl FnOnce()) {
+        self.bar.suspend(write);
+    }
+
     pub fn show(&mut self, line: impl FnOnce() -> String) {
         if !self.bar.is_hidden() && Instant::now() >= self.next_at {
             self.bar.set_message(safe(&line()));

@@ -1,12 +1,17 @@
 //! The worker's side of a search: shuttle or loom runs the model threads.
 
+mod coroutines;
+#[cfg(selvedge_runtime)]
+mod forked;
 #[cfg(feature = "loom")]
 pub(super) mod loom;
-pub(super) mod shuttle;
-
+#[cfg(not(selvedge_runtime))]
+mod shuttle;
 mod stack;
 mod worker;
 
+#[cfg(not(selvedge_runtime))]
+pub(super) use coroutines::provoke_hook;
 pub(super) use worker::{Body, JobRequest, JobResult, Message, SharedConfig, WorkerState};
 
 /// A search's unit of work, which knows the executor that runs it.
@@ -17,6 +22,9 @@ pub(super) trait Job: Send + Sized + 'static {
 
 impl<S: super::search::Strategy + Send + 'static> Job for S {
     fn serve(worker: WorkerState<Self>) {
+        #[cfg(selvedge_runtime)]
+        forked::serve(worker);
+        #[cfg(not(selvedge_runtime))]
         shuttle::serve(worker);
     }
 }

@@ -20,12 +20,17 @@ pub(crate) struct SharedConfig<J> {
     pub stack_size: usize,
     pub deadline: Option<Instant>,
     pub wanted: Option<Fault>,
+    #[cfg(selvedge_runtime)]
+    pub stall_limit: std::time::Duration,
+    #[cfg(selvedge_runtime)]
+    pub shown_steps: Option<u32>,
     pub requests: Mutex<mpsc::Receiver<JobRequest<J>>>,
     pub cancelled: AtomicBool,
     /// For progress only.
     pub schedules_so_far: AtomicU64,
 }
 
+#[derive(Clone)]
 pub(crate) struct JobRequest<J> {
     pub number: u64,
     pub job: J,
@@ -33,6 +38,7 @@ pub(crate) struct JobRequest<J> {
     pub allowance: u64,
 }
 
+#[derive(Clone)]
 pub(crate) struct JobResult<J> {
     pub request: JobRequest<J>,
     pub schedules: u64,
@@ -57,6 +63,7 @@ pub(crate) struct WorkerState<J> {
     has_failed: bool,
 }
 
+#[cfg_attr(selvedge_runtime, expect(dead_code, reason = "a forked schedule is never unwound"))]
 impl<J> WorkerState<J> {
     pub fn new(
         index: usize,
@@ -104,7 +111,13 @@ impl<J> WorkerState<J> {
         self.current.is_some()
     }
 
-    fn in_hand(&mut self) -> &mut JobResult<J> {
+    #[cfg(selvedge_runtime)]
+    pub fn config(&self) -> Arc<SharedConfig<J>> {
+        self.config.clone()
+    }
+
+    /// What the request in hand has come to so far.
+    pub fn in_hand(&mut self) -> &mut JobResult<J> {
         self.current.as_mut().expect("the worker has a request")
     }
 
@@ -132,10 +145,7 @@ impl<J> WorkerState<J> {
 
     /// Takes the fault of a schedule whose threads have all finished.
     pub fn end_schedule(&mut self, cx: &Rc<Context>) {
-        let wanted = self.config.wanted.as_ref();
-        let fault =
-            cx.take_fault().filter(|fault| wanted.is_none_or(|wanted| wanted.is_like(fault)));
-        self.in_hand().fault = fault;
+        self.accept(cx.take_fault());
         let statics = cx.take_statics();
         if !statics.is_empty() {
             // A real program never drops its statics, so this is not part of
@@ -144,6 +154,13 @@ impl<J> WorkerState<J> {
             let _ = catch_unwind(AssertUnwindSafe(|| drop(statics)));
             Context::set_current(Some(cx.clone()));
         }
+    }
+
+    /// Takes a schedule's fault, unless the search is for another.
+    pub fn accept(&mut self, fault: Option<Fault>) {
+        let wanted = self.config.wanted.as_ref();
+        let fault = fault.filter(|fault| wanted.is_none_or(|wanted| wanted.is_like(fault)));
+        self.in_hand().fault = fault;
     }
 
     /// Sends the result of the request in hand.
@@ -164,7 +181,7 @@ impl<J> WorkerState<J> {
         self.fail_and_deliver(Cause::Engine(panic_text(payload).to_owned()));
     }
 
-    fn fail_and_deliver(&mut self, cause: Cause) {
+    pub fn fail_and_deliver(&mut self, cause: Cause) {
         if self.has_work() {
             self.in_hand().fault.get_or_insert(Fault::bare(cause));
             self.deliver(Observations::default());

@@ -6,8 +6,16 @@ use super::names::Names;
 use super::words::noun;
 use super::{timeline, Explanation};
 use crate::check::FailureKind;
-use crate::rt::{Cause, Divergence, Fault, Panic, Scene, Sequel, ThreadId};
+use crate::rt::{Cause, Crash, Divergence, Fault, Panic, Scene, Sequel, ThreadId};
 use crate::site::Site;
+
+const CANNOT_MODEL: &str = "cannot model ";
+
+/// The call that a failure of kind `Unsupported` names.
+#[cfg(selvedge_runtime)]
+pub(in crate::check) fn unsupported_call(explanation: &Explanation) -> &str {
+    explanation.message.trim_start_matches(CANNOT_MODEL)
+}
 
 /// The settings that a message may name.
 pub(in crate::check) struct Limits {
@@ -20,8 +28,9 @@ pub(in crate::check) fn explain(fault: &Fault, limits: &Limits) -> Explanation {
     let nothing = Scene::default();
     let scene = fault.scene.as_deref().unwrap_or(&nothing);
     let names = Names::new(scene);
-    let (kind, message) = describe(&fault.cause, scene, &names, limits);
-    let is_plain_panic = matches!(fault.cause, Cause::Panic { sequel: None, .. });
+    let (kind, message) = describe(&fault.cause, &names, limits);
+    let is_plain_panic =
+        matches!(fault.cause, Cause::Panic { sequel: None, .. } | Cause::Crash { .. });
     let waiting = scene.waiting.iter().filter(|_| !is_plain_panic);
     Explanation {
         kind,
@@ -35,12 +44,7 @@ pub(in crate::check) fn explain(fault: &Fault, limits: &Limits) -> Explanation {
     }
 }
 
-fn describe(
-    cause: &Cause,
-    scene: &Scene,
-    names: &Names<'_>,
-    limits: &Limits,
-) -> (FailureKind, String) {
+fn describe(cause: &Cause, names: &Names<'_>, limits: &Limits) -> (FailureKind, String) {
     let since = |site: &Option<Site>| {
         site.map_or("it started".to_owned(), |site| format!("its operation at {site}"))
     };
@@ -58,8 +62,8 @@ fn describe(
         Cause::Panic { panics, sequel } => {
             (FailureKind::Panic, describe_panics(panics, *sequel, names))
         }
-        Cause::Livelock { was_idle } => {
-            (FailureKind::Livelock, describe_livelock(*was_idle, scene, limits))
+        Cause::Livelock { was_idle, steps } => {
+            (FailureKind::Livelock, describe_livelock(*was_idle, *steps, limits))
         }
         Cause::Unsettled { value, created, dropped_by } => {
             let value = format!("the tracked value {value}, created at {created},");
@@ -127,6 +131,37 @@ fn describe(
              The code has changed, or the token is from another test. Run the full check"
                 .to_owned(),
         ),
+        Cause::Crash { crash, thread, stack } => {
+            let what = match crash {
+                Crash::Abort => "aborted the process".to_owned(),
+                Crash::Signal(name) => format!("crashed with {name}"),
+                Crash::StackOverflow => "overflowed its stack".to_owned(),
+                Crash::Exit(status) => format!("ended the process with status {status}"),
+                Crash::DoubleFree => {
+                    "made a double free: it freed memory that was already freed".to_owned()
+                }
+                Crash::InvalidFree => "freed memory that was never allocated".to_owned(),
+                Crash::UseAfterFree => {
+                    "made a use after free: it used an atomic in freed memory".to_owned()
+                }
+            };
+            let place = names.calls().place(*stack);
+            let comma = if place.is_empty() { "" } else { "," };
+            (FailureKind::Crash, format!("{} {what}{comma}{place}", names.thread(*thread)))
+        }
+        Cause::Vanished(status) => (
+            FailureKind::Crash,
+            format!("the schedule's process ended ({status}) before it could say why"),
+        ),
+        Cause::Unsupported { call, stack } => {
+            let place = names.calls().place(*stack);
+            let place = if place.is_empty() { place } else { format!(" (called{place})") };
+            (FailureKind::Unsupported, format!("{CANNOT_MODEL}{call}{place}"))
+        }
+        Cause::OutOfTime => (
+            FailureKind::Stalled,
+            format!("one schedule was still running after {:.1?}", limits.stall_limit),
+        ),
         Cause::NoStack(why) => (FailureKind::InvalidConfig, why.clone()),
         Cause::Engine(why) => (FailureKind::Engine, format!("the engine gave up: {why}")),
     }
@@ -151,7 +186,7 @@ fn describe_panics(panics: &[Panic], sequel: Option<Sequel>, names: &Names<'_>) 
     panics.iter().map(line).chain(sequel.map(str::to_owned)).collect::<Vec<_>>().join("\n")
 }
 
-fn describe_livelock(was_idle: bool, scene: &Scene, limits: &Limits) -> String {
+fn describe_livelock(was_idle: bool, steps: u32, limits: &Limits) -> String {
     let if_long = if limits.is_step_limit_looms {
         "use another search, since loom allows no more steps"
     } else {
@@ -166,7 +201,7 @@ fn describe_livelock(was_idle: bool, scene: &Scene, limits: &Limits) -> String {
              `spin_loop` in it, and if it is only long, {if_long}"
         )
     };
-    format!("the schedule did not end within {} steps: {advice}", scene.semantics.max_steps)
+    format!("the schedule did not end within {steps} steps: {advice}")
 }
 
 fn describe_divergence(divergence: Divergence, names: &Names<'_>) -> String {

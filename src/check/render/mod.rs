@@ -1,5 +1,6 @@
 //! All the wording of reports: a fault's message and timeline, and a pass's warnings.
 
+mod calls;
 mod message;
 mod names;
 mod remarks;
@@ -8,6 +9,8 @@ pub(super) mod table;
 mod timeline;
 mod words;
 
+#[cfg(selvedge_runtime)]
+pub(super) use message::unsupported_call;
 pub(super) use message::{explain, Limits};
 pub(super) use remarks::{budget_notes, doubt, warnings};
 pub(super) use words::kind_name;
@@ -33,7 +36,8 @@ pub(super) struct Row {
     /// `None` for a stretch that is left out.
     pub thread: Option<usize>,
     pub what: String,
-    pub site: Option<Site>,
+    /// As `FILE:LINE`.
+    pub site: Option<String>,
 }
 
 impl Explanation {

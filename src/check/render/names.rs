@@ -3,20 +3,26 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
+use super::calls::Calls;
 use super::words::noun;
 use super::{source, source_line};
-use crate::rt::{ObjectId, ObjectKind, Scene, ThreadId, Value};
+use crate::rt::{ObjectId, ObjectKind, OpKind, Scene, ThreadId, Value};
 use crate::site::Site;
 
 pub(super) struct Names<'a> {
     scene: &'a Scene,
+    calls: Calls,
     /// The objects that have been named by their line.
     used: RefCell<BTreeMap<ObjectId, String>>,
 }
 
 impl<'a> Names<'a> {
     pub fn new(scene: &'a Scene) -> Self {
-        Self { scene, used: RefCell::default() }
+        Self { scene, calls: Calls::new(scene), used: RefCell::default() }
+    }
+
+    pub fn calls(&self) -> &Calls {
+        &self.calls
     }
 
     pub fn thread(&self, thread: ThreadId) -> String {
@@ -50,10 +56,14 @@ impl<'a> Names<'a> {
         }
     }
 
-    /// `verb`, and its object if it has one.
-    pub fn phrase(&self, verb: &str, subject: Option<ObjectId>) -> String {
-        subject
-            .map_or_else(|| verb.to_owned(), |subject| format!("{verb} {}", self.object(subject)))
+    /// The `verb` of an operation, and its object if it has one.
+    pub fn phrase(&self, kind: OpKind, verb: &str, subject: Option<ObjectId>) -> String {
+        match (kind, subject) {
+            (OpKind::System(name), _) => format!("calls {name}"),
+            (OpKind::SystemWait(name), _) => format!("{verb} {name}"),
+            (_, Some(subject)) => format!("{verb} {}", self.object(subject)),
+            (_, None) => verb.to_owned(),
+        }
     }
 
     pub fn value(&self, value: Value) -> String {

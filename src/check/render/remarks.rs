@@ -17,7 +17,8 @@ pub(in crate::check) fn warnings(seen: &Observations, is_vacuous: bool) -> Vec<S
              anything, it is not a `sim` primitive, and its orders may not have been explored"
         ),
     });
-    let weak = seen.weak_ordering.map(|site| {
+    // std's own idioms use them, so `selvedge test` says so once for all tests.
+    let weak = seen.weak_ordering.filter(|_| !cfg!(selvedge_runtime)).map(|site| {
         format!(
             "{site} uses a weaker ordering than SeqCst between threads, but atomics were explored \
              as sequentially consistent only"

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{source_line, Explanation, Row};
+use super::{Explanation, Row};
 use crate::format::text::{clipped, padded, safe, width};
 
 /// Of a line, less its indent.
@@ -35,7 +35,7 @@ fn ending(text: &str, columns: usize) -> &str {
 }
 
 fn source(row: &Row) -> String {
-    let line = row.site.map(source_line).map(|line| safe(&line)).unwrap_or_default();
+    let line = row.site.as_deref().map(safe).unwrap_or_default();
     if width(&line) <= LONGEST_SOURCE {
         line
     } else {

@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::names::Names;
 use super::words::{doing, done};
 use super::Row;
+use crate::format::text::counted;
 use crate::rt::{
     race_positions, Cause, Event, EventKind, OpKind, Scene, ThreadId, Waiting, WakeReason,
 };
@@ -27,7 +28,8 @@ pub(super) fn rows(scene: &Scene, cause: &Cause, names: &Names<'_>) -> Vec<Row> 
         let last = events.iter().rposition(|event| matches!(event.kind, EventKind::Panic(_)));
         events = &events[..last.map_or(events.len(), |last| last + 1)];
     }
-    let races = race_positions(events);
+    let (events, races) = names.calls().fold(events, &race_positions(events));
+    let events = &events[..];
     let shown = select(events, &races, matches!(cause, Cause::Livelock { .. }));
 
     let mut rows = Vec::new();
@@ -57,6 +59,7 @@ fn weight(event: &Event) -> usize {
     match event.kind {
         EventKind::Preempted => 0,
         EventKind::Omitted(count) => count,
+        EventKind::Folded(steps) => steps as usize,
         _ => 1,
     }
 }
@@ -114,7 +117,7 @@ fn beside_preemptions(events: &[Event], races: &BTreeSet<usize>) -> BTreeSet<usi
                         .chain(races.range(position..).take(NEAREST)),
                 );
             }
-            EventKind::Op { .. } => {
+            EventKind::Op { .. } | EventKind::Folded(_) => {
                 latest.insert(event.thread, position);
                 if interrupted.remove(&event.thread) {
                     positions
@@ -133,22 +136,32 @@ fn row(event: &Event, names: &Names<'_>) -> Option<Row> {
             "wakes from sleep".to_owned()
         }
         EventKind::Op { reason: WakeReason::Timeout(_), .. } => {
-            "TIMEOUT: its deadline passes".to_owned()
+            match names.calls().callee(event.stack) {
+                Some(callee) => format!("TIMEOUT in {callee}"),
+                None => "TIMEOUT: its deadline passes".to_owned(),
+            }
         }
         EventKind::Op { reason: WakeReason::Spurious, .. } => "SPURIOUS wake-up".to_owned(),
         EventKind::Op { kind, subject, result, .. } => {
             let result = result.map(|value| format!(" -> {}", names.value(value)));
-            names.phrase(done(*kind), *subject) + &result.unwrap_or_default()
+            names.phrase(*kind, done(*kind), *subject) + &result.unwrap_or_default()
         }
         EventKind::Choice { value, values } => format!("chooses {value} of 0..{values}"),
         EventKind::SpunAlone(yields) => format!("yields {yields} more times, alone"),
+        EventKind::Folded(steps) => {
+            format!("{}: {}", names.calls().callee(event.stack)?, counted(*steps, "step"))
+        }
         EventKind::Log(line) => format!("log: {line}"),
         EventKind::Print(text) => text.to_string(),
         EventKind::Panic(line) => format!("PANIC: {line}"),
         EventKind::Dropped(value) => format!("DROPS the tracked value {value}"),
         EventKind::Preempted | EventKind::Omitted(_) => return None,
     };
-    Some(Row { thread: Some(event.thread.index()), what, site: event.site })
+    Some(Row {
+        thread: Some(event.thread.index()),
+        what,
+        site: names.calls().line(event.stack, event.site),
+    })
 }
 
 /// What an unfinished thread waits for.
@@ -159,7 +172,12 @@ pub(super) fn waiting(wait: &Waiting, names: &Names<'_>) -> Row {
     } else {
         wait.op.kind
     });
-    let mut what = wait.description.clone().unwrap_or_else(|| names.phrase(verb, subject));
+    let callee = names.calls().callee(wait.stack).map(|callee| format!("waits in {callee}"));
+    let mut what = wait
+        .description
+        .clone()
+        .or(callee)
+        .unwrap_or_else(|| names.phrase(wait.op.kind, verb, subject));
     if let Some((lock, holders)) = &wait.lock {
         if wait.subject != Some(*lock) {
             what += &format!(", and was woken but needs {}", names.object(*lock));
@@ -169,5 +187,9 @@ pub(super) fn waiting(wait: &Waiting, names: &Names<'_>) -> Row {
             what += &format!(", held by {}", holders.join(" and "));
         }
     }
-    Row { thread: Some(wait.thread.index()), what, site: Some(wait.op.site) }
+    Row {
+        thread: Some(wait.thread.index()),
+        what,
+        site: names.calls().line(wait.stack, Some(wait.op.site)),
+    }
 }

@@ -7,7 +7,7 @@ use crate::site::Verb;
 /// What a thread that is at this operation does.
 pub(super) fn doing(kind: OpKind) -> &'static str {
     match kind {
-        OpKind::Silent | OpKind::HiddenSwitch => "is ready to run",
+        OpKind::Silent | OpKind::HiddenSwitch | OpKind::SliceEnd => "is ready to run",
         OpKind::Spawn => "spawns",
         OpKind::Join => "joins",
         OpKind::PollThread => "polls",
@@ -46,7 +46,8 @@ pub(super) fn doing(kind: OpKind) -> &'static str {
         OpKind::CheckPoison => "looks for poison in",
         OpKind::Poison => "poisons",
         OpKind::ClearPoison => "clears the poison of",
-        OpKind::Update(method) => method,
+        OpKind::Update(name) | OpKind::System(name) => name,
+        OpKind::SystemWait(_) => "waits in",
         OpKind::Pipeline(verb) => doing_in_pipeline(verb),
     }
 }
@@ -57,6 +58,7 @@ pub(super) fn done(kind: OpKind) -> &'static str {
         OpKind::Wait => "wakes from",
         OpKind::AwaitReceiver => "gets a receiver on",
         OpKind::Park => "gets an unpark",
+        OpKind::SystemWait(_) => "wakes in",
         OpKind::Pipeline(Verb::AwaitAnswer) => "gets an answer",
         OpKind::Pipeline(Verb::AwaitStop) => "gets a stop",
         kind => doing(kind),
@@ -108,6 +110,7 @@ pub(super) fn noun(kind: ObjectKind) -> &'static str {
         ObjectKind::Barrier => "barrier",
         ObjectKind::Atomic => "atomic",
         ObjectKind::Slot => "slot",
+        ObjectKind::Descriptors => "descriptor",
     }
 }
 
@@ -127,5 +130,7 @@ pub(in crate::check) fn kind_name(kind: FailureKind) -> &'static str {
         FailureKind::Engine => "engine error",
         FailureKind::ForeignThread => "foreign thread",
         FailureKind::Warning => "denied warning",
+        FailureKind::Crash => "crash",
+        FailureKind::Unsupported => "unsupported call",
     }
 }

@@ -28,7 +28,8 @@ pub(super) trait Search {
     fn absorb(&mut self, job: Self::Job, seen: &Observations);
 }
 
-pub(crate) trait Strategy {
+/// - Owned: a clone shares no memory, so one can be copied out of a schedule's process.
+pub(crate) trait Strategy: Clone {
     /// The semantics of the next schedule, if there is one.
     fn begin(&mut self) -> Option<Semantics>;
 

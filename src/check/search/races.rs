@@ -56,6 +56,13 @@ pub(super) struct Races {
     first_unaffected: Vec<u32>,
 }
 
+/// Nothing in it outlasts a call.
+impl Clone for Races {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
 impl Races {
     /// Marks the branches that reverse each race whose later step is in `new`, or
     /// is one of `untaken`, which are in order.

@@ -21,6 +21,7 @@ impl<J> Search for Once<J> {
 }
 
 /// Follows a decision log exactly, or fails.
+#[derive(Clone)]
 pub(crate) struct Replay {
     semantics: Semantics,
     log: DecisionLog,
@@ -71,6 +72,7 @@ impl Strategy for Replay {
 const LOOKAHEAD: usize = 256;
 
 /// Follows an edited list of transitions as far as it can, for shrinking.
+#[derive(Clone)]
 pub(crate) struct LenientReplay {
     semantics: Semantics,
     transitions: VecDeque<Transition>,

@@ -31,18 +31,42 @@ const ENDLESS_SHARE: usize = 256;
 pub(crate) enum Sampling {
     Pct,
     Random,
+    /// For a test that is not a model: each schedule by one of the ways in [`MIXTURE`].
+    #[cfg(selvedge_runtime)]
+    Mixed,
+    /// A thread runs on, but for one decision in this many.
+    #[cfg(selvedge_runtime)]
+    Bursts(usize),
+    /// Partial-order sampling (Yuan, Yang and Gu, CAV 2018): a priority for each
+    /// pending operation, drawn again when a conflicting one runs.
+    #[cfg(selvedge_runtime)]
+    PartialOrder,
 }
+
+/// Its length shares no factor with the shares above.
+#[cfg(selvedge_runtime)]
+const MIXTURE: [Sampling; 7] = {
+    use Sampling::{Bursts, PartialOrder, Pct, Random};
+    [Random, PartialOrder, Bursts(4), Pct, PartialOrder, Bursts(12), Bursts(64)]
+};
 
 pub(crate) struct Sampler {
     semantics: Semantics,
     sampling: Sampling,
     seed: u64,
     issued: u64,
+    per_job: u64,
 }
 
 impl Sampler {
     pub fn new(semantics: Semantics, sampling: Sampling, seed: u64) -> Self {
-        Self { semantics, sampling, seed, issued: 0 }
+        Self { semantics, sampling, seed, issued: 0, per_job: SCHEDULES_PER_JOB }
+    }
+
+    /// Long schedules are shared among workers in smaller jobs.
+    #[cfg(selvedge_runtime)]
+    pub fn with_jobs_of(self, per_job: u64) -> Self {
+        Self { per_job, ..self }
     }
 }
 
@@ -50,12 +74,13 @@ impl Search for Sampler {
     type Job = Samples;
 
     fn next_job(&mut self, available: u64) -> Option<(Samples, u64)> {
-        let count = available.min(SCHEDULES_PER_JOB);
+        let count = available.min(self.per_job);
         let numbers = self.issued..self.issued + count;
         self.issued += count;
         let job = Samples {
             semantics: self.semantics,
             sampling: self.sampling,
+            way: self.sampling,
             seed: self.seed,
             numbers,
             rng: Rng::with_seed(0),
@@ -83,9 +108,12 @@ struct Rank {
     optional: Option<(bool, i64)>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Samples {
     semantics: Semantics,
     sampling: Sampling,
+    /// This schedule's.
+    way: Sampling,
     seed: u64,
     numbers: Range<u64>,
     rng: Rng,
@@ -140,6 +168,22 @@ impl Samples {
         priorities.enumerate().max_by_key(|&(_, priority)| priority).map_or(0, |(index, _)| index)
     }
 
+    #[cfg(selvedge_runtime)]
+    fn pick_by_operation(&mut self, execution: &Execution) -> usize {
+        self.change_points.clear();
+        let picked = self.pick_by_priority(execution);
+        let option = execution.options()[picked];
+        let Some(footprint) = execution.footprint_of(option) else { return picked };
+        for &other in execution.options() {
+            let conflicts =
+                execution.footprint_of(other).is_some_and(|other| other.conflicts_with(footprint));
+            if other.thread == option.thread || conflicts {
+                self.ranks[other.thread.index()].own = self.rng.i64(1..);
+            }
+        }
+        picked
+    }
+
     fn priority(&mut self, execution: &Execution, option: Transition) -> i64 {
         let (thread, serial) = (option.thread.index(), execution.serial(option.thread));
         if option.reason == WakeReason::Idle {
@@ -181,6 +225,11 @@ impl Strategy for Samples {
         self.rng = Rng::with_seed(mix(mix(1, self.seed), number));
         self.has_hidden_switches = number % HIDDEN_SHARE == HIDDEN_SHARE - 1;
         self.follows_loop = number % BACK_OFF_SHARE == BACK_OFF_SHARE - 1;
+        self.way = match self.sampling {
+            #[cfg(selvedge_runtime)]
+            Sampling::Mixed => MIXTURE[number as usize % MIXTURE.len()],
+            only => only,
+        };
         self.ranks.clear();
         self.change_points.clear();
         self.decisions = 0;
@@ -199,9 +248,19 @@ impl Strategy for Samples {
         if execution.options().len() == 1 {
             return Ok(0);
         }
-        let option = match self.sampling {
+        let way = self.way;
+        let option = match way {
             Sampling::Pct => self.pick_by_priority(execution),
-            Sampling::Random => self.pick_at_random(execution),
+            #[cfg(selvedge_runtime)]
+            Sampling::PartialOrder => self.pick_by_operation(execution),
+            #[cfg(selvedge_runtime)]
+            Sampling::Bursts(length)
+                if execution.running().map(Transition::ready) == Some(execution.options()[0])
+                    && self.below(length) > 0 =>
+            {
+                0
+            }
+            _ => self.pick_at_random(execution),
         };
         self.decisions += 1;
         Ok(option)

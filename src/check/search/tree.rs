@@ -24,6 +24,7 @@ pub(crate) enum Pruning {
     Preemptions(usize),
 }
 
+#[derive(Clone)]
 pub(crate) struct Subtree {
     semantics: Semantics,
     pruning: Pruning,

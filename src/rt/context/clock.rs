@@ -8,6 +8,7 @@ use crate::rt::event::Value;
 use crate::rt::ids::ObjectId;
 use crate::rt::legacy::Correction;
 use crate::rt::op::{Access, Firing, Footprint, Op, OpKind, PendingOp, Timer};
+use crate::rt::slice::Effect;
 use crate::rt::time::Alarm;
 use crate::site::Site;
 
@@ -27,6 +28,13 @@ pub(crate) struct AlarmGuard {
 impl Context {
     /// The present, for any thread to see.
     pub fn now(&self, site: Site) -> Instant {
+        let elapsed = self.elapsed(site);
+        self.execution().time().origin() + elapsed
+    }
+
+    /// The same, as the time since the schedule began.
+    pub fn elapsed(&self, site: Site) -> Duration {
+        self.count_in_slice(Effect::ReadsClock, site);
         self.execution().time().observe();
         let elapsed = self.read_clock(Op::at(OpKind::ReadClock, site));
         let mut execution = self.execution();
@@ -36,7 +44,7 @@ impl Context {
             // It was no step, but a loop that watches the clock must be known as one.
             execution.me().spins().record(site, &Footprint::of(Access::read(ObjectId::CLOCK)));
         }
-        execution.time().origin() + elapsed
+        elapsed
     }
 
     /// The present, for a thread that only compares it with its own deadlines.
@@ -53,11 +61,17 @@ impl Context {
     }
 
     fn read_clock(&self, op: Op) -> Duration {
-        let is_step = self.execution().semantics().refinements.clock_steps;
-        if is_step {
-            self.step(PendingOp::new(op, Footprint::of(Access::read(ObjectId::CLOCK))));
+        let semantics = *self.execution().semantics();
+        let ticks = semantics.slice > 0 && op.kind == OpKind::ReadClock;
+        if semantics.refinements.clock_steps {
+            let read = Footprint::of(Access::read(ObjectId::CLOCK));
+            let footprint = if ticks { read.and(Access::write(ObjectId::CLOCK)) } else { read };
+            self.step(PendingOp::new(op, footprint));
         }
         let mut execution = self.execution();
+        if ticks {
+            execution.time().tick();
+        }
         let me = execution.current();
         execution.time().now(me)
     }
@@ -83,7 +97,11 @@ impl Context {
             self.execution().me().steps_since_timeout_at(site).is_some_and(|steps| steps > 0);
         let has_early_timeouts = self.execution().semantics().early_timeouts > 0;
         let brief = if is_retry { brief_as_retry } else { BRIEF };
-        let is_brief = timeout < brief && has_early_timeouts && self.has(Correction::Spins);
+        let max_delay = self.execution().semantics().max_delay;
+        let is_brief = timeout < brief
+            && has_early_timeouts
+            && max_delay.is_none_or(|delay| timeout <= delay)
+            && self.has(Correction::Spins);
         let deadline =
             self.read_clock(Op::at(OpKind::Silent, site)) + timeout.max(Duration::from_nanos(1));
         let firing = if timeout.is_zero() && self.end_turn(site) {
@@ -103,6 +121,7 @@ impl Context {
     }
 
     pub fn sleep(&self, duration: Duration, site: Site) {
+        self.count_in_slice(Effect::None, site);
         let timer = self.pause_timer(Some(duration), site);
         let never = self.execution().prepare_wait();
         self.step(PendingOp::signal(Op::at(OpKind::Sleep, site), never).until(timer));

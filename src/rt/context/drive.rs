@@ -39,21 +39,31 @@ impl Context {
 
     /// Takes steps until a thread is to be resumed. `pick` gives an index into the options.
     #[inline]
-    pub fn advance(&self, mut pick: impl FnMut(&Execution) -> Result<usize, Divergence>) -> Next {
+    pub fn advance(&self, pick: impl FnMut(&Execution) -> Result<usize, Divergence>) -> Next {
+        self.advance_until_ended(pick)
+            .map_or_else(|| next_to_unwind(&mut self.execution()), Next::Run)
+    }
+
+    /// The same, with `None` once the schedule has ended.
+    #[inline]
+    pub fn advance_until_ended(
+        &self,
+        mut pick: impl FnMut(&Execution) -> Result<usize, Divergence>,
+    ) -> Option<ThreadId> {
         loop {
             let mut execution = self.execution();
             if execution.has_ended() {
-                return next_to_unwind(&mut execution);
+                return None;
             }
             if let Some(thread) = execution.survey() {
                 execution.step(Transition::ready(thread));
-                return Next::Run(thread);
+                return Some(thread);
             }
             if execution.has_ended() {
                 continue;
             }
             match pick(&execution).map(|option| execution.take(option)) {
-                Ok(Some(thread)) => return Next::Run(thread),
+                Ok(Some(thread)) => return Some(thread),
                 Ok(None) => {
                     drop(execution);
                     self.start_due_alarms();

@@ -2,6 +2,8 @@
 
 mod clock;
 mod drive;
+#[cfg(selvedge_runtime)]
+mod process;
 mod spin;
 mod steering;
 mod thread;
@@ -81,6 +83,15 @@ impl Context {
     /// The model that this OS thread is running, if any.
     #[inline]
     pub fn current() -> Option<Rc<Self>> {
+        #[cfg(selvedge_runtime)]
+        if process::is_paused() {
+            return None;
+        }
+        Self::current_even_if_paused()
+    }
+
+    #[inline]
+    pub fn current_even_if_paused() -> Option<Rc<Self>> {
         CURRENT.try_with(|current| current.borrow().clone()).ok().flatten()
     }
 

@@ -7,6 +7,7 @@ use super::{Choice, Context};
 use crate::rt::event::EventKind;
 use crate::rt::legacy::Correction;
 use crate::rt::op::{IdleWait, Op, OpKind, PendingOp, WakeReason};
+use crate::rt::slice::Effect;
 use crate::rt::spin::{Purpose, SpinEnd, Yield};
 use crate::site::Site;
 
@@ -37,6 +38,20 @@ impl Context {
         self.step(PendingOp { idle_wait: Some(wait), ..PendingOp::signal(op, wake) });
     }
 
+    /// Precedes an operation, and ends the current thread's time slice if that is over.
+    #[inline]
+    pub(in crate::rt) fn count_in_slice(&self, effect: Effect, site: Site) {
+        let mut execution = self.execution();
+        let length = execution.semantics().slice;
+        if length == 0 || execution.me().spins().is_alone() {
+            return;
+        }
+        if let Some(time) = execution.me().slice().count(effect, length) {
+            drop(execution);
+            self.wait_until_idle(Op::at(OpKind::SliceEnd, site), IdleWait::Slice(time));
+        }
+    }
+
     /// Decides what a repeating loop does, so the answer is never `Repeating`.
     fn judge_turn(&self, site: Site) -> Yield {
         if let Some(verdict) = self.yield_alone() {
@@ -44,11 +59,16 @@ impl Context {
         }
         let mut execution = self.execution();
         let semantics = *execution.semantics();
+        let new_turns = execution.me().spins().new_turns();
         let verdict = if execution.has(Correction::Spins) {
             execution.me().spins().end_turn(site, &semantics)
         } else {
             execution.me().spins().count_yield(site, &semantics)
         };
+        if semantics.slice > 0 && execution.me().spins().new_turns() != new_turns {
+            // Time passes with its slices, so it need never leap past a loop that gets somewhere.
+            execution.me().reset_idle_turns();
+        }
         match verdict {
             Yield::Wait { is_cut: true } if execution.threads().unfinished() > 1 => {
                 _ = execution.observations().loop_cut.get_or_insert(site)
@@ -89,6 +109,7 @@ impl Context {
             false if semantics.early_timeouts > 0 => BRIEF,
             false => Duration::ZERO,
         };
+        let most_time = most_time.min(execution.time().delay_left());
         execution.me().spins().begin_alone(site, purpose, most_time, &semantics);
         Yield::Skip
     }

@@ -16,6 +16,7 @@ pub(crate) struct TrackedId {
 
 impl Context {
     pub fn choose(&self, values: usize, site: Site) -> usize {
+        self.execution().observations().has_choices |= values > 1;
         let value = self.choose_among(values);
         self.execution().note(EventKind::Choice { value, values }, Some(site));
         value

@@ -105,6 +105,7 @@ impl Execution {
         if self.has_ended() {
             return;
         }
+        self.observations.most_steps = self.observations.most_steps.max(self.scheduling.steps);
         self.observations.needs.clock_steps |= self.time.needs_steps();
         // Whatever else went wrong, a thread that the search cannot see may be why.
         let foreign = self.heartbeat.end().filter(|_| self.has(Correction::ForeignThreads));
@@ -125,6 +126,9 @@ impl Execution {
         if self.has_unhandled_panic() {
             return self.fail_panic(None);
         }
+        let unreceived = self.threads.iter().filter(|(_, thread)| thread.panics().is_unreceived());
+        let detached = unreceived.flat_map(|(_, thread)| thread.panics().all()).next().cloned();
+        self.observations.detached_panic = self.observations.detached_panic.take().or(detached);
         // A thread that stays blocked may rightly hold a value still.
         let leaked =
             self.obligations.tracked.iter().flatten().next().filter(|_| self.all_finished());
@@ -165,7 +169,10 @@ impl Execution {
         if self.has_unhandled_panic() {
             return self.fail_panic(Some(Sequel::Livelock));
         }
-        self.fail(Cause::Livelock { was_idle: self.was_idle_lately() });
+        self.fail(Cause::Livelock {
+            was_idle: self.was_idle_lately(),
+            steps: self.scheduling.steps,
+        });
     }
 
     fn scene(&mut self) -> Scene {
@@ -173,7 +180,11 @@ impl Execution {
             semantics: self.semantics,
             log: self.heartbeat.log(),
             has_reached_step_limit: self.scheduling.steps >= self.semantics.max_steps,
-            threads: self.threads.iter().map(|(_, thread)| thread.name().cloned()).collect(),
+            threads: self
+                .threads
+                .iter()
+                .map(|(_, thread)| thread.name().map(|name| name[..].into()))
+                .collect(),
             objects: self.objects.infos(),
             waiting: self
                 .threads
@@ -181,6 +192,7 @@ impl Execution {
                 .map(|(thread, _, pending)| self.waiting(thread, pending))
                 .collect(),
             events: self.trace.take_events(),
+            stacks: self.trace.take_stacks(),
             preemptions: self.scheduling.preemptions,
             transitions: std::mem::take(&mut self.scheduling.transitions),
             choices: std::mem::take(&mut self.scheduling.choices),
@@ -193,6 +205,7 @@ impl Execution {
         Waiting {
             thread,
             op: pending.op,
+            stack: self.threads[thread].stack(),
             subject: pending.subject,
             description: pending.describe.as_ref().map(|describe| describe()),
             lock: obstacle.and_then(|access| {

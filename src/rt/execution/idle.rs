@@ -21,11 +21,16 @@ const ROUNDS_BEFORE_WATCHER: u32 = 100;
 /// poll for a distant event would look like a livelock.
 const DEADLINES_BEFORE_LEAPS: u32 = 1_000;
 
+const SHORTEST_LEAP: Duration = Duration::from_millis(1);
+/// Only a loop that has long changed nothing takes this long for a slice.
+const WAITING_SLICE: Duration = Duration::from_secs(1);
+/// Turns in which nothing changes and no timer is pending, after which a test
+/// that has no step limit is a livelock.
+const MOST_FUTILE_TURNS: u32 = 1 << 20;
+
 /// A stretch of time that doubles with each round past `threshold`.
 fn leap(rounds: u32, threshold: u32) -> Duration {
-    rounds
-        .checked_sub(threshold)
-        .map_or(Duration::ZERO, |late| Duration::from_millis(1 << late.min(22)))
+    rounds.checked_sub(threshold).map_or(Duration::ZERO, |late| SHORTEST_LEAP * (1 << late.min(22)))
 }
 
 #[derive(Default)]
@@ -61,6 +66,9 @@ impl Execution {
         if self.may_end_blocked() {
             return self.conclude();
         }
+        if self.end_slices() {
+            return;
+        }
         self.idling.latest = Some(self.scheduling.steps);
         let spinner = self.next_in(IdleWait::Spin);
         let deadlines: Vec<_> = self.deadlines().collect();
@@ -75,14 +83,46 @@ impl Execution {
         match spinner.map(|spinner| (spinner, self.threads[spinner].idle_turns())) {
             Some((spinner, turns)) if deadlines.is_empty() => {
                 // The spinner may be watching the clock, so let it run ever faster.
-                self.time.skip(leap(turns, SPINS_BEFORE_TIME));
+                let longest = self.semantics.max_delay.map(|delay| delay.max(SHORTEST_LEAP));
+                self.time
+                    .skip(leap(turns, SPINS_BEFORE_TIME).min(longest.unwrap_or(Duration::MAX)));
                 self.let_spin(spinner);
+                if self.semantics.slice > 0 && turns > MOST_FUTILE_TURNS {
+                    self.fail_livelock();
+                }
             }
             Some((spinner, turns)) if turns < SPINS_BEFORE_TIME || self.idling.timers_went_last => {
                 self.let_spin(spinner)
             }
             _ => self.pass_deadlines(&deadlines),
         }
+    }
+
+    /// Lets the threads whose slices are over go on, with the spinners, once the
+    /// time of the shortest slice has passed. False if there are none.
+    fn end_slices(&mut self) -> bool {
+        let (mut busy, mut shortest) = (Vec::new(), None::<Duration>);
+        for (id, _, pending) in self.threads.waiting().filter(|_| self.semantics.slice > 0) {
+            match pending.idle_wait {
+                Some(IdleWait::Slice(time)) => shortest = Some(time.min(shortest.unwrap_or(time))),
+                Some(IdleWait::Spin) => {}
+                _ => continue,
+            }
+            busy.push(id);
+        }
+        let Some(time) = shortest else { return false };
+        self.observations.slice_cut |=
+            busy.len() > 1 || self.scheduling.movers.has_other_than(busy[0]);
+        if time >= WAITING_SLICE {
+            self.idling.latest = Some(self.scheduling.steps);
+        }
+        busy.into_iter().for_each(|thread| self.wake(thread));
+        if self.time_to_next_deadline().is_some_and(|left| left <= time) {
+            self.pass_deadlines(&Vec::from_iter(self.deadlines()));
+        } else {
+            self.time.skip(time);
+        }
+        true
     }
 
     fn deadlines(&self) -> impl Iterator<Item = Duration> + '_ {
@@ -109,9 +149,9 @@ impl Execution {
     fn pass_deadlines(&mut self, deadlines: &[Duration]) {
         self.idling.timers_went_last = true;
         self.idling.timer_rounds += 1;
-        let due_by = self
-            .time
-            .pass_earliest(deadlines, leap(self.idling.timer_rounds, DEADLINES_BEFORE_LEAPS));
+        // A leap holds up whoever has the earliest deadline.
+        let rounds = if self.semantics.max_delay.is_some() { 0 } else { self.idling.timer_rounds };
+        let due_by = self.time.pass_earliest(deadlines, leap(rounds, DEADLINES_BEFORE_LEAPS));
         let timers = self.threads.pending_mut().flat_map(|pending| &mut pending.timers);
         for timer in timers.filter(|timer| timer.deadline <= due_by) {
             timer.firing = Firing::Due;

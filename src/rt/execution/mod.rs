@@ -6,6 +6,7 @@ mod step;
 mod transitions;
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::Arc;
 
@@ -19,6 +20,7 @@ use super::objects::{Machine, ObjectKind, Objects, Ref, Signal};
 use super::observations::Observations;
 use super::op::{Access, Op, PendingOp, Transition, WakeReason};
 use super::semantics::Semantics;
+use super::stacks::{StackId, Stacks};
 use super::threads::{Signals, Thread, Threads};
 use super::time::Time;
 use super::trace::Trace;
@@ -67,6 +69,8 @@ pub(crate) struct Execution {
     current: ThreadId,
     threads: Threads,
     objects: Objects,
+    /// The objects that are known by their address.
+    addresses: BTreeMap<usize, ObjectId>,
     time: Time,
     idling: idle::Idling,
     scheduling: Scheduling,
@@ -146,6 +150,7 @@ impl Execution {
         self.current = ThreadId::MAIN;
         self.threads.clear();
         self.objects.clear();
+        self.addresses.clear();
         self.time.reset(&semantics);
         self.idling = idle::Idling::default();
         self.scheduling.reset();
@@ -236,6 +241,17 @@ impl Execution {
         self.objects.add(kind, created, machine)
     }
 
+    /// The object at `address`, which is added at its first use.
+    pub(super) fn object_at<M: Machine + Default>(
+        &mut self,
+        address: usize,
+        kind: ObjectKind,
+        site: Site,
+    ) -> Ref<M> {
+        let add = || self.objects.add(kind, site, M::default()).into();
+        Ref::new(*self.addresses.entry(address).or_insert_with(add))
+    }
+
     pub(super) fn name_object(&mut self, object: ObjectId, name: Arc<str>) {
         self.objects.set_name(object, name);
     }
@@ -283,13 +299,27 @@ impl Execution {
         self.set_signal(self.threads[thread].signals().wake, true);
     }
 
+    #[cfg(selvedge_runtime)]
+    pub(super) fn determinism(&mut self) -> &mut DeterminismCheck {
+        &mut self.determinism
+    }
+
+    pub(super) fn keep_stacks(&mut self, stacks: Stacks) {
+        self.trace.keep_stacks(stacks);
+    }
+
+    pub(super) fn capture_stack(&mut self) -> Option<StackId> {
+        self.trace.capture_stack(self.scheduling.steps, true)
+    }
+
     pub(super) fn mark_hidden_wakeup(&mut self) {
         self.trace.mark_hidden_wakeup();
     }
 
     pub(super) fn note(&mut self, kind: EventKind, site: Option<Site>) {
         self.observations.is_active |= !matches!(kind, EventKind::Log(_) | EventKind::Panic(_));
-        self.trace.add_event(Event { thread: self.current, site, kind });
+        let stack = self.trace.capture_stack(self.scheduling.steps, site.is_none());
+        self.trace.add_event(Event { thread: self.current, site, stack, kind });
     }
 
     /// Notes an operation that is no step of its own.

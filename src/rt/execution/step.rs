@@ -21,6 +21,11 @@ impl Execution {
         if pending.op.kind == OpKind::HiddenSwitch {
             self.scheduling.at_hidden_switch = Some(self.current);
         }
+        if self.trace.keeps_stacks() {
+            let will_wait = !self.objects.allow(&pending.ready);
+            let stack = self.trace.capture_stack(self.scheduling.steps, will_wait);
+            self.me().set_stack(stack);
+        }
         self.me().wait_for(pending);
     }
 
@@ -52,15 +57,21 @@ impl Execution {
         if self.preempts(option) {
             self.scheduling.preemptions += 1;
             let thread = self.scheduling.options[0].thread;
-            self.trace.add_event(Event { thread, site: None, kind: EventKind::Preempted });
+            self.trace.add_event(Event {
+                thread,
+                site: None,
+                stack: None,
+                kind: EventKind::Preempted,
+            });
         }
         self.scheduling.transitions.push(option);
         if option.reason == WakeReason::Idle {
             self.note_untaken(None);
             self.record(option, None, &[]);
             self.scheduling.steps += 1;
-            self.scheduling.movers = Who::Nobody;
             self.idle();
+            self.scheduling.movers = Who::Nobody;
+            self.time.renew_horizon();
             return None;
         }
         match self.scheduling.at_hidden_switch.take() {
@@ -116,7 +127,8 @@ impl Execution {
                 writes,
                 result: None,
             };
-            self.trace.add_event(Event { thread: by.thread, site: Some(pending.op.site), kind });
+            let (site, stack) = (Some(pending.op.site), self.threads[by.thread].stack());
+            self.trace.add_event(Event { thread: by.thread, site, stack, kind });
         }
     }
 
@@ -125,7 +137,8 @@ impl Execution {
     pub(in crate::rt) fn repeat_alone(&mut self, pending: &PendingOp) -> Option<WakeReason> {
         let ready = self.is_ready(pending).then_some(WakeReason::Ready);
         let costless = pending.timeouts().filter(|(_, timer)| {
-            matches!(timer.firing, Firing::Due | Firing::Free)
+            (timer.firing == Firing::Due
+                || (timer.firing == Firing::Free && self.time.is_near(timer.deadline)))
                 && self.objects.allow(&timer.footprint)
         });
         let reason = ready.or(costless.map(|(reason, _)| reason).next())?;
@@ -149,7 +162,7 @@ impl Execution {
             self.time.fire(self.current, timer.deadline, timer.firing != Firing::Due);
         }
         let spins = self.me().spins();
-        if spins.is_recording() && pending.op.kind != OpKind::Spin {
+        if spins.is_recording() && !matches!(pending.op.kind, OpKind::Spin | OpKind::SliceEnd) {
             spins
                 .record(pending.op.site, pending.footprint(reason).expect("a way has a footprint"));
         }

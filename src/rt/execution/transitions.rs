@@ -56,7 +56,7 @@ impl Execution {
     pub fn optional_ways(&self, thread: ThreadId) -> Vec<WakeReason> {
         let thread = &self.threads[thread];
         let Some(pending) = thread.pending() else { return Vec::new() };
-        let early = pending.timeouts().filter(|(_, timer)| may_fire_early(thread, timer));
+        let early = pending.timeouts().filter(|(_, timer)| self.may_fire_early(thread, timer));
         let spurious = pending.spurious.is_some() && thread.may_wake_spuriously();
         early.map(|(reason, _)| reason).chain(spurious.then_some(WakeReason::Spurious)).collect()
     }
@@ -179,7 +179,7 @@ impl Execution {
         }
         if has_other_ways && !options.is_empty() {
             self.add_timeouts(options, |thread, timer| {
-                may_fire_early(thread, timer) && self.objects.allow(&timer.footprint)
+                self.may_fire_early(thread, timer) && self.objects.allow(&timer.footprint)
             });
             for (thread, state, pending) in self.threads.waiting() {
                 if state.may_wake_spuriously()
@@ -207,7 +207,7 @@ impl Execution {
     /// is enough that one has just run, since a reduced search may try no other
     /// order. A budget of zero is the user's own choice.
     fn note_spent_budgets(&mut self, can_others_run: bool) {
-        let (semantics, seen) = (&self.semantics, &mut self.observations);
+        let (semantics, time, seen) = (&self.semantics, &self.time, &mut self.observations);
         let has_rival = |id: ThreadId| can_others_run || self.scheduling.movers.has_other_than(id);
         for (_, thread, pending) in self.threads.waiting().filter(|(id, ..)| has_rival(*id)) {
             let lacks_timeout = semantics.early_timeouts > 0 && !thread.may_time_out_early();
@@ -215,7 +215,9 @@ impl Execution {
             if !(lacks_timeout || lacks_wakeup) || self.objects.allow(&pending.ready) {
                 continue;
             }
-            for timer in pending.timers.iter().filter(|_| lacks_timeout) {
+            for timer in
+                pending.timers.iter().filter(|timer| lacks_timeout && time.is_near(timer.deadline))
+            {
                 match timer.firing {
                     Firing::Budgeted { is_retry: true } => {
                         _ = seen.retry_cut.get_or_insert(pending.op.site)
@@ -231,12 +233,13 @@ impl Execution {
             }
         }
     }
-}
 
-fn may_fire_early(thread: &Thread, timer: &Timer) -> bool {
-    match timer.firing {
-        Firing::Due => false,
-        Firing::Free => true,
-        Firing::Budgeted { .. } => thread.may_time_out_early(),
+    fn may_fire_early(&self, thread: &Thread, timer: &Timer) -> bool {
+        let is_affordable = match timer.firing {
+            Firing::Due => false,
+            Firing::Free => true,
+            Firing::Budgeted { .. } => thread.may_time_out_early(),
+        };
+        is_affordable && self.time.is_near(timer.deadline)
     }
 }

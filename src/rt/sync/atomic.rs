@@ -8,6 +8,7 @@ use crate::rt::handle::Primitive;
 use crate::rt::ids::ThreadId;
 use crate::rt::objects::{Machine, ObjectKind, Ref};
 use crate::rt::op::{Access, Op, OpKind, PendingOp};
+use crate::rt::slice::Effect;
 use crate::site::Site;
 
 /// Only what it takes to tell whether a weak ordering, or a repeated store, could matter.
@@ -19,6 +20,8 @@ pub(crate) struct Atomic {
     /// Stores that replaced what another thread wrote.
     overwrites: u64,
     weak_ordering: Option<Site>,
+    /// Those in a futex wait on it, earliest first.
+    pub(super) waiters: Vec<ThreadId>,
 }
 
 impl Primitive for Atomic {
@@ -27,39 +30,26 @@ impl Primitive for Atomic {
 
 impl Machine for Atomic {}
 
-/// What an operation on the real atomic did.
-pub(crate) struct AtomicAccess<R> {
-    pub result: R,
-    /// The value that it read, or else wrote.
-    pub seen: Value,
-    /// What a report shows.
-    pub shown: Value,
-}
-
 impl Context {
-    /// Takes the step of one operation, which `perform` then does on the real atomic.
+    /// The atomic at `address`, which the current thread is about to use.
+    pub fn atomic_at(&self, address: usize, op: Op) -> Ref<Atomic> {
+        let effect = if op.kind == OpKind::Load { Effect::None } else { Effect::Changes };
+        self.count_in_slice(effect, op.site);
+        self.execution().object_at(address, ObjectKind::Atomic, op.site)
+    }
+
+    /// Takes the step of one operation, which the caller then does on the real atomic.
     #[inline]
-    pub fn atomic_access<R>(
-        &self,
-        atomic: Ref<Atomic>,
-        op: Op,
-        order: Ordering,
-        perform: impl FnOnce() -> AtomicAccess<R>,
-    ) -> R {
+    pub fn begin_atomic_access(&self, atomic: Ref<Atomic>, op: Op) {
         let writes = op.kind != OpKind::Load;
         self.step(PendingOp::on(
             op,
             if writes { Access::write(atomic) } else { Access::read(atomic) },
         ));
-        let AtomicAccess { result, seen, shown } = perform();
-        self.note_atomic_access(atomic, op, order, seen, shown);
-        if writes {
-            self.hidden_switch(op.site);
-        }
-        result
     }
 
-    fn note_atomic_access(
+    /// `seen` is the value that it read, or else wrote, and `shown` is for a report.
+    pub fn end_atomic_access(
         &self,
         atomic: Ref<Atomic>,
         op: Op,
@@ -90,6 +80,10 @@ impl Context {
             execution.observe(overwrites);
         }
         execution.show(shown);
+        drop(execution);
+        if op.kind != OpKind::Load {
+            self.hidden_switch(op.site);
+        }
     }
 
     /// Under sequential consistency a fence adds nothing.

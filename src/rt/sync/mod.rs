@@ -7,16 +7,20 @@ mod atomic;
 mod barrier;
 mod channel;
 mod condvar;
+#[cfg(selvedge_runtime)]
+mod futex;
 mod mutex;
 mod park;
 mod poison;
 mod rwlock;
 mod slot;
 
-pub(crate) use atomic::{Atomic, AtomicAccess};
+pub(crate) use atomic::Atomic;
 pub(crate) use barrier::Barrier;
 pub(crate) use channel::{Channel, Refusal, Sent};
 pub(crate) use condvar::{Condvar, Contract};
+#[cfg(selvedge_runtime)]
+pub(crate) use futex::Call;
 pub(crate) use mutex::Mutex;
 pub(crate) use park::ParkToken;
 pub(crate) use poison::PoisonFlag;

@@ -6,12 +6,13 @@
 
 use std::fmt;
 use std::panic::Location;
+use std::rc::Rc;
 use std::sync::atomic as real;
 
 pub use std::sync::atomic::{compiler_fence, Ordering};
 
-use crate::rt::sync::{Atomic, AtomicAccess};
-use crate::rt::{Context, Handle, Op, OpKind, Value};
+use crate::rt::sync::Atomic;
+use crate::rt::{Context, Op, OpKind, Ref, Value};
 
 /// [`std::sync::atomic::fence`]. Under sequential consistency it adds nothing.
 #[track_caller]
@@ -29,29 +30,71 @@ pub fn spin_loop_hint() {
     crate::sim::hint::spin_loop();
 }
 
-/// Takes the step of one operation, which then runs on the real atomic.
-#[track_caller]
-fn step<R>(
-    handle: &Handle<Atomic>,
-    kind: OpKind,
-    order: Ordering,
-    perform: impl FnOnce() -> AtomicAccess<R>,
-) -> R {
-    match handle.find() {
-        Some((cx, atomic)) => cx.atomic_access(atomic, Op::here(kind), order, perform),
-        None => perform().result,
+/// Which object of the schedule an atomic is.
+#[cfg(not(selvedge_runtime))]
+type Identity = crate::rt::Handle<Atomic>;
+
+/// Code that was not written for us may rely on std's layout, so an atomic is
+/// known by its address.
+#[cfg(selvedge_runtime)]
+struct Identity;
+
+#[cfg(selvedge_runtime)]
+impl Identity {
+    const fn new() -> Self {
+        Self
     }
 }
 
-fn access<R>(result: R, value: Value) -> AtomicAccess<R> {
-    AtomicAccess { result, seen: value, shown: value }
+/// An operation that has taken its step, and is to run on the real atomic.
+struct Step {
+    model: Option<(Rc<Context>, Ref<Atomic>)>,
+    op: Op,
+}
+
+impl Step {
+    #[cfg(not(selvedge_runtime))]
+    #[inline]
+    #[track_caller]
+    fn take(identity: &Identity, _address: *const (), kind: OpKind) -> Self {
+        let (model, op) = (identity.find(), Op::here(kind));
+        model.iter().for_each(|(cx, atomic)| cx.begin_atomic_access(*atomic, op));
+        Self { model, op }
+    }
+
+    /// Not inlined, so that it stays optimised in a debug build of its caller.
+    #[cfg(selvedge_runtime)]
+    #[inline(never)]
+    #[track_caller]
+    fn take(_: &Identity, address: *const (), kind: OpKind) -> Self {
+        let op = Op::here(kind);
+        let model = Context::current().map(|cx| {
+            let atomic = cx.atomic_at(address.addr(), op);
+            cx.begin_atomic_access(atomic, op);
+            crate::process::heap::expect_live(&cx, address.addr());
+            (cx, atomic)
+        });
+        Self { model, op }
+    }
+
+    /// `seen` is the value that it read, or else wrote.
+    fn finish(self, order: Ordering, seen: Value) {
+        self.finish_showing(order, seen, seen);
+    }
+
+    fn finish_showing(self, order: Ordering, seen: Value, shown: Value) {
+        if let Some((cx, atomic)) = self.model {
+            cx.end_atomic_access(atomic, self.op, order, seen, shown);
+        }
+    }
 }
 
 macro_rules! atomic {
     ($name:ident $(<$generic:ident>)?, $value:ty, $show:expr, [$($update:ident: $operand:ty),*]) => {
         #[doc = concat!("[`std::sync::atomic::", stringify!($name), "`].")]
+        #[cfg_attr(selvedge_runtime, repr(transparent))]
         pub struct $name $(<$generic>)? {
-            handle: Handle<Atomic>,
+            identity: Identity,
             real: real::$name $(<$generic>)?,
         }
 
@@ -59,7 +102,23 @@ macro_rules! atomic {
             /// An atomic holding `value`. Reports name it by the line of this call.
             #[track_caller]
             pub const fn new(value: $value) -> Self {
-                Self { handle: Handle::new(), real: real::$name::new(value) }
+                Self { identity: Identity::new(), real: real::$name::new(value) }
+            }
+
+            /// The atomic at `pointer`.
+            ///
+            /// # Safety
+            /// As for std's.
+            #[cfg(selvedge_runtime)]
+            #[expect(unsafe_code, reason = "std's is unsafe")]
+            pub const unsafe fn from_ptr<'a>(pointer: *mut $value) -> &'a Self {
+                // SAFETY: the type is transparent, and the caller promises the rest.
+                unsafe { &*pointer.cast() }
+            }
+
+            #[track_caller]
+            fn step(&self, kind: OpKind) -> Step {
+                Step::take(&self.identity, std::ptr::from_ref(self).cast(), kind)
             }
 
             /// The value, which an exclusive borrow needs no ordering for.
@@ -80,27 +139,29 @@ macro_rules! atomic {
             /// Reads the value.
             #[track_caller]
             pub fn load(&self, order: Ordering) -> $value {
-                step(&self.handle, OpKind::Load, order, || {
-                    let value = self.real.load(order);
-                    access(value, $show(value))
-                })
+                let step = self.step(OpKind::Load);
+                let value = self.real.load(order);
+                step.finish(order, $show(value));
+                value
             }
 
             /// Writes the value.
             #[track_caller]
             pub fn store(&self, value: $value, order: Ordering) {
-                step(&self.handle, OpKind::Store, order, || access(self.real.store(value, order), $show(value)));
+                let step = self.step(OpKind::Store);
+                self.real.store(value, order);
+                step.finish(order, $show(value));
             }
 
             /// Writes `new` if the value is `current`, and returns what it was.
             #[track_caller]
             pub fn compare_exchange(&self, current: $value, new: $value, success: Ordering, failure: Ordering) -> Result<$value, $value> {
                 let weakest = if success == Ordering::SeqCst { failure } else { success };
-                step(&self.handle, OpKind::Update(&"compare_exchange"), weakest, || {
-                    let result = self.real.compare_exchange(current, new, success, failure);
-                    let (Ok(seen) | Err(seen)) = result;
-                    AtomicAccess { result, seen: $show(seen), shown: Value::Exchanged(result.is_ok()) }
-                })
+                let step = self.step(OpKind::Update(&"compare_exchange"));
+                let result = self.real.compare_exchange(current, new, success, failure);
+                let (Ok(seen) | Err(seen)) = result;
+                step.finish_showing(weakest, $show(seen), Value::Exchanged(result.is_ok()));
+                result
             }
 
             /// Writes `new` if the value is `current`, and returns what it was.
@@ -153,10 +214,10 @@ macro_rules! atomic {
                 #[doc = concat!("As std's `", stringify!($update), "`: returns the previous value.")]
                 #[track_caller]
                 pub fn $update(&self, value: $operand, order: Ordering) -> $value {
-                    step(&self.handle, OpKind::Update(&stringify!($update)), order, || {
-                        let previous = self.real.$update(value, order);
-                        access(previous, $show(previous))
-                    })
+                    let step = self.step(OpKind::Update(&stringify!($update)));
+                    let previous = self.real.$update(value, order);
+                    step.finish(order, $show(previous));
+                    previous
                 }
             )*
         }
@@ -164,7 +225,7 @@ macro_rules! atomic {
         impl $(<$generic>)? Default for $name $(<$generic>)? {
             #[track_caller]
             fn default() -> Self {
-                Self { handle: Handle::new(), real: Default::default() }
+                Self { identity: Identity::new(), real: Default::default() }
             }
         }
 

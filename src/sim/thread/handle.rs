@@ -1,5 +1,7 @@
 //! A thread's identity, and parking.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::num::NonZeroU64;
 use std::panic::Location;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -29,14 +31,20 @@ struct ModelThread {
     token: rt::Handle<ParkToken>,
 }
 
-/// [`std::thread::ThreadId`].
+/// [`std::thread::ThreadId`]. It is one number, as std's is: some crates take it apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct ThreadId(Id);
+pub struct ThreadId(NonZeroU64);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Id {
-    Real(std::thread::ThreadId),
-    Model(u64),
+/// Marks the id of a model thread.
+const IN_MODEL: NonZeroU64 = NonZeroU64::new(1 << 63).unwrap();
+
+/// libtest names a test's thread after the test.
+fn main_name() -> &'static str {
+    #[cfg(selvedge_runtime)]
+    if let Some(test) = crate::process::test_name() {
+        return test;
+    }
+    "main"
 }
 
 impl Thread {
@@ -52,7 +60,7 @@ impl Thread {
             return Self::clone(&known);
         }
         let (key, name) = cx.identity_of(id);
-        let name = name.or((id == rt::ThreadId::MAIN).then(|| "main".into()));
+        let name = name.or((id == rt::ThreadId::MAIN).then(|| main_name().into()));
         let handle =
             Self(Handle::Model(Arc::new(ModelThread { key, name, id, token: rt::Handle::new() })));
         cx.set_local(id, OWN_HANDLE, Rc::new(handle.clone()), false);
@@ -62,8 +70,11 @@ impl Thread {
     /// Tells this thread from all others.
     pub fn id(&self) -> ThreadId {
         ThreadId(match &self.0 {
-            Handle::Real(thread) => Id::Real(thread.id()),
-            Handle::Model(thread) => Id::Model(thread.key),
+            Handle::Real(thread) => {
+                let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(thread.id());
+                NonZeroU64::new(hash & !IN_MODEL.get()).unwrap_or(NonZeroU64::MIN)
+            }
+            Handle::Model(thread) => IN_MODEL | thread.key,
         })
     }
 

@@ -35,7 +35,7 @@ macro_rules! __selvedge_thread_local {
             fn __selvedge_make() -> $type {
                 $make
             }
-            ::std::thread_local!(static __SELVEDGE_REAL: $type = __selvedge_make());
+            $crate::sim::thread::real_thread_local!(static __SELVEDGE_REAL: $type = __selvedge_make());
             $crate::sim::thread::LocalKey::from_macro(&__SELVEDGE_REAL, __selvedge_make)
         };
         $($crate::__selvedge_thread_local!($($rest)*);)?
@@ -70,7 +70,7 @@ impl<T: 'static> LocalKey<T> {
 
     /// Lends this thread's value, unless it has been destroyed.
     pub fn try_with<F: FnOnce(&T) -> R, R>(&'static self, f: F) -> Result<R, AccessError> {
-        let Some(cx) = Context::current() else {
+        let Some(cx) = Context::current_even_if_paused() else {
             return self.real.try_with(f).or(Err(AccessError));
         };
         let value = cx
@@ -97,7 +97,7 @@ macro_rules! cell_methods {
         impl<T: 'static> LocalKey<$cell<T>> {
             /// Sets this thread's value. If it has none yet, the initialiser is not run.
             pub fn set(&'static self, value: T) {
-                let Some(cx) = Context::current() else { return self.real.set(value) };
+                let Some(cx) = Context::current_even_if_paused() else { return self.real.set(value) };
                 if cx.local(cx.current_thread(), self.key()).is_none() && cx.has(Correction::ThreadLocals) {
                     self.initialise(&cx, $cell::new(value));
                 } else {

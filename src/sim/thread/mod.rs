@@ -13,6 +13,8 @@ use std::panic::Location;
 use std::time::Duration;
 
 pub use std::thread::{available_parallelism, Result};
+#[doc(hidden)]
+pub use std::thread_local as real_thread_local;
 
 pub use handle::{current, park, park_timeout, Thread, ThreadId};
 pub use local::{AccessError, LocalKey};

@@ -118,3 +118,16 @@ impl<T> fmt::Debug for JoinHandle<T> {
         f.debug_struct("JoinHandle").finish_non_exhaustive()
     }
 }
+
+/// A model thread has no `pthread_t`.
+#[cfg(selvedge_runtime)]
+impl<T> std::os::unix::thread::JoinHandleExt for JoinHandle<T> {
+    fn as_pthread_t(&self) -> std::os::unix::thread::RawPthread {
+        let cx = crate::rt::Context::current().expect("only a test runs on the stand-in for std");
+        cx.unsupported("JoinHandleExt::as_pthread_t")
+    }
+
+    fn into_pthread_t(self) -> std::os::unix::thread::RawPthread {
+        self.as_pthread_t()
+    }
+}

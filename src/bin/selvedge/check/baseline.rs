@@ -147,12 +147,3 @@ impl Baseline {
         write().map_err(|error| format!("cannot write the baseline {}: {error}", path.display()))
     }
 }
-
-/// Whether the file holds a baseline of any version, even a damaged one.
-pub fn is_baseline(path: &Path) -> bool {
-    let is_marked = |bytes: Vec<u8>| {
-        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-        text.trim_start().starts_with('{') && text.contains("\"selvedge_baseline\"")
-    };
-    fs::read(path).is_ok_and(is_marked)
-}

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 use std::io;
 use std::ops::ControlFlow;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
-use cargo_metadata::{Artifact, Message, TargetKind};
+use cargo_metadata::{Artifact, Message};
 use selvedge::format::report::{Report, State, FOLDER_VARIABLE};
 use selvedge::format::text::{counted, grouped};
 
-use super::child::{follow, Ending, Signals};
 use super::libtest::{Process, Transcript};
 use super::model::read_reports;
 use super::plan::Plan;
+use crate::child::{cannot_run, cargo, follow, target_name, Ending, Signals};
 use crate::terminal::Progress;
 
 /// How often a long run says what it is doing, even without a terminal.
@@ -42,13 +42,9 @@ pub struct Attempt {
 }
 
 fn cargo_test() -> Command {
-    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    command.arg("test").stdin(Stdio::null());
+    let mut command = cargo();
+    command.arg("test");
     command
-}
-
-fn cannot_run(error: io::Error) -> String {
-    format!("cannot run cargo: {error}")
 }
 
 impl<'a> Cargo<'a> {
@@ -154,11 +150,5 @@ impl<'a> Cargo<'a> {
 fn test_target(artifact: &Artifact, plan: &Plan) -> Option<(String, String)> {
     let file = artifact.executable.as_ref().filter(|_| artifact.profile.test)?.file_name()?;
     let package = plan.package_names.get(&artifact.package_id).map_or("dependency", String::as_str);
-    let kind = match artifact.target.kind.first()? {
-        kind @ (TargetKind::Test | TargetKind::Bin | TargetKind::Example | TargetKind::Bench) => {
-            kind
-        }
-        _ => &TargetKind::Lib,
-    };
-    Some((file.to_owned(), format!("{package}/{kind}/{}", artifact.target.name)))
+    Some((file.to_owned(), target_name(package, &artifact.target)))
 }

@@ -3,14 +3,12 @@
 
 mod baseline;
 mod cargo;
-mod child;
 mod gate;
 mod libtest;
 mod model;
 mod plan;
 mod run;
 mod summary;
-mod summary_file;
 mod table;
 
 use std::io::{self, Write};
@@ -19,12 +17,12 @@ use std::time::Duration;
 
 use selvedge::format::text::counted;
 
+use crate::summary_file::SummaryFile;
 use crate::terminal::complain;
 use crate::Status;
 use baseline::Baseline;
 use plan::Plan;
 use run::Run;
-use summary_file::SummaryFile;
 
 /// Run this crate's model checks, and tabulate what they proved
 ///
@@ -46,7 +44,7 @@ pub struct Arguments {
     #[arg(long)]
     deny_warnings: bool,
     /// Take a test to be hung once none has finished for this long: 90, 90s or 5m
-    #[arg(long, value_name = "SECONDS", value_parser = duration)]
+    #[arg(long, value_name = "SECONDS", value_parser = crate::words::positive_duration)]
     timeout: Option<Duration>,
     /// For `cargo test` [default: `cargo-test-args` under [package.metadata.selvedge]
     /// or [workspace.metadata.selvedge]]
@@ -57,24 +55,10 @@ pub struct Arguments {
     cargo_test_args: Vec<String>,
 }
 
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let duration = seconds.or_else(|| humantime::parse_duration(text).ok());
-    duration
-        .filter(|duration| !duration.is_zero())
-        .ok_or("expected a time above zero, such as 90, 90s or 5m")
-}
-
 /// An `Err` is a usage or build error.
 pub fn run(arguments: &Arguments) -> Result<Status, String> {
-    let begin = |path| SummaryFile::begin(path, arguments.baseline.as_deref());
-    let summary = arguments.summary.as_deref().map(begin).transpose()?;
-    let result = check(arguments, summary.as_ref());
-    if let (Err(message), Some(summary)) = (&result, summary) {
-        // The first error is the one to report.
-        let _ = summary.write(&summary::render_error(message));
-    }
-    result
+    let (summary, baseline) = (arguments.summary.as_deref(), arguments.baseline.as_deref());
+    SummaryFile::around(summary, baseline, |summary| check(arguments, summary))
 }
 
 fn check(arguments: &Arguments, summary: Option<&SummaryFile<'_>>) -> Result<Status, String> {

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use cargo_metadata::{Metadata, MetadataCommand, Package, PackageId};
 use serde::Deserialize;
 
+use crate::words::{split, values_of, without, without_short_quiet};
+
 /// The features that turn a crate's checks on, best first.
 const ENGINES: [&str; 2] = ["loom", "shuttle"];
 
@@ -144,45 +146,4 @@ fn members_engines(workspace: &Metadata, for_cargo: &[String]) -> Vec<String> {
     };
     let feature = |package: &Package| Some(format!("{}/{}", package.name, engine(package)?));
     workspace.packages.iter().filter(is_tested).filter_map(feature).collect()
-}
-
-/// The words for cargo, and those after `--`, for the tests.
-fn split(words: &[String]) -> (&[String], &[String]) {
-    match words.iter().position(|word| word == "--") {
-        Some(place) => (&words[..place], &words[place + 1..]),
-        None => (words, &[]),
-    }
-}
-
-/// Each value of an option, whether it follows a space or an `=`.
-fn values_of<'a>(option: &str, words: &'a [String]) -> Vec<&'a str> {
-    let value = |(place, word): (usize, &'a String)| match word.strip_prefix(option)? {
-        "" => words.get(place + 1).map(String::as_str),
-        rest if option.starts_with("--") => rest.strip_prefix('='),
-        rest => Some(rest.trim_start_matches('=')),
-    };
-    words.iter().enumerate().filter_map(value).collect()
-}
-
-/// `words`, less the `flags`, and less the `options` and their values.
-fn without(words: &[String], flags: &[&str], options: &[&str]) -> Vec<String> {
-    let (mut words, mut kept) = (words.iter(), Vec::new());
-    while let Some(word) = words.next() {
-        if options.contains(&word.as_str()) {
-            words.next();
-        } else if !flags.contains(&word.as_str())
-            && !word.split_once('=').is_some_and(|(name, _)| options.contains(&name))
-        {
-            kept.push(word.clone());
-        }
-    }
-    kept
-}
-
-/// Takes `q` out of a run of short flags, such as `-qr`.
-fn without_short_quiet(word: &str) -> Option<String> {
-    let Some(letters) = word.strip_prefix('-') else { return Some(word.to_owned()) };
-    let rest = letters.trim_start_matches(['q', 'r', 'v']);
-    let flags = letters[..letters.len() - rest.len()].replace('q', "");
-    Some(format!("-{flags}{rest}")).filter(|word| word != "-")
 }

@@ -12,10 +12,10 @@ use std::time::Duration;
 use selvedge::format::report::{Report, State};
 
 use super::cargo::{Attempt, Cargo};
-use super::child::{Ending, Signals};
 use super::libtest::{is_doctests, Outcome, Process};
 use super::model::{number_in_order, Model, Verdict};
 use super::plan::Plan;
+use crate::child::{Ending, Signals};
 
 /// Each costs another call of cargo, and perhaps another timeout.
 const MOST_RERUNS: usize = 6;

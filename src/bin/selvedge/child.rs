@@ -11,6 +11,8 @@ use std::sync::{mpsc, Arc};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use cargo_metadata::{Target, TargetKind};
+
 const TICK: Duration = Duration::from_millis(50);
 /// How long processes get to end by themselves, and their output to arrive.
 const GRACE: Duration = Duration::from_secs(1);
@@ -47,6 +49,25 @@ impl Signals {
     pub fn received(&self) -> Option<u8> {
         Some(self.0.load(Ordering::Relaxed) as u8).filter(|&signal| signal != 0)
     }
+}
+
+pub fn cargo() -> Command {
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    command.stdin(Stdio::null());
+    command
+}
+
+pub fn cannot_run(error: io::Error) -> String {
+    format!("cannot run cargo: {error}")
+}
+
+/// `PACKAGE/KIND/NAME`.
+pub fn target_name(package: &str, target: &Target) -> String {
+    let is_own_kind = |kind: &&TargetKind| {
+        matches!(kind, TargetKind::Test | TargetKind::Bin | TargetKind::Example | TargetKind::Bench)
+    };
+    let kind = target.kind.first().filter(is_own_kind).unwrap_or(&TargetKind::Lib);
+    format!("{package}/{kind}/{}", target.name)
 }
 
 /// Runs `command`, which writes to the other end of `output`. `watch` gets each

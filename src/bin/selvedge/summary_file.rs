@@ -6,13 +6,27 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::baseline::is_baseline;
-use super::summary::render_error;
+use crate::markdown::render_error;
 
 pub struct SummaryFile<'a>(&'a Path);
 
 impl<'a> SummaryFile<'a> {
-    pub fn begin(path: &'a Path, baseline: Option<&Path>) -> Result<Self, String> {
+    /// Runs a command, and leaves its error in the file, if there is one of each.
+    pub fn around<T>(
+        path: Option<&'a Path>,
+        baseline: Option<&Path>,
+        command: impl FnOnce(Option<&Self>) -> Result<T, String>,
+    ) -> Result<T, String> {
+        let file = path.map(|path| Self::begin(path, baseline)).transpose()?;
+        let result = command(file.as_ref());
+        if let (Err(message), Some(file)) = (&result, file) {
+            // The first error is the one to report.
+            let _ = file.write(&render_error(message));
+        }
+        result
+    }
+
+    fn begin(path: &'a Path, baseline: Option<&Path>) -> Result<Self, String> {
         // A device or a pipe holds nothing old, and reading it could block.
         let is_stored =
             fs::metadata(path).map_or(true, |metadata| metadata.is_file() || metadata.is_dir());
@@ -44,4 +58,13 @@ fn resolved(path: &Path) -> PathBuf {
         Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
     };
     path.canonicalize().ok().or_else(through_folder).unwrap_or_else(|| path.to_owned())
+}
+
+/// Whether the file holds a baseline of any version, even a damaged one.
+fn is_baseline(path: &Path) -> bool {
+    let is_marked = |bytes: Vec<u8>| {
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        text.trim_start().starts_with('{') && text.contains("\"selvedge_baseline\"")
+    };
+    fs::read(path).is_ok_and(is_marked)
 }

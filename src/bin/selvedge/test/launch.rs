@@ -1,0 +1,215 @@
+//! Running each test's process, on all cores.
+//!
+//! Every test first gets a trial, which is enough for one with nothing to reorder. The
+//! rest are then searched, and share the cores if they are fewer.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek};
+use std::path::Path;
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::mpsc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use selvedge::format::test_run::{Answer, Request, Verdict, FILE_VARIABLE};
+use tempfile::{NamedTempFile, TempDir};
+
+use super::output::{Outcome, Output};
+use super::targets::{Suite, Test};
+use crate::child::Signals;
+
+/// Of a failing schedule's output, only this much of the end is shown.
+const MOST_OUTPUT: u64 = 64 << 10;
+const SHORTEST_NAP: Duration = Duration::from_micros(200);
+const LONGEST_NAP: Duration = Duration::from_millis(20);
+/// A test's process keeps to its limits by itself. This is for one that has gone wrong.
+const GRACE: Duration = Duration::from_secs(60);
+
+pub struct Launcher<'a> {
+    suite: &'a Suite,
+    request: Request,
+    signals: &'a Signals,
+    files: TempDir,
+}
+
+impl<'a> Launcher<'a> {
+    pub fn new(suite: &'a Suite, request: Request, signals: &'a Signals) -> Result<Self, String> {
+        let files = tempfile::tempdir()
+            .map_err(|error| format!("cannot make a temporary folder: {error}"))?;
+        let (root, foreign) = suite.sources();
+        Ok(Self { suite, request: Request { root, foreign, ..request }, signals, files })
+    }
+
+    pub fn search(&self, tests: &[&'a Test], cores: usize, output: &mut Output<'a>) {
+        let (ignored, mut tests): (Vec<&Test>, Vec<_>) =
+            tests.iter().partition(|test| test.is_ignored);
+        for test in ignored {
+            output.add(test, Outcome::bare(Verdict::Ignored, String::new()));
+        }
+        if tests.len() > 1 {
+            tests = self.run_all(&tests, cores, true, output);
+        }
+        self.run_all(&tests, cores, false, output);
+    }
+
+    /// Returns the tests that need a search.
+    fn run_all(
+        &self,
+        tests: &[&'a Test],
+        cores: usize,
+        is_trial: bool,
+        output: &mut Output<'a>,
+    ) -> Vec<&'a Test> {
+        let (started, ended) = (AtomicUsize::new(0), AtomicUsize::new(0));
+        let (sender, outcomes) = mpsc::channel();
+        let work = |sender: mpsc::Sender<_>| loop {
+            let index = started.fetch_add(1, SeqCst);
+            let Some(test) = tests.get(index).filter(|_| self.signals.received().is_none()) else {
+                return;
+            };
+            let workers = (cores / (tests.len() - ended.load(SeqCst))).max(1);
+            let outcome = self.run(test, Request { workers, is_trial, ..self.request_for(test) });
+            ended.fetch_add(1, SeqCst);
+            let _ = sender.send((index, outcome));
+        };
+        let mut unsettled = Vec::new();
+        thread::scope(|scope| {
+            for sender in vec![sender; cores.min(tests.len())] {
+                scope.spawn(|| work(sender));
+            }
+            loop {
+                match outcomes.recv_timeout(LONGEST_NAP * 5) {
+                    Ok((index, Some(outcome)))
+                        if outcome.answer.verdict == Verdict::NeedsSearch =>
+                    {
+                        unsettled.push(index)
+                    }
+                    Ok((index, Some(outcome))) => output.add(tests[index], outcome),
+                    Ok((_, None)) => {}
+                    Err(mpsc::RecvTimeoutError::Timeout) => output
+                        .show_progress(&tests[started.load(SeqCst).clamp(1, tests.len()) - 1].name),
+                    Err(mpsc::RecvTimeoutError::Disconnected) => break,
+                }
+            }
+        });
+        unsettled.sort_unstable();
+        unsettled.into_iter().map(|index| tests[index]).collect()
+    }
+
+    /// Finds the test whose token it is, and runs that schedule.
+    pub fn replay(&self, tests: &[&'a Test]) -> Result<(&'a Test, Outcome), String> {
+        for test in tests {
+            let outcome =
+                self.run(test, self.request_for(test)).ok_or("the replay was interrupted")?;
+            match outcome.answer.verdict {
+                Verdict::OtherTest => {}
+                Verdict::BadToken => return Err(outcome.answer.message),
+                _ => return Ok((test, outcome)),
+            }
+        }
+        Err("the token is from none of the selected tests; pass the same arguments for cargo as when it was found".to_owned())
+    }
+
+    pub fn debug(&self, test: &Test, debugger: &str) -> Result<(), String> {
+        let words = shlex::split(debugger).filter(|words| !words.is_empty());
+        let words = words.ok_or_else(|| format!("cannot read {debugger:?} as a command"))?;
+        let run = || {
+            let file = self.write(&Request { is_debugging: true, ..self.request_for(test) })?;
+            command(test, &words, file.path()).status()
+        };
+        run().map(drop).map_err(|error| format!("cannot run {}: {error}", words[0]))
+    }
+
+    fn request_for(&self, test: &Test) -> Request {
+        let (target, replay_arguments) = (test.target.name.clone(), self.suite.arguments_for(test));
+        Request { test: test.name.clone(), target, replay_arguments, ..self.request.clone() }
+    }
+
+    fn write(&self, request: &Request) -> io::Result<NamedTempFile> {
+        let file = NamedTempFile::new_in(&self.files)?;
+        fs::write(&file, request.encode()).map(|()| file)
+    }
+
+    /// `None` after a signal.
+    fn run(&self, test: &Test, request: Request) -> Option<Outcome> {
+        let started = Instant::now();
+        let outcome = self.try_run(test, &request).unwrap_or_else(|error| {
+            Outcome::bare(Verdict::Unsupported, format!("cannot run it: {error}"))
+        });
+        self.signals.received().is_none().then(|| Outcome { elapsed: started.elapsed(), ..outcome })
+    }
+
+    fn try_run(&self, test: &Test, request: &Request) -> io::Result<Outcome> {
+        let file = self.write(request)?;
+        let mut printed =
+            tempfile::Builder::new().append(true).tempfile_in(&self.files)?.into_file();
+        let mut command = command(test, &[], file.path());
+        command.stdin(Stdio::null()).stdout(printed.try_clone()?).stderr(printed.try_clone()?);
+        let limit = Some(request.time_limit).filter(|limit| !limit.is_zero());
+        let Some(status) =
+            self.wait(command, limit.map(|limit| limit.saturating_mul(15).saturating_add(GRACE)))?
+        else {
+            return Ok(Outcome::bare(
+                Verdict::Unfinished,
+                "its process did not keep to the time limit".to_owned(),
+            ));
+        };
+        let output = ending_of(&mut printed)?;
+        let answer = Answer::decode(&fs::read_to_string(&file)?).unwrap_or_else(|| {
+            let (verdict, message) = match status.success() {
+                true => (
+                    Verdict::Unsupported,
+                    "it was not declared with the prelude's #[test], so it ran once, unchecked"
+                        .to_owned(),
+                ),
+                false => {
+                    (Verdict::Failed, format!("its process ended ({status}) outside any schedule"))
+                }
+            };
+            Answer { verdict, report: message.clone(), message, ..Answer::default() }
+        });
+        Ok(Outcome { answer, output, elapsed: Duration::ZERO })
+    }
+
+    /// `None` if it had to be killed. The processes that it forked then die with it.
+    fn wait(
+        &self,
+        mut command: Command,
+        limit: Option<Duration>,
+    ) -> io::Result<Option<ExitStatus>> {
+        // Ctrl-C is then ours to pass on, and cannot look like a test's crash.
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        let (mut child, started) = (command.spawn()?, Instant::now());
+        while self.signals.received().is_none()
+            && limit.is_none_or(|limit| started.elapsed() < limit)
+        {
+            if let Some(status) = child.try_wait()? {
+                return Ok(Some(status));
+            }
+            thread::sleep((started.elapsed() / 8).clamp(SHORTEST_NAP, LONGEST_NAP));
+        }
+        child.kill()?;
+        child.wait().map(|_| None)
+    }
+}
+
+fn command(test: &Test, launcher: &[String], file: &Path) -> Command {
+    let mut command = test.target.command(launcher);
+    command.args(["--exact", &test.name, "--include-ignored", "--nocapture", "--test-threads=1"]);
+    command.env(FILE_VARIABLE, file);
+    command
+}
+
+fn ending_of(file: &mut File) -> io::Result<String> {
+    let skipped = file.metadata()?.len().saturating_sub(MOST_OUTPUT);
+    let mut bytes = if skipped > 0 {
+        format!("[{skipped} earlier bytes are left out]\n").into_bytes()
+    } else {
+        Vec::new()
+    };
+    file.seek(io::SeekFrom::Start(skipped))?;
+    file.read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}

@@ -1,0 +1,168 @@
+//! `selvedge test`: builds a crate's tests on stand-ins for std and core, and has
+//! each test's process search its schedules.
+
+mod launch;
+mod output;
+mod stand_ins;
+mod targets;
+mod wrapper;
+
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{fs, thread};
+
+use selvedge::format::test_run::{Request, Verdict};
+
+pub use wrapper::serve_cargo;
+
+use crate::child::Signals;
+use crate::summary_file::SummaryFile;
+use crate::words::positive_duration;
+use crate::Status;
+use launch::Launcher;
+use output::Output;
+use stand_ins::StandIns;
+use targets::{Selection, Suite};
+
+const TIME_LIMIT: Duration = Duration::from_secs(10);
+
+/// Run this crate's tests, unmodified, through many schedules of their threads
+///
+/// Exits 0 if no test failed, 1 if one did, and 2 on a usage or build error.
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// How long to search each test: 90, 90s or 5m [default: 10, unless --schedules is given]
+    #[arg(long, value_name = "SECONDS", value_parser = positive_duration)]
+    time_limit: Option<Duration>,
+    /// The most schedules of each test
+    #[arg(long, value_name = "N")]
+    schedules: Option<NonZeroU64>,
+    /// Picks the sample, for a test that is too large to prove [default: SELVEDGE_SEED, or 0]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// The longest that a thread is held up: 500us, 3ms or 1s
+    #[arg(long, value_name = "DURATION", default_value = "3ms", value_parser = delay)]
+    max_delay: Duration,
+    /// Run only the schedule of a failure's token, or of the token in a file: @FILE
+    #[arg(long, value_name = "TOKEN")]
+    replay: Option<String>,
+    /// Then run that schedule under this command, such as "gdb --args"
+    #[arg(long, value_name = "COMMAND", requires = "replay")]
+    debugger: Option<String>,
+    /// Show each step inside a dependency
+    #[arg(long)]
+    unfold: bool,
+    /// Take only the I-th of N shares of the tests, counted from 1
+    #[arg(long, value_name = "I/N", value_parser = partition, conflicts_with = "replay")]
+    partition: Option<(usize, usize)>,
+    /// The most cores to use [default: all]
+    #[arg(long, short, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Print one JSON object for each test, and nothing else on stdout
+    #[arg(long)]
+    json: bool,
+    /// Write the results as Markdown, for a CI job page
+    #[arg(long, value_name = "FILE")]
+    summary: Option<PathBuf>,
+    /// For `cargo test`, to choose packages, features and tests
+    #[arg(last = true, value_name = "CARGO_TEST_ARGS")]
+    cargo_test_args: Vec<String>,
+}
+
+/// A bare number could be meant in any unit.
+fn delay(text: &str) -> Result<Duration, &'static str> {
+    humantime::parse_duration(text)
+        .or(Err("expected a time with its unit, such as 500us, 3ms or 1s"))
+}
+
+fn partition(text: &str) -> Result<(usize, usize), &'static str> {
+    let numbers = text
+        .split_once('/')
+        .and_then(|(share, shares)| share.parse().ok().zip(shares.parse().ok()));
+    numbers
+        .filter(|&(share, shares)| (1..=shares).contains(&share))
+        .ok_or("expected I/N with I from 1 to N, such as 2/3")
+}
+
+/// An `Err` is a usage or build error.
+pub fn run(arguments: &Arguments) -> Result<Status, String> {
+    SummaryFile::around(arguments.summary.as_deref(), None, |summary| test(arguments, summary))
+}
+
+fn test(arguments: &Arguments, summary: Option<&SummaryFile<'_>>) -> Result<Status, String> {
+    let request = arguments.request()?;
+    let signals = Signals::catch().map_err(|error| format!("cannot catch signals: {error}"))?;
+    let selection = Selection::new(&arguments.cargo_test_args)?;
+    let built = StandIns::obtain(&signals)
+        .and_then(|stand_ins| Suite::build(&selection, &stand_ins, &signals));
+    if let Some(signal) = signals.received() {
+        return Ok(Status::Interrupted(signal));
+    }
+    let suite = built?;
+    let (share, shares) = arguments.partition.unwrap_or((1, 1));
+    let tests: Vec<_> = suite.tests().iter().skip(share - 1).step_by(shares).collect();
+    let cores =
+        arguments.jobs.or(thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
+    let launcher = Launcher::new(&suite, request, &signals)?;
+    let mut output = Output::new(&suite, arguments.json, arguments.replay.is_some(), tests.len());
+
+    let mut replayed = None;
+    if arguments.replay.is_some() {
+        let (test, outcome) = launcher.replay(&tests)?;
+        output.add(test, outcome);
+        replayed = Some(test);
+    } else {
+        launcher.search(&tests, cores.min(selection.test_threads()), &mut output);
+    }
+    output.finish();
+    if let Some(summary) = summary {
+        summary.write(&output.summary())?;
+    }
+    if let Some((test, debugger)) = replayed.zip(arguments.debugger.as_deref()) {
+        launcher.debug(test, debugger)?;
+    } else if let Some(signal) = signals.received() {
+        return Ok(Status::Interrupted(signal));
+    }
+    Ok(if output.count(Verdict::Failed) > 0 { Status::Bad } else { Status::Good })
+}
+
+impl Arguments {
+    /// What every test is asked.
+    fn request(&self) -> Result<Request, String> {
+        let token = match self.replay.as_deref().map(|token| token.strip_prefix('@').ok_or(token)) {
+            Some(Ok(path)) => fs::read_to_string(path)
+                .map_err(|error| format!("cannot read the token in {path}: {error}"))?,
+            Some(Err(token)) => token.to_owned(),
+            None => String::new(),
+        };
+        if self.replay.is_some() && !token.trim().starts_with("s2-") {
+            return Err(format!(
+                "{token:?} is not a token of `selvedge test`, which begins with \"s2-\""
+            ));
+        }
+        // An empty variable counts as unset, as in a CI matrix with a blank entry.
+        let variable = std::env::var("SELVEDGE_SEED").ok().filter(|seed| !seed.trim().is_empty());
+        let seed = match (self.seed, variable) {
+            (None, Some(seed)) => seed
+                .trim()
+                .parse()
+                .map_err(|_| format!("SELVEDGE_SEED is {seed:?}; it must be a whole number"))?,
+            (seed, _) => seed.unwrap_or(0),
+        };
+        Ok(Request {
+            time_limit: self
+                .time_limit
+                .or(self.schedules.is_none().then_some(TIME_LIMIT))
+                .unwrap_or_default(),
+            schedule_limit: self.time_limit.unwrap_or(TIME_LIMIT),
+            schedules: self.schedules.map_or(u64::MAX, NonZeroU64::get),
+            seed,
+            max_delay: self.max_delay,
+            workers: 1,
+            token,
+            unfolds: self.unfold,
+            ..Request::default()
+        })
+    }
+}

@@ -1,0 +1,275 @@
+//! Schedules on shuttle's runtime, each in a process of its own.
+//!
+//! A worker forks a process for each job, and that one forks for each schedule, so
+//! workers share no address space and fork side by side. A schedule's process exits
+//! as soon as the schedule ends: nothing is unwound. It hands back the strategy.
+
+use std::cell::{OnceCell, RefCell};
+use std::io::{self, Write};
+use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use super::coroutines::{self, Coroutines, DRIVER};
+use super::worker::{JobResult, WorkerState};
+use crate::check::search::Strategy;
+use crate::process::child::{Channel, Child, Ending, Forked, Sender};
+use crate::process::stack::Stack;
+use crate::process::{self, frames, heap, signals};
+use crate::rt::{
+    Cause, Choice, Context, Crash, DeterminismCheck, Divergence, Execution, Executor, Fault,
+    Observations, SpinEnd, Stacks, ThreadId,
+};
+use crate::site::Site;
+use crate::system;
+
+/// Made before the fork, so that most schedules need make none.
+const READY_COROUTINES: usize = 3;
+/// A schedule that sleeps in the kernel for this long waits for something outside the model.
+const LONGEST_BLOCKED: Duration = Duration::from_millis(500);
+
+/// What a schedule's process sends back.
+#[derive(Clone)]
+struct ScheduleEnd<J> {
+    strategy: J,
+    seen: Observations,
+    fault: Option<Fault>,
+    history: DeterminismCheck,
+}
+
+struct InProcesses<J> {
+    worker: RefCell<WorkerState<J>>,
+    coroutines: Coroutines,
+    /// By task.
+    stacks: RefCell<Vec<Stack>>,
+    /// Set in a schedule's process.
+    sender: OnceCell<Sender<ScheduleEnd<J>>>,
+}
+
+fn cannot_fork(error: io::Error) -> Cause {
+    Cause::Engine(format!("cannot start a process for a schedule: {error}"))
+}
+
+/// Runs a worker's requests, until there are no more.
+pub(crate) fn serve<J: Strategy + 'static>(mut worker: WorkerState<J>) {
+    let config = worker.config();
+    // A job that is past the time limit is about to end, and may have a fault to tell of.
+    let is_unwanted = |_: &Child<'_, _>| {
+        let is_late = config.deadline.is_some_and(|deadline| Instant::now() >= deadline);
+        (config.cancelled.load(Relaxed) && !is_late).then_some(())
+    };
+    // SAFETY: by Owned, in `rt::fault` and on `Strategy`.
+    #[expect(unsafe_code, reason = "a result is copied out of another process")]
+    let channel = unsafe { Channel::<JobResult<J>>::new() };
+    while worker.has_work() {
+        if worker.may_continue() {
+            let forked =
+                channel.as_ref().map_err(|error| error.kind().into()).and_then(Channel::fork);
+            match forked {
+                Ok(Forked::Child(sender)) => run_job(worker, sender),
+                Ok(Forked::Parent(child)) => match child.wait(is_unwanted) {
+                    Ending::Sent(result) => *worker.in_hand() = result,
+                    Ending::Killed(()) => {}
+                    Ending::Died(status) => {
+                        let cause = Cause::Engine(format!("a worker's process ended ({status})"));
+                        worker.in_hand().fault = Some(Fault::bare(cause));
+                    }
+                },
+                Err(error) => worker.in_hand().fault = Some(Fault::bare(cannot_fork(error))),
+            }
+        }
+        let seen = std::mem::take(&mut worker.in_hand().seen);
+        worker.deliver(seen);
+    }
+    worker.leave();
+}
+
+/// The process of one job.
+fn run_job<J: Strategy + 'static>(worker: WorkerState<J>, sender: Sender<JobResult<J>>) -> ! {
+    let stack_size = worker.stack_size(None);
+    let executor = Rc::new(InProcesses {
+        worker: RefCell::new(worker),
+        coroutines: Coroutines::default(),
+        stacks: RefCell::default(),
+        sender: OnceCell::new(),
+    });
+    let cx = executor.worker.borrow().context(executor.clone());
+    let _ = coroutines::run(stack_size, move |task| {
+        if task != DRIVER {
+            let run = |body| executor.run_on_stack(task, body);
+            return executor.coroutines.run_threads(task, run, || executor.switch_from(&cx, task));
+        }
+        let result = executor.prepare(stack_size).and_then(|()| executor.run_schedules(&cx));
+        let mut worker = executor.worker.borrow_mut();
+        if let Err(error) = result {
+            worker.in_hand().fault = Some(Fault::bare(cannot_fork(error)));
+        }
+        sender.send(worker.in_hand());
+    });
+    process::exit(101)
+}
+
+impl<J: Strategy> InProcesses<J> {
+    fn prepare(&self, stack_size: usize) -> io::Result<()> {
+        if self.worker.borrow().config().shown_steps.is_none() && !process::is_debugging() {
+            process::discard_output()?;
+        }
+        signals::catch_crashes()?;
+        std::panic::set_hook(Box::new(|info| {
+            if process::is_debugging() {
+                eprintln!("{info}");
+                signals::breakpoint();
+            }
+            Context::current_even_if_paused().inspect(|cx| cx.note_panic(info));
+        }));
+        self.coroutines.begin_execution();
+        self.coroutines.begin_schedule();
+        self.stacks.borrow_mut().push(Stack::new(stack_size)?);
+        (0..READY_COROUTINES).try_for_each(|_| self.add_coroutine(stack_size).map(drop))
+    }
+
+    fn add_coroutine(&self, stack_size: usize) -> io::Result<usize> {
+        let (stack, task) = (Stack::new(stack_size)?, self.coroutines.add(stack_size)?);
+        self.stacks.borrow_mut().push(stack);
+        Ok(task)
+    }
+
+    fn run_schedules(&self, cx: &Rc<Context>) -> io::Result<()> {
+        // SAFETY: by Owned, in `rt::fault` and on `Strategy`.
+        #[expect(unsafe_code, reason = "a result is copied out of another process")]
+        let channel = unsafe { Channel::<ScheduleEnd<J>>::new() }?;
+        let mut worker = self.worker.borrow_mut();
+        let (config, body) = (worker.config(), worker.body());
+        while let Some(semantics) = worker.may_continue().then(|| worker.job().begin()).flatten() {
+            let JobResult { request, schedules, .. } = worker.in_hand();
+            // Even a tiny time limit gets one schedule: a pass on none means nothing.
+            let deadline = config.deadline.filter(|_| (request.number, *schedules) != (0, 0));
+            cx.begin(semantics, worker.job().reads_steps());
+            let child = match channel.fork()? {
+                Forked::Parent(child) => child,
+                Forked::Child(sender) => {
+                    drop(worker);
+                    let _ = self.sender.set(sender);
+                    config
+                        .shown_steps
+                        .inspect(|&steps| cx.keep_stacks(Stacks::new(frames::capture, steps)));
+                    heap::adopt();
+                    Context::set_current(Some(cx.clone()));
+                    self.run_on_stack(DRIVER, || cx.run_main(&*body));
+                    self.switch_from(cx, DRIVER);
+                    unreachable!("main has finished, so it is never resumed");
+                }
+            };
+            let cause = match child.wait(watchdog(deadline, config.stall_limit)) {
+                Ending::Sent(ScheduleEnd { strategy, seen, fault, history }) => {
+                    *worker.job() = strategy;
+                    worker.in_hand().seen.absorb(seen);
+                    worker.begin_schedule();
+                    worker.accept(fault);
+                    cx.replace_history(history);
+                    continue;
+                }
+                Ending::Killed(None) => {
+                    worker.in_hand().out_of_time = true;
+                    break;
+                }
+                Ending::Killed(Some(cause)) => cause,
+                Ending::Died(status) => Cause::Vanished(status.to_string()),
+            };
+            // The strategy never heard how the schedule went, so the job cannot go on.
+            worker.in_hand().fault = Some(Fault::bare(cause));
+        }
+        Ok(())
+    }
+
+    fn run_on_stack(&self, task: usize, body: impl FnOnce()) {
+        let stack = self.stacks.borrow()[task];
+        stack.run(|| Context::unpause(body));
+    }
+
+    /// Has the schedule take its next step, and suspends `task` unless that step is its own.
+    fn switch_from(&self, cx: &Context, task: usize) {
+        match cx.advance_until_ended(|execution| self.worker.borrow_mut().job().pick(execution)) {
+            Some(thread) => self.coroutines.switch(task, self.coroutines.task_of(thread)),
+            None => cx.abandon(),
+        }
+    }
+}
+
+/// Gives the reason to kill a schedule: its fault, or `None` if the search is merely over.
+fn watchdog<T: Clone>(
+    deadline: Option<Instant>,
+    limit: Duration,
+) -> impl FnMut(&Child<'_, T>) -> Option<Option<Cause>> {
+    let (mut started, mut blocked) = (None, None::<(i64, Instant)>);
+    move |child| {
+        let now = Instant::now();
+        blocked = child
+            .blocked_in()
+            .map(|call| blocked.filter(|(last, _)| *last == call).unwrap_or((call, now)));
+        match blocked {
+            Some((call, since)) if now - since >= LONGEST_BLOCKED.min(limit / 2) => {
+                let call = format!(
+                    "{}, in which the test waits for something outside the model",
+                    system::name_of(call)
+                );
+                Some(Some(Cause::Unsupported { call, stack: None }))
+            }
+            _ if now - *started.get_or_insert(now) >= limit => Some(Some(Cause::OutOfTime)),
+            _ => deadline.is_some_and(|deadline| now >= deadline).then_some(None),
+        }
+    }
+}
+
+impl<J: Strategy> Executor for InProcesses<J> {
+    fn suspend(&self, cx: &Context, me: ThreadId) {
+        let task = self.coroutines.task_of(me);
+        // An overflow inside the runtime could not be reported.
+        if self.stacks.borrow()[task].is_full() {
+            cx.crash(Crash::StackOverflow);
+        }
+        Context::pause(|| self.switch_from(cx, task));
+    }
+
+    fn spawn(
+        &self,
+        _: &Context,
+        _: ThreadId,
+        stack_size: Option<usize>,
+        body: Box<dyn FnOnce()>,
+    ) -> io::Result<()> {
+        let stack_size = self.worker.borrow().stack_size(stack_size);
+        Context::pause(|| {
+            let free = self.coroutines.find_free(stack_size);
+            self.coroutines.assign(free.map_or_else(|| self.add_coroutine(stack_size), Ok)?, body);
+            Ok(())
+        })
+    }
+
+    fn choose(&self, execution: &Execution, choice: Choice) -> Result<usize, Divergence> {
+        self.worker.borrow_mut().job().choose(execution, choice)
+    }
+
+    fn spin_ended(&self, execution: &Execution, site: Site, end: SpinEnd) {
+        self.worker.borrow_mut().job().spin_ended(execution, site, end);
+    }
+
+    fn give_up(&self, cx: &Context) {
+        Context::pause(|| {
+            let mut worker = self.worker.borrow_mut();
+            let result = worker.job().end(&cx.view());
+            result.unwrap_or_else(|cause| cx.fail_afterwards(cause));
+            let fault = cx.take_fault();
+            if worker.config().shown_steps.is_some() {
+                let _ = io::stdout().flush();
+            }
+            fault.iter().for_each(|_| signals::breakpoint());
+            // Only a tree search rests on the body's being deterministic.
+            let history = Some(cx.replace_history(DeterminismCheck::default()))
+                .filter(|_| worker.job().reads_steps());
+            let (strategy, seen) = (worker.job().clone(), cx.take_observations());
+            let end = ScheduleEnd { strategy, seen, fault, history: history.unwrap_or_default() };
+            self.sender.get().expect("a schedule runs in its own process").send(&end)
+        })
+    }
+}

@@ -1,0 +1,177 @@
+//! From a request to its verdict.
+
+use std::time::Duration;
+
+use super::stages::{plain_schedule, Findings, Stages};
+use crate::check::executor::Body;
+use crate::check::identity::Identity;
+use crate::check::pool::{Outcome, Plan};
+use crate::check::render::{self, kind_name};
+use crate::check::run::replay;
+use crate::check::shrink::{repeated, shown, shrink, Doubt};
+use crate::check::token::Token;
+use crate::check::{Check, Coverage};
+use crate::format::test_run::{Answer, Request, Verdict};
+use crate::rt::{Cause, Fault};
+
+/// As much as a main thread has, since debug builds have large frames.
+const STACK_SIZE: usize = 8 << 20;
+/// `max_delay` is what bounds them; this only ends a loop of short waits.
+const EARLY_TIMEOUTS: u32 = 3;
+const SHRINK_LIMIT: Duration = Duration::from_secs(3);
+
+struct Test {
+    request: &'static Request,
+    check: Check,
+    identity: Identity,
+}
+
+pub(super) fn answer(request: &'static Request, body: Body) -> Answer {
+    let mut check = Check::exhaustive()
+        .max_delay(request.max_delay)
+        .early_timeouts(EARLY_TIMEOUTS)
+        // No load on a machine causes one.
+        .spurious_wakeups(0)
+        .allow_blocked_threads()
+        .allow_detached_panics()
+        .max_steps(u32::MAX)
+        .max_schedules(request.schedules)
+        .stall_limit(request.schedule_limit)
+        .stack_size(STACK_SIZE)
+        .workers(request.workers);
+    check.time_limit = Some(request.time_limit).filter(|limit| !limit.is_zero());
+    let test =
+        Test { request, check, identity: Identity { test: request.test.clone(), ordinal: 0 } };
+    let plan = test.check.plan(body, &|_| {});
+    if request.token.is_empty() {
+        test.search(plan)
+    } else {
+        test.replay(&plan)
+    }
+}
+
+fn bare(verdict: Verdict, message: impl Into<String>) -> Answer {
+    Answer { verdict, message: message.into(), ..Answer::default() }
+}
+
+impl Test {
+    fn replay(&self, plan: &Plan<'_>) -> Answer {
+        let token = match self.request.token.parse::<Token>() {
+            Ok(token) if token.check == self.identity.hash() => token,
+            Ok(_) => return bare(Verdict::OtherTest, ""),
+            Err(message) => return bare(Verdict::BadToken, message),
+        };
+        let plan = Plan {
+            shown_steps: Some(token.log.steps()),
+            stall_limit: plan.stall_limit.saturating_mul(10),
+            ..plan.clone()
+        };
+        let Outcome { schedules, seen, fault, .. } = replay(token, &plan);
+        let found = Findings { schedules, seen, ..Findings::default() };
+        match fault {
+            Some(fault) => self.describe(&fault, &found, None),
+            None => passed(&found),
+        }
+    }
+
+    fn search(&self, plan: Plan<'_>) -> Answer {
+        let mut stages = Stages::begin(self.check.semantics, plan);
+        if self.request.is_trial && !stages.is_over() {
+            return bare(Verdict::NeedsSearch, "");
+        }
+        stages.search(self.request.seed);
+        let (mut found, plan) = stages.into_findings();
+        let Some(fault) = found.fault.take() else { return passed(&found) };
+        if verdict_of(&fault.cause) != Verdict::Failed {
+            let is_placed = matches!(fault.cause, Cause::Unsupported { .. });
+            let again = is_placed.then(|| shown(&fault, &plan)).flatten();
+            return self.describe(&again.unwrap_or(fault), &found, None);
+        }
+        let repeats = repeated(&fault, &plan).is_some();
+        if !repeats && plan.workers > 1 && found.schedules > 1 {
+            // Two schedules at once may have wanted the same file or port.
+            let alone = self.check.plan(plan.body, &|_| {});
+            return self.search(Plan { workers: 1, ..alone });
+        }
+        if found.schedules > 1 && plain_schedule(self.check.semantics, &plan).fault.is_some() {
+            let message = "a schedule that passed fails when it is run again, so the test leaves \
+                           something behind outside its process, such as a file";
+            return bare(Verdict::Unsupported, message);
+        }
+        let (fault, doubt) = match repeats {
+            true if found.schedules == 1 => (fault, None),
+            true => shrink(fault, found.seen.needs, SHRINK_LIMIT, &plan),
+            false => (fault, Some(Doubt::NotRepeatable)),
+        };
+        self.describe(&shown(&fault, &plan).unwrap_or(fault), &found, doubt)
+    }
+
+    fn describe(&self, fault: &Fault, found: &Findings, doubt: Option<Doubt>) -> Answer {
+        let mut details = self.check.failure(fault, &self.identity, found.schedules).0;
+        let verdict = verdict_of(&fault.cause);
+        details.engine = if self.request.token.is_empty() { "search" } else { "replay" };
+        details.budgets = None;
+        details.remark = doubt.filter(|&doubt| doubt == Doubt::NotRepeatable).map(render::doubt);
+        let message = match fault.cause {
+            Cause::OutOfTime if found.schedules == 0 => format!(
+                "its first schedule was still running after {:.1?}",
+                self.request.schedule_limit
+            ),
+            Cause::OutOfTime => {
+                "one schedule ran for far longer than the first, and may never end".to_owned()
+            }
+            Cause::Livelock { was_idle: false, steps } => format!(
+                "one schedule had not ended after {steps} steps, far more than the first took"
+            ),
+            _ => details.explanation.message.clone(),
+        };
+        Answer {
+            schedules: found.schedules,
+            threads: found.seen.most_threads,
+            kind: kind_name(details.explanation.kind).to_owned(),
+            report: if verdict == Verdict::Failed { details.to_string() } else { String::new() },
+            token: if verdict == Verdict::Unsupported { String::new() } else { details.token },
+            ..bare(verdict, message)
+        }
+    }
+}
+
+fn verdict_of(cause: &Cause) -> Verdict {
+    match cause {
+        Cause::Unsupported { .. } | Cause::Engine(_) | Cause::NoStack(_) => Verdict::Unsupported,
+        Cause::OutOfTime | Cause::Livelock { was_idle: false, .. } => Verdict::Unfinished,
+        Cause::StaleToken => Verdict::BadToken,
+        _ => Verdict::Failed,
+    }
+}
+
+fn passed(found: &Findings) -> Answer {
+    let Findings { seen, schedules, proof, has_diverged, .. } = found;
+    let coverage = found.coverage();
+    let own = proof.filter(|_| coverage == Coverage::Exhaustive).unwrap_or(*schedules);
+    let inner: u64 = seen.inner_checks.iter().map(|check| check.schedules).sum();
+    let mut warnings: Vec<_> =
+        seen.inner_checks.iter().flat_map(|check| check.warnings.clone()).collect();
+    warnings.sort_unstable();
+    warnings.dedup();
+    warnings.extend(seen.detached_panic.iter().map(|panic| {
+        let place = panic.location.as_ref().map(|location| format!(" at {location}"));
+        format!(
+            "a thread that nobody joins panicked{}: {}",
+            place.unwrap_or_default(),
+            panic.message
+        )
+    }));
+    warnings.extend(has_diverged.then(|| "the same decisions did not always lead to the same steps, so the test depends on something outside the model".to_owned()));
+    Answer {
+        coverage: coverage.to_string(),
+        // A test that only runs checks has no schedule of its own to speak of.
+        schedules: if own == 1 { inner.max(1) } else { own + inner },
+        scouted: schedules - own,
+        threads: seen.most_threads,
+        warnings,
+        reached: seen.reached.iter().cloned().collect(),
+        has_weak_orderings: seen.weak_ordering.is_some(),
+        ..bare(Verdict::Passed, "")
+    }
+}

@@ -1,0 +1,61 @@
+//! Checking one `#[test]` as it is: the runtime's side of `selvedge test`.
+
+mod answer;
+mod stages;
+
+use std::process::{ExitCode, Termination};
+use std::sync::Arc;
+use std::{env, fs, io};
+
+use crate::format::test_run::{Answer, Request, FILE_VARIABLE};
+use crate::process;
+use crate::rt::Context;
+use crate::sim::panic::{catch_unwind, resume_unwind};
+use crate::site::panic_text;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Expected {
+    Success,
+    /// One whose message has this text.
+    Panic(&'static str),
+}
+
+/// Checks the test and ends the process. It returns only if a test calls another as a function.
+pub fn run_test<R: Termination + 'static>(test: fn() -> R, expected: Expected) -> R {
+    if Context::current().is_some() {
+        return test();
+    }
+    answer_request(Arc::new(move || judge(|| test().report(), expected)))
+}
+
+/// Panics if libtest would fail the test.
+fn judge(test: impl Fn() -> ExitCode, expected: Expected) {
+    let complaint = match expected {
+        Expected::Success if test() == ExitCode::SUCCESS => return,
+        Expected::Success => "the test returned an error".to_owned(),
+        Expected::Panic(text) => match catch_unwind(std::panic::AssertUnwindSafe(test)) {
+            Ok(_) => "the test should have panicked, and did not".to_owned(),
+            Err(payload) if panic_text(&*payload).contains(text) => return,
+            Err(payload) => format!(
+                "the test should have panicked with {text:?}, and not with {:?}",
+                panic_text(&*payload)
+            ),
+        },
+    };
+    resume_unwind(Box::new(complaint))
+}
+
+fn answer_request(body: super::executor::Body) -> ! {
+    let path = env::var_os(FILE_VARIABLE).expect("this executable runs only under `selvedge test`");
+    let answer = || -> io::Result<Answer> {
+        let request =
+            Request::decode(&fs::read_to_string(&path)?).ok_or(io::ErrorKind::InvalidData)?;
+        process::forget_output();
+        Ok(answer::answer(process::begin(request)?, body))
+    };
+    let answer = answer().unwrap_or_else(|error| Answer {
+        message: format!("cannot set up its process: {error}"),
+        ..Answer::default()
+    });
+    process::exit(fs::write(&path, answer.encode()).is_err().into())
+}

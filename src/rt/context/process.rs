@@ -1,0 +1,89 @@
+//! For a schedule that has a process to itself, where the allocator and the C
+//! library's functions lead into the model too.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use super::Context;
+use crate::rt::determinism::DeterminismCheck;
+use crate::rt::fault::{Cause, Crash, Sequel};
+use crate::rt::observations::InnerCheck;
+use crate::rt::stacks::Stacks;
+
+thread_local! {
+    /// True on every OS thread, except while one runs a model thread's own code.
+    static IS_PAUSED: Cell<bool> = const { Cell::new(true) };
+}
+
+#[inline]
+pub(super) fn is_paused() -> bool {
+    IS_PAUSED.get()
+}
+
+struct Restore(bool);
+
+impl Drop for Restore {
+    fn drop(&mut self) {
+        IS_PAUSED.set(self.0);
+    }
+}
+
+impl Context {
+    /// Runs `work` as if outside a check.
+    #[inline]
+    pub fn pause<R>(work: impl FnOnce() -> R) -> R {
+        let _restore = Restore(IS_PAUSED.replace(true));
+        work()
+    }
+
+    /// Runs a model thread's own code.
+    pub fn unpause<R>(work: impl FnOnce() -> R) -> R {
+        let _restore = Restore(IS_PAUSED.replace(false));
+        work()
+    }
+
+    /// The running model, unless the caller is the harness itself.
+    #[inline]
+    pub fn of_caller() -> Option<Rc<Self>> {
+        Self::current().filter(|cx| cx.is_free())
+    }
+
+    /// False if a signal or an allocation has interrupted the runtime.
+    #[inline]
+    pub fn is_free(&self) -> bool {
+        self.execution.try_borrow_mut().is_ok()
+    }
+
+    /// Has each event of this schedule keep its call stack.
+    pub fn keep_stacks(&self, stacks: Stacks) {
+        self.execution().keep_stacks(stacks);
+    }
+
+    /// Exchanges what this schedule is compared with, or what it leaves for the next.
+    pub fn replace_history(&self, history: DeterminismCheck) -> DeterminismCheck {
+        std::mem::replace(self.execution().determinism(), history)
+    }
+
+    pub fn crash(&self, crash: Crash) -> ! {
+        let mut execution = self.execution();
+        if crash == Crash::Abort && execution.is_unwinding() {
+            execution.fail_panic(Some(Sequel::DoublePanic));
+        }
+        let (thread, stack) = (execution.current(), execution.capture_stack());
+        execution.fail(Cause::Crash { crash, thread, stack });
+        drop(execution);
+        self.abandon()
+    }
+
+    pub fn unsupported(&self, call: &str) -> ! {
+        let mut execution = self.execution();
+        let stack = execution.capture_stack();
+        execution.fail(Cause::Unsupported { call: call.to_owned(), stack });
+        drop(execution);
+        self.abandon()
+    }
+
+    pub fn note_inner_check(&self, check: &InnerCheck) {
+        self.execution().observations().inner_checks.push(check.clone());
+    }
+}

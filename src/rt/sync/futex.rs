@@ -1,0 +1,107 @@
+//! Waits in the operating system: on a futex word, and for any descriptor to change.
+//!
+//! Both are a queue of threads on an atomic. The caller takes a step on it, looks at
+//! the word or the descriptors, and then waits or wakes within that step.
+
+use std::time::Duration;
+
+use super::atomic::Atomic;
+use crate::rt::context::Context;
+use crate::rt::event::Value;
+use crate::rt::objects::{ObjectKind, Ref};
+use crate::rt::op::{Access, Op, OpKind, PendingOp, Timer, WakeReason};
+use crate::rt::slice::Effect;
+use crate::site::Site;
+
+/// No atomic is at this address.
+const DESCRIPTORS: usize = 0;
+
+/// A system call that may wait.
+pub(crate) struct Call {
+    name: &'static &'static str,
+    site: Site,
+    queue: Ref<Atomic>,
+    timer: Option<Timer>,
+}
+
+impl Context {
+    /// Takes the step in which a futex call looks at its word.
+    pub fn futex_call(&self, address: usize, timeout: Option<Duration>, site: Site) -> Call {
+        let name = &"futex";
+        self.system_call(
+            name,
+            self.atomic_at(address, Op::at(OpKind::System(name), site)),
+            timeout,
+            site,
+        )
+    }
+
+    /// Takes the step in which a call uses a file, a pipe or a socket.
+    pub fn descriptor_call(
+        &self,
+        name: &'static &'static str,
+        timeout: Option<Duration>,
+        site: Site,
+    ) -> Call {
+        self.count_in_slice(Effect::Changes, site);
+        let queue = self.execution().object_at(DESCRIPTORS, ObjectKind::Descriptors, site);
+        self.system_call(name, queue, timeout, site)
+    }
+
+    fn system_call(
+        &self,
+        name: &'static &'static str,
+        queue: Ref<Atomic>,
+        timeout: Option<Duration>,
+        site: Site,
+    ) -> Call {
+        let call = Call { name, site, queue, timer: self.timer(timeout, site) };
+        self.look_again(&call);
+        call
+    }
+
+    /// Takes another step of the call.
+    pub fn look_again(&self, call: &Call) {
+        self.step(PendingOp::on(
+            Op::at(OpKind::System(call.name), call.site),
+            Access::write(call.queue),
+        ));
+    }
+
+    /// Says what the call's latest step saw, so that a change is a new turn of a loop.
+    pub fn system_result(&self, result: i64) {
+        self.execution().observe(result as u64);
+    }
+
+    /// Returns whether it was woken, and did not time out.
+    pub fn system_wait(&self, call: &Call) -> bool {
+        let mut execution = self.execution();
+        let (me, wake) = (execution.current(), execution.prepare_wait());
+        execution.update(call.queue, |queue| queue.waiters.push(me));
+        let timer = call.timer.clone();
+        drop(execution);
+        let op = Op::at(OpKind::SystemWait(call.name), call.site);
+        if self.step(PendingOp::signal(op, wake).until(timer)) == WakeReason::Ready {
+            return true;
+        }
+        self.look_again(call);
+        let mut execution = self.execution();
+        execution.update(call.queue, |queue| queue.waiters.retain(|&waiter| waiter != me));
+        let is_woken = execution.is_raised(wake);
+        execution.observe(is_woken.into());
+        execution.show(if is_woken { Value::NotifiedLate } else { Value::TimedOut });
+        is_woken
+    }
+
+    /// Wakes up to `most` waiters, earliest first. Returns how many it woke.
+    pub fn system_wake(&self, call: &Call, most: usize) -> usize {
+        let mut execution = self.execution();
+        let woken: Vec<_> = execution.update(call.queue, |queue| {
+            queue.waiters.drain(..most.min(queue.waiters.len())).collect()
+        });
+        woken.iter().for_each(|&thread| execution.wake(thread));
+        drop(execution);
+        self.hidden_switch(call.site);
+        woken.len()
+    }
+}

@@ -1,0 +1,147 @@
+//! Forking a child, and getting one value back from it.
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::{fs, io, ptr};
+
+use super::{exit, is_debugging, map, parcel};
+
+const SIZE: usize = 1 << 30;
+/// How often a parent looks at a child that is still running.
+const WATCH_MILLISECONDS: i32 = 20;
+
+/// The start of the shared memory.
+struct Header {
+    /// The address of the result, or 0.
+    result: AtomicUsize,
+    /// The child runs a search of its own, so it is right to be blocked.
+    is_searching: AtomicBool,
+}
+
+thread_local! {
+    /// Of the channel to this process's parent.
+    static OWN_HEADER: Cell<Option<&'static Header>> = const { Cell::new(None) };
+}
+
+/// For one child after another.
+pub(crate) struct Channel<T> {
+    header: &'static Header,
+    result: PhantomData<T>,
+}
+
+pub(crate) enum Forked<'a, T> {
+    Parent(Child<'a, T>),
+    Child(Sender<T>),
+}
+
+pub(crate) struct Child<'a, T> {
+    channel: &'a Channel<T>,
+    id: libc::pid_t,
+    /// Becomes readable when the child ends.
+    handle: OwnedFd,
+}
+
+pub(crate) struct Sender<T> {
+    header: &'static Header,
+    result: PhantomData<T>,
+}
+
+pub(crate) enum Ending<T, R> {
+    Sent(T),
+    /// For this reason of the parent's.
+    Killed(R),
+    Died(ExitStatus),
+}
+
+impl<T: Clone> Channel<T> {
+    /// # Safety
+    /// A clone of a `T` must point only to memory of its own, and to constants.
+    pub unsafe fn new() -> io::Result<Self> {
+        // SAFETY: the memory is zeroed, which is a valid header. It is unmapped only
+        // by the parent's drop, and only a child, which never drops, keeps the reference.
+        let header = unsafe { &*map(0, SIZE, libc::MAP_SHARED)?.cast() };
+        Ok(Self { header, result: PhantomData })
+    }
+
+    /// Under a debugger this process goes on as the child.
+    pub fn fork(&self) -> io::Result<Forked<'_, T>> {
+        self.header.result.store(0, SeqCst);
+        self.header.is_searching.store(false, SeqCst);
+        // SAFETY: the process's other threads hold no lock that a child uses. They only
+        // wait, or use malloc, which glibc keeps sound across a fork.
+        let id = if is_debugging() { 0 } else { unsafe { libc::fork() } };
+        if id == 0 {
+            // SAFETY: no pointer is passed.
+            unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
+            let start = ptr::from_ref(self.header).addr();
+            parcel::assign(start + size_of::<Header>()..start + SIZE);
+            OWN_HEADER.set(Some(self.header));
+            return Ok(Forked::Child(Sender { header: self.header, result: PhantomData }));
+        }
+        // SAFETY: no pointer is passed.
+        let handle = if id < 0 { -1 } else { unsafe { libc::syscall(libc::SYS_pidfd_open, id, 0) } };
+        if handle < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        // SAFETY: the descriptor was just opened.
+        Ok(Forked::Parent(Child { channel: self, id, handle: unsafe { OwnedFd::from_raw_fd(handle as i32) } }))
+    }
+}
+
+impl<T> Drop for Channel<T> {
+    fn drop(&mut self) {
+        // SAFETY: no child is left, since one borrows the channel until it has been waited for.
+        unsafe { libc::munmap(ptr::from_ref(self.header).cast_mut().cast(), SIZE) };
+    }
+}
+
+impl<T: Clone> Child<'_, T> {
+    /// Waits for the child to end. It is killed once `watch` gives a reason.
+    pub fn wait<R>(self, mut watch: impl FnMut(&Self) -> Option<R>) -> Ending<T, R> {
+        let mut ended = libc::pollfd { fd: self.handle.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+        let (mut reason, mut status) = (None, 0);
+        // SAFETY: the pointers are to locals, and the id is a child's that has not been waited for.
+        unsafe {
+            while reason.is_none() && libc::poll(&mut ended, 1, WATCH_MILLISECONDS) <= 0 {
+                reason = watch(&self).inspect(|_| _ = libc::kill(self.id, libc::SIGKILL));
+            }
+            libc::waitpid(self.id, &mut status, 0);
+        }
+        // SAFETY: a child sets this last, to a clone that lies wholly in the shared memory.
+        match (unsafe { (self.channel.header.result.load(SeqCst) as *const T).as_ref() }, reason) {
+            (Some(result), _) => Ending::Sent(result.clone()),
+            (None, Some(reason)) => Ending::Killed(reason),
+            (None, None) => Ending::Died(ExitStatus::from_raw(status)),
+        }
+    }
+
+    /// The number of the system call in which the child sleeps.
+    pub fn blocked_in(&self) -> Option<i64> {
+        let read = |file: &str| fs::read_to_string(format!("/proc/{}/{file}", self.id)).ok();
+        // A wait for the disk, which ends by itself, has another state.
+        let sleeps = read("stat")?.rsplit_once(") ")?.1.starts_with('S');
+        let call = read("syscall")?.split(' ').next()?.parse().ok()?;
+        (sleeps && !self.channel.header.is_searching.load(SeqCst)).then_some(call)
+    }
+}
+
+impl<T: Clone> Sender<T> {
+    pub fn send(&self, result: &T) -> ! {
+        parcel::open();
+        self.header.result.store(Box::into_raw(Box::new(result.clone())).addr(), SeqCst);
+        exit(0)
+    }
+}
+
+/// Runs a search within a schedule.
+pub(crate) fn while_searching<R>(search: impl FnOnce() -> R) -> R {
+    let say = |is_searching| OWN_HEADER.get().inspect(|header| header.is_searching.store(is_searching, SeqCst));
+    say(true);
+    let result = search();
+    say(false);
+    result
+}

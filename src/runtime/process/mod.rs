@@ -1,0 +1,83 @@
+//! The process in which one schedule runs.
+//!
+//! - Fresh: it is forked from one in which no code of the test has run.
+//! - Placed: the model's heap and stacks are at fixed addresses, apart from the
+//!   harness's own, so an address depends on nothing but the schedule.
+
+mod allocator;
+pub(crate) mod child;
+pub(crate) mod frames;
+pub(crate) mod heap;
+mod parcel;
+pub(crate) mod signals;
+pub(crate) mod stack;
+
+use std::io;
+use std::sync::OnceLock;
+
+pub use allocator::{set_users_allocator, System};
+
+use crate::format::test_run::Request;
+
+/// The heap grows up from here and the stacks down, so the first of each share a page table.
+const MIDDLE: usize = 0x1000_2010_0000;
+const PAGE: usize = 4096;
+
+static REQUEST: OnceLock<Request> = OnceLock::new();
+
+/// Makes this process the one that checks a test.
+pub(crate) fn begin(request: Request) -> io::Result<&'static Request> {
+    // SAFETY: no pointer is passed.
+    unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
+    heap::reserve()?;
+    Ok(REQUEST.get_or_init(|| request))
+}
+
+pub(crate) fn request() -> Option<&'static Request> {
+    REQUEST.get()
+}
+
+pub(crate) fn test_name() -> Option<&'static str> {
+    request().map(|request| request.test.as_str())
+}
+
+pub(crate) fn is_debugging() -> bool {
+    request().is_some_and(|request| request.is_debugging)
+}
+
+/// Ends the process without running any code of the test's.
+pub(crate) fn exit(status: i32) -> ! {
+    // SAFETY: `_exit` has no conditions.
+    unsafe { libc::_exit(status) }
+}
+
+/// Empties the file that stdout and stderr go to.
+pub(crate) fn forget_output() {
+    // SAFETY: no pointer is passed. On a terminal the call fails, and does no harm.
+    unsafe { libc::ftruncate(libc::STDOUT_FILENO, 0) };
+}
+
+pub(crate) fn discard_output() -> io::Result<()> {
+    use std::os::fd::AsRawFd;
+    let null = std::fs::File::options().write(true).open("/dev/null")?;
+    for output in [libc::STDOUT_FILENO, libc::STDERR_FILENO] {
+        // SAFETY: both descriptors are open, and stay so.
+        unsafe { libc::dup2(null.as_raw_fd(), output) };
+    }
+    Ok(())
+}
+
+/// Maps zeroed memory, at `address` unless that is 0. It costs nothing until it is touched.
+fn map(address: usize, size: usize, sharing: i32) -> io::Result<*mut u8> {
+    let place = if address == 0 { 0 } else { libc::MAP_FIXED_NOREPLACE };
+    let flags = libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | sharing | place;
+    // SAFETY: no existing mapping is replaced, and the advice is for the new one.
+    unsafe {
+        let start = libc::mmap(address as _, size, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0);
+        if start == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
+        libc::madvise(start, size, libc::MADV_NOHUGEPAGE);
+        Ok(start.cast())
+    }
+}

@@ -1,0 +1,34 @@
+//! Stands in for `core`: the same, with the simulated atomics.
+
+pub use ::core::*;
+
+pub mod sync {
+    pub use selvedge_runtime::sim::sync::atomic;
+}
+
+pub mod hint {
+    pub use ::core::hint::*;
+    pub use selvedge_runtime::sim::hint::spin_loop;
+}
+
+macro_rules! preludes {
+    ($($edition:ident)*) => {
+        pub mod prelude {$(
+            pub mod $edition {
+                pub use ::core::prelude::$edition::*;
+                pub use selvedge_attributes::{global_allocator, test};
+            }
+        )*}
+    };
+}
+
+preludes!(v1 rust_2015 rust_2018 rust_2021 rust_2024);
+
+/// What the attributes expand to, and what a crate's own `selvedge` re-exports.
+#[doc(hidden)]
+pub mod __selvedge {
+    pub use ::core::prelude::v1::test as real_test;
+    pub use selvedge_runtime::check::whole_test::{run_test, Expected};
+    pub use selvedge_runtime::process::set_users_allocator;
+    pub use selvedge_runtime::{check, sim};
+}

@@ -1,0 +1,126 @@
+//! Files, pipes and sockets. They are real, and to the search they are one object:
+//! any call may change what any other sees, and wakes every waiter to look again.
+
+use std::ffi::c_int;
+use std::panic::Location;
+use std::time::Duration;
+
+use super::raw::{error, Call};
+use super::{network, time};
+use crate::rt::Context;
+
+type Name = &'static &'static str;
+
+/// `None` if the call is not about a descriptor or a path.
+///
+/// # Safety
+/// The arguments must be valid for the call.
+pub(super) unsafe fn perform(cx: &Context, call: Call) -> Option<isize> {
+    let milliseconds = |index| u64::try_from(call.int(index)).ok().map(Duration::from_millis);
+    let (receives, sends) = (libc::SO_RCVTIMEO, libc::SO_SNDTIMEO);
+    // SAFETY: the caller makes the same promise, and only timeouts are changed.
+    unsafe {
+        Some(match call.number() {
+            // Printing changes nothing that a thread can see.
+            libc::SYS_write | libc::SYS_writev if (1..=2).contains(&call.int(0)) => return None,
+            libc::SYS_read | libc::SYS_readv => transfer(cx, &"read", call, receives, 0),
+            libc::SYS_write | libc::SYS_writev => transfer(cx, &"write", call, sends, 0),
+            libc::SYS_accept | libc::SYS_accept4 => transfer(cx, &"accept", call, receives, 0),
+            libc::SYS_recvfrom => transfer(cx, &"recv", call, receives, call.int(3)),
+            libc::SYS_recvmsg => transfer(cx, &"recv", call, receives, call.int(2)),
+            libc::SYS_sendto => {
+                network::expect_local(cx, "sendto", call.pointer(4));
+                transfer(cx, &"send", call, sends, call.int(3))
+            }
+            libc::SYS_sendmsg => {
+                network::expect_local(cx, "sendmsg", (*call.pointer::<libc::msghdr>(1)).msg_name.cast());
+                transfer(cx, &"send", call, sends, call.int(2))
+            }
+            libc::SYS_epoll_wait | libc::SYS_epoll_pwait => poll(cx, &"epoll_wait", call.with(3, 0), milliseconds(3)),
+            libc::SYS_poll => poll(cx, &"poll", call.with(2, 0), milliseconds(2)),
+            libc::SYS_ppoll => poll(cx, &"poll", Call::new(libc::SYS_poll, [call.word(0), call.word(1)]), time::span(call.pointer(2))),
+            libc::SYS_connect => change(cx, &"connect", || network::connect(cx, call)),
+            libc::SYS_close => change(cx, &"close", || network::close(call)),
+            libc::SYS_listen => change(cx, &"listen", || network::listen(call)),
+            number => change(cx, immediate(number)?, || call.make()),
+        })
+    }
+}
+
+/// The calls that never wait for another thread.
+fn immediate(number: i64) -> Option<Name> {
+    Some(match number {
+        libc::SYS_bind => &"bind",
+        libc::SYS_shutdown => &"shutdown",
+        libc::SYS_epoll_ctl => &"epoll_ctl",
+        libc::SYS_open => &"open",
+        libc::SYS_pread64 => &"read",
+        libc::SYS_pwrite64 => &"write",
+        libc::SYS_statx => &"stat",
+        libc::SYS_rename => &"rename",
+        libc::SYS_unlink => &"unlink",
+        libc::SYS_mkdir => &"mkdir",
+        libc::SYS_rmdir => &"rmdir",
+        _ => return None,
+    })
+}
+
+fn change(cx: &Context, name: Name, make: impl FnOnce() -> isize) -> isize {
+    let step = cx.descriptor_call(name, None, Location::caller());
+    let result = make();
+    cx.system_result(result.min(0) as i64);
+    cx.system_wake(&step, usize::MAX);
+    result
+}
+
+/// Repeats `look`, which does not wait, until it finds a descriptor ready.
+///
+/// # Safety
+/// The arguments must be valid for the call.
+unsafe fn poll(cx: &Context, name: Name, look: Call, timeout: Option<Duration>) -> isize {
+    let may_wait = timeout != Some(Duration::ZERO);
+    let step = cx.descriptor_call(name, timeout.filter(|_| may_wait), Location::caller());
+    loop {
+        // SAFETY: the caller makes the same promise.
+        let ready = unsafe { look.make() };
+        cx.system_result(ready as i64);
+        if ready != 0 || !may_wait || !cx.system_wait(&step) {
+            return ready;
+        }
+        cx.look_again(&step);
+    }
+}
+
+/// A call that waits unless its descriptor or its `flags` say not to, for as long as
+/// the socket option `timeout` allows.
+///
+/// # Safety
+/// The arguments must be valid for the call.
+unsafe fn transfer(cx: &Context, name: Name, call: Call, timeout: c_int, flags: c_int) -> isize {
+    let descriptor = call.int(0);
+    // SAFETY: no pointer is passed.
+    let control = |command: c_int, value: c_int| unsafe { libc::fcntl(descriptor, command, value) };
+    let is_blocking = || control(libc::F_GETFL, 0) & libc::O_NONBLOCK == 0;
+    let may_wait = flags & libc::MSG_DONTWAIT == 0 && is_blocking();
+    let limit = may_wait.then(|| network::timeout(descriptor, timeout)).flatten();
+    let step = cx.descriptor_call(name, limit, Location::caller());
+    loop {
+        let mode = control(libc::F_GETFL, 0);
+        control(libc::F_SETFL, mode | libc::O_NONBLOCK);
+        // SAFETY: the caller makes the same promise.
+        let result = unsafe { call.make() };
+        control(libc::F_SETFL, mode);
+        cx.system_result(result.min(0) as i64);
+        if result != error(libc::EAGAIN) {
+            if timeout == libc::SO_SNDTIMEO {
+                network::flush(descriptor);
+            }
+            cx.system_wake(&step, usize::MAX);
+            return result;
+        }
+        if !may_wait || !cx.system_wait(&step) {
+            return result;
+        }
+        cx.look_again(&step);
+    }
+}

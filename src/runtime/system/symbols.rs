@@ -1,0 +1,142 @@
+//! The C library's functions that the test executable defines for itself.
+//!
+//! Each is unsafe as the C function of its name is. On x86-64 the first six
+//! integer and pointer arguments are passed alike, so all are declared as words.
+
+use std::ffi::{c_int, c_long, CStr};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::perform;
+use super::raw::Call;
+use crate::rt::{Context, Crash};
+
+/// Returns an error as the C library does.
+///
+/// # Safety
+/// The arguments must be valid for the call.
+unsafe fn with_errno(call: Call) -> isize {
+    // SAFETY: the caller makes the same promise, and the pointer is this thread's own.
+    unsafe {
+        let result = perform(call);
+        if (-4095..0).contains(&result) {
+            *libc::__errno_location() = -result as c_int;
+            return -1;
+        }
+        result
+    }
+}
+
+macro_rules! system_calls {
+    ($($name:ident($($argument:ident),*) = $number:ident;)*) => {$(
+        #[no_mangle]
+        unsafe extern "C-unwind" fn $name($($argument: usize),*) -> isize {
+            // SAFETY: the function takes the system call's arguments.
+            unsafe { with_errno(Call::new(libc::$number, [$($argument),*])) }
+        }
+    )*};
+}
+
+system_calls! {
+    accept(a, b, c) = SYS_accept;
+    accept4(a, b, c, d) = SYS_accept4;
+    bind(a, b, c) = SYS_bind;
+    clock_gettime(a, b) = SYS_clock_gettime;
+    close(a) = SYS_close;
+    connect(a, b, c) = SYS_connect;
+    epoll_ctl(a, b, c, d) = SYS_epoll_ctl;
+    epoll_wait(a, b, c, d) = SYS_epoll_wait;
+    getrandom(a, b, c) = SYS_getrandom;
+    gettimeofday(a, b) = SYS_gettimeofday;
+    listen(a, b) = SYS_listen;
+    mkdir(a, b) = SYS_mkdir;
+    nanosleep(a, b) = SYS_nanosleep;
+    open64(a, b, c) = SYS_open;
+    poll(a, b, c) = SYS_poll;
+    pread64(a, b, c, d) = SYS_pread64;
+    pwrite64(a, b, c, d) = SYS_pwrite64;
+    read(a, b, c) = SYS_read;
+    readv(a, b, c) = SYS_readv;
+    recv(a, b, c, d) = SYS_recvfrom;
+    recvfrom(a, b, c, d, e, f) = SYS_recvfrom;
+    recvmsg(a, b, c) = SYS_recvmsg;
+    rename(a, b) = SYS_rename;
+    rmdir(a) = SYS_rmdir;
+    sched_yield() = SYS_sched_yield;
+    send(a, b, c, d) = SYS_sendto;
+    sendmsg(a, b, c) = SYS_sendmsg;
+    sendto(a, b, c, d, e, f) = SYS_sendto;
+    shutdown(a, b) = SYS_shutdown;
+    statx(a, b, c, d, e) = SYS_statx;
+    timerfd_create(a, b) = SYS_timerfd_create;
+    unlink(a) = SYS_unlink;
+    write(a, b, c) = SYS_write;
+    writev(a, b, c) = SYS_writev;
+}
+
+#[no_mangle]
+unsafe extern "C-unwind" fn syscall(number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize {
+    // SAFETY: the function takes the system call's arguments.
+    unsafe { with_errno(Call::new(number, [a, b, c, d, e, f])) }
+}
+
+/// It returns its error, and sets no `errno`.
+#[no_mangle]
+unsafe extern "C-unwind" fn clock_nanosleep(a: usize, b: usize, c: usize, d: usize) -> c_int {
+    // SAFETY: the function takes the system call's arguments.
+    -unsafe { perform(Call::new(libc::SYS_clock_nanosleep, [a, b, c, d])) } as c_int
+}
+
+#[no_mangle]
+unsafe extern "C-unwind" fn usleep(microseconds: u32) -> isize {
+    let time = libc::timespec { tv_sec: (microseconds / 1_000_000).into(), tv_nsec: c_long::from(microseconds % 1_000_000) * 1_000 };
+    // SAFETY: the time outlives the call.
+    unsafe { nanosleep((&raw const time).addr(), 0) }
+}
+
+/// The kernel returns the bytes that it wrote, and the function clears the rest.
+#[no_mangle]
+unsafe extern "C-unwind" fn sched_getaffinity(process: usize, size: usize, set: *mut u8) -> isize {
+    // SAFETY: the set has that size.
+    unsafe {
+        set.write_bytes(0, size);
+        with_errno(Call::new(libc::SYS_sched_getaffinity, [process, size, set.addr()])).min(0)
+    }
+}
+
+type Original = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> isize;
+
+fn original(name: &CStr, known: &AtomicUsize) -> Original {
+    if known.load(Relaxed) == 0 {
+        // SAFETY: the name ends in a NUL.
+        known.store(unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) }.addr(), Relaxed);
+    }
+    // SAFETY: it is null, or a C function with at most six arguments that are words.
+    unsafe { std::mem::transmute::<usize, Option<Original>>(known.load(Relaxed)) }.expect("the C library has this function")
+}
+
+/// Outside a schedule these are the C library's own.
+macro_rules! outside_only {
+    ($($name:ident = $symbol:literal => |$cx:ident, $first:pat_param| $instead:expr;)*) => {$(
+        #[no_mangle]
+        unsafe extern "C-unwind" fn $name(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize {
+            static KNOWN: AtomicUsize = AtomicUsize::new(0);
+            if let (Some($cx), $first) = (Context::of_caller(), a) {
+                $instead
+            }
+            // SAFETY: the arguments are passed on unchanged.
+            unsafe { original($symbol, &KNOWN)(a, b, c, d, e, f) }
+        }
+    )*};
+}
+
+outside_only! {
+    exit = c"exit" => |cx, status| match status as i32 {
+        0 => cx.unsupported("exit"),
+        status => cx.crash(Crash::Exit(status)),
+    };
+    fork = c"fork" => |cx, _| cx.unsupported("fork, to start a process");
+    posix_spawn = c"posix_spawn" => |cx, _| cx.unsupported("posix_spawn, to start a process");
+    posix_spawnp = c"posix_spawnp" => |cx, _| cx.unsupported("posix_spawnp, to start a process");
+    pthread_create = c"pthread_create" => |cx, _| cx.unsupported("pthread_create, other than through std::thread");
+    inotify_init1 = c"inotify_init1" => |cx, _| cx.unsupported("inotify_init1");
+}

@@ -1,0 +1,63 @@
+//! Clocks and sleeps, in virtual time.
+
+use std::ffi::c_int;
+use std::panic::Location;
+use std::time::Duration;
+
+use super::raw::Call;
+use crate::rt::Context;
+
+/// Every schedule begins on 1 January 2035, so that one replays on any day, and no
+/// real file is from its future.
+const WALL_START: Duration = Duration::from_secs(2_051_222_400);
+/// Tests subtract from the present, so it is long after the machine started.
+const MONOTONIC_START: Duration = Duration::from_secs(1_000_000_000);
+
+fn start_of(clock: c_int) -> Duration {
+    match clock {
+        libc::CLOCK_REALTIME | libc::CLOCK_REALTIME_COARSE | libc::CLOCK_TAI => WALL_START,
+        libc::CLOCK_PROCESS_CPUTIME_ID | libc::CLOCK_THREAD_CPUTIME_ID => Duration::ZERO,
+        _ => MONOTONIC_START,
+    }
+}
+
+/// # Safety
+/// `time` must be valid or null.
+pub(super) unsafe fn span(time: *const libc::timespec) -> Option<Duration> {
+    // SAFETY: the caller makes the same promise.
+    let time = unsafe { time.as_ref() }?;
+    Some(Duration::from_secs(time.tv_sec.max(0) as u64).saturating_add(Duration::from_nanos(time.tv_nsec.max(0) as u64)))
+}
+
+pub(super) fn until(cx: &Context, clock: c_int, deadline: Duration) -> Duration {
+    deadline.saturating_sub(start_of(clock) + cx.own_elapsed(Location::caller()))
+}
+
+/// `None` if the call is not about time.
+///
+/// # Safety
+/// The arguments must be valid for the call.
+pub(super) unsafe fn perform(cx: &Context, call: Call) -> Option<isize> {
+    let site = Location::caller();
+    // SAFETY: the caller makes the same promise.
+    unsafe {
+        match call.number() {
+            libc::SYS_clock_gettime => {
+                let now = start_of(call.int(0)) + cx.elapsed(site);
+                call.pointer::<libc::timespec>(1).write(libc::timespec { tv_sec: now.as_secs() as _, tv_nsec: now.subsec_nanos().into() });
+            }
+            libc::SYS_gettimeofday if call.word(0) != 0 => {
+                let now = WALL_START + cx.elapsed(site);
+                call.pointer::<libc::timeval>(0).write(libc::timeval { tv_sec: now.as_secs() as _, tv_usec: now.subsec_micros().into() });
+            }
+            libc::SYS_nanosleep => cx.sleep(span(call.pointer(0))?, site),
+            libc::SYS_clock_nanosleep => {
+                let time = span(call.pointer(2))?;
+                let is_deadline = call.int(1) & libc::TIMER_ABSTIME != 0;
+                cx.sleep(if is_deadline { until(cx, call.int(0), time) } else { time }, site);
+            }
+            _ => return None,
+        }
+    }
+    Some(0)
+}
