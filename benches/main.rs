@@ -1,12 +1,17 @@
 //! Every speed target, as a ratio to a peer doing the same work in the same run.
 //!
-//!     cargo bench --all-features [-- search|queue|records|scaling]
+//!     cargo bench --all-features [-- search|queue|records|scaling|unmodified]
 
 mod queue;
 mod records;
 mod scaling;
 mod search;
+#[cfg(feature = "cli")]
+#[path = "../tests/unmodified/subject.rs"]
+mod subject;
 mod table;
+#[cfg(feature = "cli")]
+mod unmodified;
 
 fn main() {
     let wanted: Vec<String> =
@@ -16,11 +21,13 @@ fn main() {
         return;
     }
     table::heading();
-    let groups: [(&str, fn()); 4] = [
+    let groups: &[(&str, fn())] = &[
         ("search", search::run),
         ("queue", queue::run),
         ("records", records::run),
         ("scaling", scaling::run),
+        #[cfg(feature = "cli")]
+        ("unmodified", unmodified::run),
     ];
     for (name, run) in groups {
         if wanted.is_empty() || wanted.iter().any(|word| word == name) {

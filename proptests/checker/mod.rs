@@ -127,6 +127,34 @@ fn a_private_clock_agrees_with_a_shared_one() {
 }
 
 #[test]
+fn a_bound_on_delays_loses_no_outcome_to_the_reduction() {
+    let (compared, narrowed) = (Cell::new(0), Cell::new(0));
+    for_all(200, programs(), |program| {
+        // One wait then fits in the delay, and two in a row do not.
+        let bounded = |check: Check| {
+            search(limited(check.max_delay(program.tick * 3 / 2), 3_000, &program), &program)
+        };
+        let (expected, true) = bounded(Check::exhaustive()) else { return };
+        let (found, is_complete) = bounded(Check::unreduced().hidden_switches(0));
+        assert!(
+            if is_complete { found == expected } else { found.is_subset(&expected) },
+            "{found:?} and {expected:?}"
+        );
+        compared.set(compared.get() + 1);
+        narrowed.set(
+            narrowed.get()
+                + u32::from(reduced(&program).is_some_and(|all| !all.is_subset(&expected))),
+        );
+    });
+    println!(
+        "a bound on delays: {} compared, {} of them narrowed by it",
+        compared.get(),
+        narrowed.get()
+    );
+    assert!(compared.get() >= 150 && narrowed.get() > 0);
+}
+
+#[test]
 fn running_a_back_off_alone_loses_no_outcome() {
     let share = cross_check("interleaved back-offs", 600, 2, |program, _| {
         // A back-off that sleeps is compared too, but time is not part of the outcome.

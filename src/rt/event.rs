@@ -54,6 +54,8 @@ pub(crate) enum EventKind {
     Log(Box<str>),
     Print(Box<str>),
     Panic(Box<str>),
+    /// The thread ended the process.
+    Crash,
     /// A tracked value, by its `Debug` form, was dropped unsettled.
     Dropped(Box<str>),
     /// The thread could have gone on, but another ran.

@@ -3,7 +3,8 @@
 use selvedge::check::{Check, FailureKind};
 use selvedge::sim::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use selvedge::sim::sync::{mpsc, Condvar, Mutex};
-use selvedge::sim::{hint, thread, time::Instant};
+use selvedge::sim::time::{Duration, Instant};
+use selvedge::sim::{hint, thread};
 
 use crate::{assert_fails, assert_outcomes, engines, outcomes_under, SECOND};
 
@@ -172,4 +173,26 @@ fn a_thread_may_read_the_clock_before_or_after_anothers_timeout() {
         let start = Instant::now();
         thread::scope(|scope| (scope.spawn(|| thread::sleep(SECOND)), start.elapsed() > SECOND).1)
     });
+}
+
+#[test]
+fn max_delay_keeps_distant_sleeps_in_order_and_lets_close_ones_race() {
+    let wakes_first = |own: u64, others: u64| {
+        move || {
+            let other = thread::spawn(move || thread::sleep(Duration::from_millis(others)));
+            thread::sleep(Duration::from_millis(own));
+            assert!(!other.is_finished());
+        }
+    };
+    let bounded = |check: Check| check.max_delay(Duration::from_millis(3));
+    for check in [Check::exhaustive(), Check::loom(), Check::random(300)] {
+        assert!(check.run(wakes_first(100, 104)).is_err());
+        bounded(check.clone()).assert(wakes_first(100, 104));
+        let failure = bounded(check).run(wakes_first(100, 102)).unwrap_err();
+        assert!(failure.to_string().contains("delays of up to 3ms"), "{failure}");
+        assert_eq!(
+            Check::replay(&failure.token()).run(wakes_first(100, 102)).unwrap_err().kind(),
+            failure.kind()
+        );
+    }
 }

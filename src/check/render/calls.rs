@@ -46,6 +46,12 @@ impl Calls {
                 .map(|frame| frame.line.clone())
                 .collect();
             let foreign = frames.clone().take_while(|frame| !frame.is_users);
+            // A dependency's macro puts its lines in the user's function.
+            let caller = frames
+                .clone()
+                .find(|frame| frame.is_users)
+                .map(|frame| short_path(&frame.function));
+            let foreign = foreign.filter(|frame| Some(short_path(&frame.function)) != caller);
             // An inlined function is known by its last name alone.
             let mut paths: Vec<_> = foreign.map(|frame| short_path(&frame.function)).collect();
             let crate_name =
@@ -134,8 +140,9 @@ fn short_path(function: &str) -> Vec<&str> {
         function.trim_start_matches(['<', '&']).split(['<', '>', ' ']).next().unwrap_or_default();
     let after = function.rsplit_once('>').map_or("", |(_, after)| after);
     let mut path: Vec<_> = own.split("::").chain(after.split("::")).filter(is_name).collect();
-    if path.len() > 3 {
-        path.drain(1..path.len() - 2);
+    if let [_, .., owner, _] = path[..] {
+        let kept = if owner.starts_with(char::is_uppercase) { 2 } else { 1 };
+        path.drain(1..path.len() - kept);
     }
     path
 }

@@ -29,9 +29,11 @@ pub(in crate::check) fn explain(fault: &Fault, limits: &Limits) -> Explanation {
     let scene = fault.scene.as_deref().unwrap_or(&nothing);
     let names = Names::new(scene);
     let (kind, message) = describe(&fault.cause, &names, limits);
-    let is_plain_panic =
-        matches!(fault.cause, Cause::Panic { sequel: None, .. } | Cause::Crash { .. });
-    let waiting = scene.waiting.iter().filter(|_| !is_plain_panic);
+    let is_sudden = matches!(
+        fault.cause,
+        Cause::Panic { sequel: None | Some(Sequel::DoublePanic), .. } | Cause::Crash { .. }
+    );
+    let waiting = scene.waiting.iter().filter(|_| !is_sudden);
     Explanation {
         kind,
         message,

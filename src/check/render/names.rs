@@ -27,7 +27,12 @@ impl<'a> Names<'a> {
 
     pub fn thread(&self, thread: ThreadId) -> String {
         let given = self.scene.threads.get(thread.index()).and_then(Option::as_deref);
-        given.map_or_else(|| thread.to_string(), str::to_owned)
+        let Some(name) = given else { return thread.to_string() };
+        let earlier = self.scene.threads[..thread.index()].iter();
+        match earlier.filter(|other| other.as_deref() == given).count() {
+            0 => name.to_owned(),
+            count => format!("{name}#{}", count + 1),
+        }
     }
 
     pub fn object(&self, id: ObjectId) -> String {

@@ -151,6 +151,7 @@ fn row(event: &Event, names: &Names<'_>) -> Option<Row> {
         EventKind::Folded(steps) => {
             format!("{}: {}", names.calls().callee(event.stack)?, counted(*steps, "step"))
         }
+        EventKind::Crash => "CRASH".to_owned(),
         EventKind::Log(line) => format!("log: {line}"),
         EventKind::Print(text) => text.to_string(),
         EventKind::Panic(line) => format!("PANIC: {line}"),

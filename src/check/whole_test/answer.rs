@@ -18,7 +18,7 @@ use crate::rt::{Cause, Fault};
 const STACK_SIZE: usize = 8 << 20;
 /// `max_delay` is what bounds them; this only ends a loop of short waits.
 const EARLY_TIMEOUTS: u32 = 3;
-const SHRINK_LIMIT: Duration = Duration::from_secs(3);
+const SHRINK_LIMIT: Duration = Duration::from_secs(4);
 
 struct Test {
     request: &'static Request,

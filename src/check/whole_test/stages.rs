@@ -24,8 +24,10 @@ const SAMPLES_PER_PROVED: u64 = 5;
 /// A schedule is taken to be endless at this many times the length of the first,
 const ENDLESS_RATIO: u32 = 1_000;
 /// but no sooner than this.
-const LEAST_ENDLESS: u32 = 2_000_000;
-const LEAST_PATIENCE: Duration = Duration::from_secs(5);
+const LEAST_ENDLESS: u32 = 1_000_000;
+/// The same two bounds, in real time.
+const PATIENCE_RATIO: u32 = 200;
+const PATIENCE: Duration = Duration::from_secs(5);
 const STEPS_PER_JOB: u64 = 200_000;
 
 #[derive(Default)]
@@ -70,10 +72,9 @@ impl<'a> Stages<'a> {
         let Outcome { schedules, seen, fault, .. } = plain_schedule(semantics, &plan);
         let is_alone = fault.is_none() && seen.most_threads == 1 && !seen.has_choices;
         let max_steps = seen.most_steps.saturating_mul(ENDLESS_RATIO).max(LEAST_ENDLESS);
-        plan.stall_limit = plan
-            .stall_limit
-            .min(LEAST_PATIENCE.max(started.elapsed() * 100))
-            .max(started.elapsed() * 20);
+        // Short enough that an endless schedule is noticed within the time limit.
+        let patience = PATIENCE.min(plan.stall_limit / 2);
+        plan.stall_limit = patience.max(started.elapsed() * PATIENCE_RATIO);
         let mut semantics = Semantics { max_steps, ..semantics };
         semantics.refinements.include(seen.needs);
         let found =

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use super::Context;
 use crate::rt::determinism::DeterminismCheck;
+use crate::rt::event::EventKind;
 use crate::rt::fault::{Cause, Crash, Sequel};
 use crate::rt::observations::InnerCheck;
 use crate::rt::stacks::Stacks;
@@ -69,6 +70,7 @@ impl Context {
         if crash == Crash::Abort && execution.is_unwinding() {
             execution.fail_panic(Some(Sequel::DoublePanic));
         }
+        execution.note(EventKind::Crash, None);
         let (thread, stack) = (execution.current(), execution.capture_stack());
         execution.fail(Cause::Crash { crash, thread, stack });
         drop(execution);

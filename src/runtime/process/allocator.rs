@@ -34,7 +34,8 @@ pub fn set_users_allocator(allocator: Users) {
 
 fn with_ledger<R>(work: impl FnOnce(&mut Ledger) -> R) -> R {
     IS_IN_LEDGER.set(true);
-    let result = Context::pause(|| work(&mut LEDGER.lock().unwrap_or_else(PoisonError::into_inner)));
+    let result =
+        Context::pause(|| work(&mut LEDGER.lock().unwrap_or_else(PoisonError::into_inner)));
     IS_IN_LEDGER.set(false);
     result
 }
@@ -47,12 +48,20 @@ pub struct System;
 unsafe impl GlobalAlloc for System {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller makes the same promise.
-        if heap::is_owner() { heap::allocate(layout) } else { unsafe { alloc::System.alloc(layout) } }
+        if heap::is_owner() {
+            heap::allocate(layout)
+        } else {
+            unsafe { alloc::System.alloc(layout) }
+        }
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         // SAFETY: as above.
-        if heap::contains(block.addr()) { heap::free(block.addr()) } else { unsafe { alloc::System.dealloc(block, layout) } }
+        if heap::contains(block.addr()) {
+            heap::free(block.addr())
+        } else {
+            unsafe { alloc::System.dealloc(block, layout) }
+        }
     }
 }
 
@@ -66,7 +75,13 @@ static ROUTER: Router = Router;
 unsafe fn allocate_for_model(layout: Layout, is_zeroed: bool) -> *mut u8 {
     let Some(users) = USERS.get() else { return heap::allocate(layout) };
     // SAFETY: the caller makes the same promise.
-    let block = Context::pause(|| unsafe { if is_zeroed { users.alloc_zeroed(layout) } else { users.alloc(layout) } });
+    let block = Context::pause(|| unsafe {
+        if is_zeroed {
+            users.alloc_zeroed(layout)
+        } else {
+            users.alloc(layout)
+        }
+    });
     with_ledger(|ledger| ledger.live.insert(block.addr()));
     block
 }
@@ -104,12 +119,15 @@ unsafe impl GlobalAlloc for Router {
             return;
         }
         let users = USERS.get().filter(|_| !IS_IN_LEDGER.get());
-        let Some(users) = users.filter(|_| with_ledger(|ledger| ledger.live.remove(&block.addr()))) else {
+        let Some(users) = users.filter(|_| with_ledger(|ledger| ledger.live.remove(&block.addr())))
+        else {
             // SAFETY: the caller makes the same promise.
             return unsafe { System.dealloc(block, layout) };
         };
         with_ledger(|ledger| ledger.owed.push((block.addr(), layout)));
-        while let Some((block, layout)) = Context::of_caller().and_then(|_| with_ledger(|ledger| ledger.owed.pop())) {
+        while let Some((block, layout)) =
+            Context::of_caller().and_then(|_| with_ledger(|ledger| ledger.owed.pop()))
+        {
             // SAFETY: it came from this allocator, with this layout.
             Context::pause(|| unsafe { users.dealloc(block as *mut u8, layout) });
         }

@@ -83,12 +83,17 @@ impl<T: Clone> Channel<T> {
             return Ok(Forked::Child(Sender { header: self.header, result: PhantomData }));
         }
         // SAFETY: no pointer is passed.
-        let handle = if id < 0 { -1 } else { unsafe { libc::syscall(libc::SYS_pidfd_open, id, 0) } };
+        let handle =
+            if id < 0 { -1 } else { unsafe { libc::syscall(libc::SYS_pidfd_open, id, 0) } };
         if handle < 0 {
             return Err(io::Error::last_os_error());
         }
         // SAFETY: the descriptor was just opened.
-        Ok(Forked::Parent(Child { channel: self, id, handle: unsafe { OwnedFd::from_raw_fd(handle as i32) } }))
+        Ok(Forked::Parent(Child {
+            channel: self,
+            id,
+            handle: unsafe { OwnedFd::from_raw_fd(handle as i32) },
+        }))
     }
 }
 
@@ -102,7 +107,8 @@ impl<T> Drop for Channel<T> {
 impl<T: Clone> Child<'_, T> {
     /// Waits for the child to end. It is killed once `watch` gives a reason.
     pub fn wait<R>(self, mut watch: impl FnMut(&Self) -> Option<R>) -> Ending<T, R> {
-        let mut ended = libc::pollfd { fd: self.handle.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+        let mut ended =
+            libc::pollfd { fd: self.handle.as_raw_fd(), events: libc::POLLIN, revents: 0 };
         let (mut reason, mut status) = (None, 0);
         // SAFETY: the pointers are to locals, and the id is a child's that has not been waited for.
         unsafe {
@@ -139,7 +145,9 @@ impl<T: Clone> Sender<T> {
 
 /// Runs a search within a schedule.
 pub(crate) fn while_searching<R>(search: impl FnOnce() -> R) -> R {
-    let say = |is_searching| OWN_HEADER.get().inspect(|header| header.is_searching.store(is_searching, SeqCst));
+    let say = |is_searching| {
+        OWN_HEADER.get().inspect(|header| header.is_searching.store(is_searching, SeqCst))
+    };
     say(true);
     let result = search();
     say(false);

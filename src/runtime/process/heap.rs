@@ -35,7 +35,8 @@ struct Heap {
     reusable: BTreeMap<usize, VecDeque<usize>>,
 }
 
-static HEAP: Mutex<Heap> = Mutex::new(Heap { blocks: Vec::new(), freed: 0, reusable: BTreeMap::new() });
+static HEAP: Mutex<Heap> =
+    Mutex::new(Heap { blocks: Vec::new(), freed: 0, reusable: BTreeMap::new() });
 
 thread_local! {
     static IS_OWNER: Cell<bool> = const { Cell::new(false) };
@@ -66,8 +67,10 @@ fn with<R>(work: impl FnOnce(&mut Heap) -> R) -> R {
 /// Zeroed memory, or null.
 pub(super) fn allocate(layout: Layout) -> *mut u8 {
     // Few sizes, so that blocks can be used again.
-    let size = layout.size().max(1).next_multiple_of((layout.size().next_power_of_two() / 16).max(16));
-    with(|heap| heap.reuse(size, layout.align()).or_else(|| heap.extend(size, layout.align()))).unwrap_or(0) as *mut u8
+    let size =
+        layout.size().max(1).next_multiple_of((layout.size().next_power_of_two() / 16).max(16));
+    with(|heap| heap.reuse(size, layout.align()).or_else(|| heap.extend(size, layout.align())))
+        .unwrap_or(0) as *mut u8
 }
 
 pub(super) fn free(address: usize) {
@@ -81,15 +84,22 @@ pub(super) fn free(address: usize) {
 #[inline]
 pub(crate) fn expect_live(cx: &Context, address: usize) {
     // SAFETY: all of the heap's addresses are mapped, and no other OS thread uses them.
-    let is_suspect = contains(address) && unsafe { (address as *const u8).read_volatile() } == POISON;
-    if is_suspect && with(|heap| heap.block_around(address).is_some_and(|index| heap.blocks[index].is_freed)) {
+    let is_suspect =
+        contains(address) && unsafe { (address as *const u8).read_volatile() } == POISON;
+    if is_suspect
+        && with(|heap| heap.block_around(address).is_some_and(|index| heap.blocks[index].is_freed))
+    {
         cx.crash(Crash::UseAfterFree);
     }
 }
 
 impl Heap {
     fn extend(&mut self, size: usize, align: usize) -> Option<usize> {
-        let start = self.blocks.last().map_or(ADDRESSES.start, |last| last.start + last.size).next_multiple_of(align);
+        let start = self
+            .blocks
+            .last()
+            .map_or(ADDRESSES.start, |last| last.start + last.size)
+            .next_multiple_of(align);
         start.checked_add(size).filter(|&end| end <= ADDRESSES.end)?;
         self.blocks.push(Block { start, size, is_freed: false });
         Some(start)

@@ -73,7 +73,8 @@ fn map(address: usize, size: usize, sharing: i32) -> io::Result<*mut u8> {
     let flags = libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | sharing | place;
     // SAFETY: no existing mapping is replaced, and the advice is for the new one.
     unsafe {
-        let start = libc::mmap(address as _, size, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0);
+        let start =
+            libc::mmap(address as _, size, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0);
         if start == libc::MAP_FAILED {
             return Err(io::Error::last_os_error());
         }

@@ -20,9 +20,12 @@ const FATAL: [(c_int, Crash); 6] = [
 extern "C" fn on_crash(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
     parcel::open();
     // SAFETY: with SA_SIGINFO the kernel passes a valid `info`.
-    let is_overflow = signal == libc::SIGSEGV && stack::addresses().contains(&unsafe { (*info).si_addr() }.addr());
+    let is_overflow = signal == libc::SIGSEGV
+        && stack::addresses().contains(&unsafe { (*info).si_addr() }.addr());
     let crash = FATAL.iter().find(|(known, _)| *known == signal).map(|(_, crash)| *crash);
-    if let Some((cx, crash)) = Context::current_even_if_paused().filter(|cx| cx.is_free()).zip(crash) {
+    if let Some((cx, crash)) =
+        Context::current_even_if_paused().filter(|cx| cx.is_free()).zip(crash)
+    {
         cx.crash(if is_overflow { Crash::StackOverflow } else { crash });
     }
     // SAFETY: no pointer is passed.
@@ -34,7 +37,11 @@ pub(crate) fn catch_crashes() -> io::Result<()> {
     if is_debugging() {
         return Ok(());
     }
-    let stack = libc::stack_t { ss_sp: map(0, HANDLER_STACK, libc::MAP_PRIVATE)?.cast(), ss_flags: 0, ss_size: HANDLER_STACK };
+    let stack = libc::stack_t {
+        ss_sp: map(0, HANDLER_STACK, libc::MAP_PRIVATE)?.cast(),
+        ss_flags: 0,
+        ss_size: HANDLER_STACK,
+    };
     let handler: extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void) = on_crash;
     // SAFETY: all zeros is a valid `sigaction`, the handler has the signature that
     // SA_SIGINFO calls for, and its stack is never unmapped.

@@ -47,7 +47,8 @@ impl Stack {
     #[inline]
     pub fn is_full(self) -> bool {
         let marker = 0u8;
-        (self.top - self.size..self.top - self.size + FOR_THE_HARNESS / 2).contains(&(&raw const marker).addr())
+        (self.top - self.size..self.top - self.size + FOR_THE_HARNESS / 2)
+            .contains(&(&raw const marker).addr())
     }
 }
 

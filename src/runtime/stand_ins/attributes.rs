@@ -33,7 +33,9 @@ fn expected_panic(attribute: &[TokenTree]) -> TokenStream {
         [_, _, text @ ..] => text.iter().cloned().collect(),
         _ => code("\"\""),
     };
-    [code("::core::__selvedge::Expected::Panic"), group(Delimiter::Parenthesis, text)].into_iter().collect()
+    [code("::core::__selvedge::Expected::Panic"), group(Delimiter::Parenthesis, text)]
+        .into_iter()
+        .collect()
 }
 
 /// Moves the function inside a real test of the same name, which hands it to the runtime.
@@ -47,7 +49,9 @@ pub fn test(_: TokenStream, item: TokenStream) -> TokenStream {
     };
     let (mut outer, mut inner) = (real_test, TokenStream::new());
     let (mut rest, mut expected) = (&tokens[..], code("::core::__selvedge::Expected::Success"));
-    while let [hash @ TokenTree::Punct(_), attribute @ TokenTree::Group(brackets), after @ ..] = rest {
+    while let [hash @ TokenTree::Punct(_), attribute @ TokenTree::Group(brackets), after @ ..] =
+        rest
+    {
         let words = flat(brackets.stream());
         let is_named = |name: &str| words.first().is_some_and(|word| is_word(word, name));
         if is_named("should_panic") {
@@ -66,7 +70,8 @@ pub fn test(_: TokenStream, item: TokenStream) -> TokenStream {
 
     let is_parameters = |token: &&TokenTree| matches!(token, TokenTree::Group(group) if group.delimiter() == Delimiter::Parenthesis);
     let visibility = rest.iter().take_while(|token| is_word(token, "pub") || is_parameters(token));
-    let result = tokens[keyword..tokens.len() - 1].iter().skip_while(|token| !is_parameters(token)).skip(1);
+    let result =
+        tokens[keyword..tokens.len() - 1].iter().skip_while(|token| !is_parameters(token)).skip(1);
     outer.extend(visibility.chain(&tokens[keyword..keyword + 2]).cloned());
     outer.extend(code("()"));
     outer.extend(result.cloned());
@@ -79,12 +84,19 @@ pub fn test(_: TokenStream, item: TokenStream) -> TokenStream {
 pub fn global_allocator(_: TokenStream, mut item: TokenStream) -> TokenStream {
     let name = flat(item.clone()).into_iter().skip_while(|token| !is_word(token, "static")).nth(1);
     let reference = code("&").into_iter().chain(name).collect();
-    let call = [code("::core::__selvedge::set_users_allocator"), group(Delimiter::Parenthesis, reference)];
+    let call =
+        [code("::core::__selvedge::set_users_allocator"), group(Delimiter::Parenthesis, reference)];
     let registration = [
-        code(r#"#[used] #[unsafe(link_section = ".init_array")] static __SELVEDGE_AT_START: extern "C" fn() = __selvedge_register;"#),
+        code(
+            r#"#[used] #[unsafe(link_section = ".init_array")] static __SELVEDGE_AT_START: extern "C" fn() = __selvedge_register;"#,
+        ),
         code(r#"extern "C" fn __selvedge_register()"#),
         group(Delimiter::Brace, call.into_iter().collect()),
     ];
-    item.extend([code("const _: () ="), group(Delimiter::Brace, registration.into_iter().collect()), code(";")]);
+    item.extend([
+        code("const _: () ="),
+        group(Delimiter::Brace, registration.into_iter().collect()),
+        code(";"),
+    ]);
     item
 }

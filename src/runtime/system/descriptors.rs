@@ -33,12 +33,23 @@ pub(super) unsafe fn perform(cx: &Context, call: Call) -> Option<isize> {
                 transfer(cx, &"send", call, sends, call.int(3))
             }
             libc::SYS_sendmsg => {
-                network::expect_local(cx, "sendmsg", (*call.pointer::<libc::msghdr>(1)).msg_name.cast());
+                network::expect_local(
+                    cx,
+                    "sendmsg",
+                    (*call.pointer::<libc::msghdr>(1)).msg_name.cast(),
+                );
                 transfer(cx, &"send", call, sends, call.int(2))
             }
-            libc::SYS_epoll_wait | libc::SYS_epoll_pwait => poll(cx, &"epoll_wait", call.with(3, 0), milliseconds(3)),
+            libc::SYS_epoll_wait | libc::SYS_epoll_pwait => {
+                poll(cx, &"epoll_wait", call.with(3, 0), milliseconds(3))
+            }
             libc::SYS_poll => poll(cx, &"poll", call.with(2, 0), milliseconds(2)),
-            libc::SYS_ppoll => poll(cx, &"poll", Call::new(libc::SYS_poll, [call.word(0), call.word(1)]), time::span(call.pointer(2))),
+            libc::SYS_ppoll => poll(
+                cx,
+                &"poll",
+                Call::new(libc::SYS_poll, [call.word(0), call.word(1)]),
+                time::span(call.pointer(2)),
+            ),
             libc::SYS_connect => change(cx, &"connect", || network::connect(cx, call)),
             libc::SYS_close => change(cx, &"close", || network::close(call)),
             libc::SYS_listen => change(cx, &"listen", || network::listen(call)),

@@ -36,7 +36,9 @@ unsafe fn perform(call: Call) -> isize {
         return unsafe {
             match call.number() {
                 // std draws a thread's `HashMap` keys once, perhaps before the fork.
-                libc::SYS_getrandom if crate::process::request().is_some() => fill_at_random(call, 0),
+                libc::SYS_getrandom if crate::process::request().is_some() => {
+                    fill_at_random(call, 0)
+                }
                 _ => call.make(),
             }
         };
@@ -63,10 +65,14 @@ unsafe fn perform_in_model(cx: &Context, call: Call) -> isize {
                 call.pointer::<u8>(2).write(CPUS);
                 call.word(1) as isize
             }
-            libc::SYS_clone | libc::SYS_clone3 | libc::SYS_fork | libc::SYS_io_uring_setup | libc::SYS_timerfd_create => {
-                cx.unsupported(&name_of(call.number()))
-            }
-            _ => time::perform(cx, call).or_else(|| descriptors::perform(cx, call)).unwrap_or_else(|| call.make()),
+            libc::SYS_clone
+            | libc::SYS_clone3
+            | libc::SYS_fork
+            | libc::SYS_io_uring_setup
+            | libc::SYS_timerfd_create => cx.unsupported(&name_of(call.number())),
+            _ => time::perform(cx, call)
+                .or_else(|| descriptors::perform(cx, call))
+                .unwrap_or_else(|| call.make()),
         }
     }
 }

@@ -18,5 +18,8 @@ pub(crate) fn name_of(number: c_long) -> String {
         SYS_sendto SYS_splice SYS_timerfd_create SYS_wait4 SYS_waitid SYS_write SYS_writev
     );
     let known = names.iter().find(|(known, _)| *known == number);
-    known.map_or_else(|| format!("system call {number}"), |(_, name)| name["SYS_".len()..].to_owned())
+    known.map_or_else(
+        || format!("system call {number}"),
+        |(_, name)| name["SYS_".len()..].to_owned(),
+    )
 }

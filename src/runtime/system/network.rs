@@ -18,7 +18,8 @@ struct Sockets {
 }
 
 fn sockets() -> MutexGuard<'static, Sockets> {
-    static SOCKETS: Mutex<Sockets> = Mutex::new(Sockets { listening: Vec::new(), half_closed: Vec::new() });
+    static SOCKETS: Mutex<Sockets> =
+        Mutex::new(Sockets { listening: Vec::new(), half_closed: Vec::new() });
     SOCKETS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -33,18 +34,25 @@ fn as_stream(descriptor: c_int) -> Option<ManuallyDrop<TcpStream>> {
 unsafe fn option<T>(descriptor: c_int, name: c_int) -> Option<T> {
     let (mut value, mut size) = (MaybeUninit::<T>::zeroed(), size_of::<T>() as libc::socklen_t);
     // SAFETY: the buffer has that size, and the caller promises the rest.
-    unsafe { (libc::getsockopt(descriptor, libc::SOL_SOCKET, name, value.as_mut_ptr().cast(), &mut size) == 0).then(|| value.assume_init()) }
+    unsafe {
+        (libc::getsockopt(descriptor, libc::SOL_SOCKET, name, value.as_mut_ptr().cast(), &mut size)
+            == 0)
+            .then(|| value.assume_init())
+    }
 }
 
 pub(super) fn timeout(descriptor: c_int, name: c_int) -> Option<Duration> {
     // SAFETY: it is two integers.
     let time: libc::timeval = unsafe { option(descriptor, name) }?;
-    Some(Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1_000)).filter(|time| !time.is_zero())
+    Some(Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1_000))
+        .filter(|time| !time.is_zero())
 }
 
 /// Sends what Nagle's algorithm would hold back for some real time.
 pub(super) fn flush(descriptor: c_int) {
-    if let Some(stream) = as_stream(descriptor).filter(|stream| stream.nodelay().is_ok_and(|is_set| !is_set)) {
+    if let Some(stream) =
+        as_stream(descriptor).filter(|stream| stream.nodelay().is_ok_and(|is_set| !is_set))
+    {
         let _ = stream.set_nodelay(true).and(stream.set_nodelay(false));
     }
 }
@@ -73,7 +81,9 @@ unsafe fn internet_address(address: *const libc::sockaddr) -> Option<SocketAddr>
 pub(super) unsafe fn expect_local(cx: &Context, name: &str, address: *const libc::sockaddr) {
     let is_local = |ip: IpAddr| ip.is_loopback() || ip.is_unspecified();
     // SAFETY: the caller makes the same promise.
-    if let Some(address) = unsafe { internet_address(address) }.filter(|address| !is_local(address.ip().to_canonical())) {
+    if let Some(address) = unsafe { internet_address(address) }
+        .filter(|address| !is_local(address.ip().to_canonical()))
+    {
         cx.unsupported(&format!("{name}, to {address} on another machine"));
     }
 }
@@ -83,7 +93,9 @@ pub(super) unsafe fn expect_local(cx: &Context, name: &str, address: *const libc
 pub(super) unsafe fn listen(call: Call) -> isize {
     // SAFETY: the caller makes the same promise.
     let result = unsafe { call.make() };
-    sockets().listening.extend(as_stream(call.int(0)).and_then(|socket| Some(socket.local_addr().ok()?.port())));
+    sockets()
+        .listening
+        .extend(as_stream(call.int(0)).and_then(|socket| Some(socket.local_addr().ok()?.port())));
     result
 }
 
@@ -94,11 +106,18 @@ pub(super) unsafe fn connect(cx: &Context, call: Call) -> isize {
     // SAFETY: the caller makes the same promise, and both options are integers.
     let (result, is_stream, peer) = unsafe {
         expect_local(cx, "connect", call.pointer(1));
-        (call.make(), option(descriptor, libc::SO_TYPE) == Some(libc::SOCK_STREAM), option::<libc::ucred>(descriptor, libc::SO_PEERCRED))
+        (
+            call.make(),
+            option(descriptor, libc::SO_TYPE) == Some(libc::SOCK_STREAM),
+            option::<libc::ucred>(descriptor, libc::SO_PEERCRED),
+        )
     };
     let port = as_stream(descriptor).and_then(|stream| Some(stream.peer_addr().ok()?.port()));
-    let is_foreign_port = is_stream && port.is_some_and(|port| !sockets().listening.contains(&port));
-    if is_foreign_port || peer.is_some_and(|peer| peer.pid != 0 && peer.pid as u32 != std::process::id()) {
+    let is_foreign_port =
+        is_stream && port.is_some_and(|port| !sockets().listening.contains(&port));
+    if is_foreign_port
+        || peer.is_some_and(|peer| peer.pid != 0 && peer.pid as u32 != std::process::id())
+    {
         cx.unsupported("connect, to another process");
     }
     result
@@ -113,7 +132,9 @@ pub(super) unsafe fn connect(cx: &Context, call: Call) -> isize {
 pub(super) unsafe fn close(call: Call) -> isize {
     let (descriptor, mut sockets) = (call.int(0), sockets());
     let stream = as_stream(descriptor).filter(|_| !sockets.listening.is_empty());
-    let ports = stream.and_then(|stream| Some((stream.local_addr().ok()?.port(), stream.peer_addr().ok()?.port())));
+    let ports = stream.and_then(|stream| {
+        Some((stream.local_addr().ok()?.port(), stream.peer_addr().ok()?.port()))
+    });
     if let Some((own, others)) = ports {
         match sockets.half_closed.iter().position(|&ports| ports == (others, own)) {
             Some(place) => {
@@ -121,7 +142,15 @@ pub(super) unsafe fn close(call: Call) -> isize {
                 let at_once = libc::linger { l_onoff: 1, l_linger: 0 };
                 let size = size_of_val(&at_once) as libc::socklen_t;
                 // SAFETY: the option is a `linger`, of that size.
-                unsafe { libc::setsockopt(descriptor, libc::SOL_SOCKET, libc::SO_LINGER, (&raw const at_once).cast(), size) };
+                unsafe {
+                    libc::setsockopt(
+                        descriptor,
+                        libc::SOL_SOCKET,
+                        libc::SO_LINGER,
+                        (&raw const at_once).cast(),
+                        size,
+                    )
+                };
             }
             None => sockets.half_closed.push((own, others)),
         }

@@ -15,7 +15,10 @@ pub(super) fn error(number: c_int) -> isize {
 
 impl Call {
     pub fn new<const N: usize>(number: c_long, given: [usize; N]) -> Self {
-        Self { number, arguments: std::array::from_fn(|index| given.get(index).copied().unwrap_or(0)) }
+        Self {
+            number,
+            arguments: std::array::from_fn(|index| given.get(index).copied().unwrap_or(0)),
+        }
     }
 
     pub fn number(self) -> c_long {

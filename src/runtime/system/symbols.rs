@@ -74,7 +74,15 @@ system_calls! {
 }
 
 #[no_mangle]
-unsafe extern "C-unwind" fn syscall(number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize {
+unsafe extern "C-unwind" fn syscall(
+    number: c_long,
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    e: usize,
+    f: usize,
+) -> isize {
     // SAFETY: the function takes the system call's arguments.
     unsafe { with_errno(Call::new(number, [a, b, c, d, e, f])) }
 }
@@ -88,7 +96,10 @@ unsafe extern "C-unwind" fn clock_nanosleep(a: usize, b: usize, c: usize, d: usi
 
 #[no_mangle]
 unsafe extern "C-unwind" fn usleep(microseconds: u32) -> isize {
-    let time = libc::timespec { tv_sec: (microseconds / 1_000_000).into(), tv_nsec: c_long::from(microseconds % 1_000_000) * 1_000 };
+    let time = libc::timespec {
+        tv_sec: (microseconds / 1_000_000).into(),
+        tv_nsec: c_long::from(microseconds % 1_000_000) * 1_000,
+    };
     // SAFETY: the time outlives the call.
     unsafe { nanosleep((&raw const time).addr(), 0) }
 }
@@ -111,7 +122,8 @@ fn original(name: &CStr, known: &AtomicUsize) -> Original {
         known.store(unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) }.addr(), Relaxed);
     }
     // SAFETY: it is null, or a C function with at most six arguments that are words.
-    unsafe { std::mem::transmute::<usize, Option<Original>>(known.load(Relaxed)) }.expect("the C library has this function")
+    unsafe { std::mem::transmute::<usize, Option<Original>>(known.load(Relaxed)) }
+        .expect("the C library has this function")
 }
 
 /// Outside a schedule these are the C library's own.

@@ -26,7 +26,10 @@ fn start_of(clock: c_int) -> Duration {
 pub(super) unsafe fn span(time: *const libc::timespec) -> Option<Duration> {
     // SAFETY: the caller makes the same promise.
     let time = unsafe { time.as_ref() }?;
-    Some(Duration::from_secs(time.tv_sec.max(0) as u64).saturating_add(Duration::from_nanos(time.tv_nsec.max(0) as u64)))
+    Some(
+        Duration::from_secs(time.tv_sec.max(0) as u64)
+            .saturating_add(Duration::from_nanos(time.tv_nsec.max(0) as u64)),
+    )
 }
 
 pub(super) fn until(cx: &Context, clock: c_int, deadline: Duration) -> Duration {
@@ -44,11 +47,17 @@ pub(super) unsafe fn perform(cx: &Context, call: Call) -> Option<isize> {
         match call.number() {
             libc::SYS_clock_gettime => {
                 let now = start_of(call.int(0)) + cx.elapsed(site);
-                call.pointer::<libc::timespec>(1).write(libc::timespec { tv_sec: now.as_secs() as _, tv_nsec: now.subsec_nanos().into() });
+                call.pointer::<libc::timespec>(1).write(libc::timespec {
+                    tv_sec: now.as_secs() as _,
+                    tv_nsec: now.subsec_nanos().into(),
+                });
             }
             libc::SYS_gettimeofday if call.word(0) != 0 => {
                 let now = WALL_START + cx.elapsed(site);
-                call.pointer::<libc::timeval>(0).write(libc::timeval { tv_sec: now.as_secs() as _, tv_usec: now.subsec_micros().into() });
+                call.pointer::<libc::timeval>(0).write(libc::timeval {
+                    tv_sec: now.as_secs() as _,
+                    tv_usec: now.subsec_micros().into(),
+                });
             }
             libc::SYS_nanosleep => cx.sleep(span(call.pointer(0))?, site),
             libc::SYS_clock_nanosleep => {

@@ -1,0 +1,140 @@
+//! `selvedge test`: its rate beside a bare fork, and its time to a bug beside real threads.
+
+use std::time::Duration;
+
+use crate::subject::{manifest, scratch, Run, Subject, PUBLISHED};
+use crate::table::{medians, row, seconds, Target};
+
+const SCHEDULES: u32 = 10_000;
+const CAP: Duration = Duration::from_secs(60);
+
+/// With `FORKS` set, the executable forks that often before `main`, and exits.
+const SMALL: &str = r#"
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+
+#[test]
+fn small() {
+    let count = AtomicU32::new(0);
+    let add = || (0..10).for_each(|_| _ = count.fetch_add(1, SeqCst));
+    std::thread::scope(|scope| (scope.spawn(add), add()).1);
+}
+
+#[used]
+#[link_section = ".init_array"]
+static AT_START: unsafe extern "C" fn() = {
+    unsafe extern "C" fn fork_and_exit() {
+        let Ok(forks) = std::env::var("FORKS") else { return };
+        for _ in 0..forks.parse().unwrap() {
+            match libc::fork() {
+                0 => libc::_exit(0),
+                child => libc::waitpid(child, &mut 0, 0),
+            };
+        }
+        libc::_exit(0)
+    }
+    fork_and_exit
+};
+"#;
+
+/// Repeats the test until it fails, or has made no progress for two seconds.
+const LOOP: &str = r#"
+#[test]
+#[ignore]
+fn on_real_threads() {
+    let (tx, rx) = std::sync::mpsc::channel();
+    std::thread::spawn(move || loop { TEST(); tx.send(()).unwrap() });
+    let started = std::time::Instant::now();
+    while started.elapsed().as_secs() < CAP {
+        let before = started.elapsed();
+        if rx.recv_timeout(std::time::Duration::from_secs(2)).is_err() {
+            println!("failed after {}", before.as_secs_f64());
+            std::process::exit(1);
+        }
+    }
+}
+"#;
+
+pub fn run() {
+    rates();
+    bugs();
+}
+
+fn rates() {
+    let subject = Subject::new(
+        "small",
+        &[("Cargo.toml", &manifest("small", "libc = '0.2'\n[workspace]")), ("src/lib.rs", SMALL)],
+    );
+    let built = Run::of(&mut subject.test("--schedules 1"));
+    let executable =
+        built.stderr.lines().find_map(|line| line.split_once("src/lib.rs (")?.1.strip_suffix(')'));
+    let executable = scratch().join(executable.expect("cargo names the executable"));
+    let search = |cores: u32| {
+        assert_eq!(
+            Run::of(&mut subject.test(&format!("--json -j {cores} --schedules {SCHEDULES}")))
+                .tests(0)[0]["schedules"],
+            SCHEDULES
+        )
+    };
+    let fork = || {
+        assert!(subject
+            .command(executable.to_str().unwrap())
+            .env("FORKS", SCHEDULES.to_string())
+            .status()
+            .unwrap()
+            .success())
+    };
+    let [forks, one, two] = medians(3, [&fork, &|| search(1), &|| search(2)]);
+    let rate = |time: f64| f64::from(SCHEDULES) / time;
+    row(
+        "selvedge test, one core: rate over fork and exit",
+        forks / one,
+        Target::AtLeast(0.5),
+        &format!("{:.0}/s, {:.0}/s", rate(one), rate(forks)),
+    );
+    row(
+        "selvedge test: two cores over one",
+        one / two,
+        Target::AtLeast(1.6),
+        &format!("{:.0}/s", rate(two)),
+    );
+}
+
+fn bugs() {
+    for bug in PUBLISHED {
+        let [faulty, fixed] = bug.3;
+        let failure = Run::of(&mut bug.subject(faulty, "").test("--json")).tests(1).remove(0);
+        Run::of(&mut bug.subject(fixed, "").test("--json")).tests(0);
+
+        let test = LOOP
+            .replace("TEST", failure["test"].as_str().unwrap())
+            .replace("CAP", &CAP.as_secs().to_string());
+        let subject = bug.subject(faulty, &test);
+        assert_eq!(Run::of(subject.command("cargo").args(["test", "--lib", "--no-run"])).status, 0);
+        let mut run = None;
+        let time = seconds(|| {
+            run = Some(Run::of(subject.command("cargo").args([
+                "test",
+                "--lib",
+                "--",
+                "--ignored",
+                "--nocapture",
+            ])))
+        });
+        let Run { status, stdout, .. } = run.unwrap();
+        let said =
+            stdout.split_once("failed after ").and_then(|(_, time)| time.trim().parse().ok());
+        let real = if status == 0 {
+            "not in 60 s".to_owned()
+        } else {
+            format!("{:.2} s", said.unwrap_or(time))
+        };
+        let ours = failure["seconds"].as_f64().unwrap();
+        let figures = format!("schedule {}; real threads: {real}", failure["schedules"]);
+        row(
+            &format!("{} {faulty}: seconds to a shrunk report", bug.1),
+            ours,
+            Target::AtMost(60.0),
+            &figures,
+        );
+    }
+}

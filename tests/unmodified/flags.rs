@@ -1,0 +1,85 @@
+//! The command's own options.
+
+use std::fs;
+
+use crate::subject::{scratch, Run};
+use crate::{plain, text, PLAIN};
+
+#[test]
+fn max_delay_decides_which_timeouts_race() {
+    plain("--max-delay 1ms -- a_close_timeout_races", 0);
+    plain("--max-delay 1s -- a_long_timeout_does_not_race", 1);
+    plain("--max-delay 15ms -- sleeps_keep_their_order", 1);
+}
+
+#[test]
+fn the_result_depends_on_the_seed_and_not_on_the_cores() {
+    let found_at = |words: &str| {
+        plain(&format!("--schedules 5000 {words} -- failed::tokio_tasks_race"), 1)[0]["schedules"]
+            .clone()
+    };
+    let first = found_at("-j 1");
+    assert_eq!(found_at("-j 3"), first);
+    assert!((1..4).any(|seed| found_at(&format!("--seed {seed}")) != first));
+}
+
+#[test]
+fn partitions_cover_each_test_once() {
+    let names = |words: &str| {
+        plain(&format!("{words} -- single::"), 0).into_iter().map(|test| test["test"].to_string())
+    };
+    let mut shared: Vec<_> =
+        (1..=3).flat_map(|share| names(&format!("--partition {share}/3"))).collect();
+    shared.sort();
+    assert_eq!(shared, Vec::from_iter(names("")));
+}
+
+#[test]
+fn a_failure_can_be_unfolded_debugged_and_summarised() {
+    let failure = plain("-- failed::lost_update", 1).remove(0);
+    assert!(!text(&failure, "report").contains("raw_mutex.rs"));
+    let summary = scratch().join("summary.md");
+    let mut command = PLAIN.test(&format!("--unfold --replay {}", text(&failure, "token")));
+    let run = Run::of(
+        command
+            .args(["--debugger", "env LAUNCHED=1", "--summary"])
+            .arg(&summary)
+            .args(["--", "lost_update"]),
+    );
+    assert!(run.status == 1 && run.stdout.contains("raw_mutex.rs"), "{}", run.stdout);
+    // Under a debugger the schedule runs in the process that was launched, which prints the panic.
+    assert!(run.stderr.contains("panicked at src/lib.rs"), "{}", run.stderr);
+    assert!(fs::read_to_string(summary).unwrap().contains("selvedge test --replay s2-"));
+}
+
+#[test]
+fn a_mistake_exits_2_with_its_cause() {
+    let token = text(&plain("-- failed::abort", 1)[0], "token").to_owned();
+    let mistakes = [
+        ("--time-limit 0", "above zero"),
+        ("--schedules 0", "zero"),
+        ("--max-delay 5", "with its unit"),
+        ("--partition 3/2", "I/N"),
+        ("--replay nonsense", "not a token"),
+        (&format!("--replay {}", &token[..token.len() - 2]), "malformed"),
+        (&format!("--replay {token} -- single::"), "none of the selected tests"),
+        ("-- --doc", "doctests"),
+        ("-- --target wasm32-unknown-unknown", "only on x86-64 Linux"),
+        ("-- --features missing", "did not build"),
+    ];
+    for (words, cause) in mistakes {
+        let run = Run::of(&mut PLAIN.test(words));
+        assert!(run.status == 2 && run.stderr.contains(cause), "{words}: {}", run.stderr);
+    }
+}
+
+#[test]
+fn it_is_a_cargo_subcommand() {
+    let mut command = PLAIN.command(env!("CARGO_BIN_EXE_cargo-selvedge"));
+    assert_eq!(
+        Run::of(command.args(["selvedge", "test", "--json", "--", "single::result"]))
+            .tests(0)
+            .len(),
+        1
+    );
+}
