@@ -3,7 +3,8 @@
 //!
 //! | To | Start at | Feature |
 //! |---|---|---|
-//! | Check threaded code | `check::Check`, and the primitives in `sim` | `shuttle`, or `loom` for both engines |
+//! | Check tests as they are | The `selvedge test` command | `cli` |
+//! | Model threaded code | `check::Check`, and the primitives in `sim` | `shuttle`, or `loom` for both engines |
 //! | Run an input pipeline | [`Coordinator`], [`Coordinator::batch_join`], [`input`] | |
 //! | Read and write TFRecord files | [`record`], [`example`] | |
 //! | Gate CI, or inspect files | The `selvedge` command | `cli` |

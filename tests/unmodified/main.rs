@@ -14,7 +14,7 @@ use serde_json::Value;
 use subject::{manifest, source, Run, Subject, PUBLISHED};
 
 static PLAIN: LazyLock<Subject> = LazyLock::new(|| {
-    let dependencies = "parking_lot = '0.12'\n\
+    let dependencies = "parking_lot = '0.12'\nrustix = { version = '1', features = ['time'] }\n\
         tokio = { version = '1', features = ['macros', 'rt-multi-thread', 'net', 'time', 'io-util'] }\n[workspace]";
     let code = source("tests/unmodified/subjects/plain.rs");
     Subject::new(

@@ -17,7 +17,7 @@ use crate::site::Site;
 const DESCRIPTORS: usize = 0;
 
 /// A system call that may wait.
-pub(crate) struct Call {
+pub(crate) struct SystemCall {
     name: &'static &'static str,
     site: Site,
     queue: Ref<Atomic>,
@@ -26,7 +26,7 @@ pub(crate) struct Call {
 
 impl Context {
     /// Takes the step in which a futex call looks at its word.
-    pub fn futex_call(&self, address: usize, timeout: Option<Duration>, site: Site) -> Call {
+    pub fn futex_call(&self, address: usize, timeout: Option<Duration>, site: Site) -> SystemCall {
         let name = &"futex";
         self.system_call(
             name,
@@ -42,7 +42,7 @@ impl Context {
         name: &'static &'static str,
         timeout: Option<Duration>,
         site: Site,
-    ) -> Call {
+    ) -> SystemCall {
         self.count_in_slice(Effect::Changes, site);
         let queue = self.execution().object_at(DESCRIPTORS, ObjectKind::Descriptors, site);
         self.system_call(name, queue, timeout, site)
@@ -54,14 +54,14 @@ impl Context {
         queue: Ref<Atomic>,
         timeout: Option<Duration>,
         site: Site,
-    ) -> Call {
-        let call = Call { name, site, queue, timer: self.timer(timeout, site) };
+    ) -> SystemCall {
+        let call = SystemCall { name, site, queue, timer: self.timer(timeout, site) };
         self.look_again(&call);
         call
     }
 
     /// Takes another step of the call.
-    pub fn look_again(&self, call: &Call) {
+    fn look_again(&self, call: &SystemCall) {
         self.step(PendingOp::on(
             Op::at(OpKind::System(call.name), call.site),
             Access::write(call.queue),
@@ -74,7 +74,7 @@ impl Context {
     }
 
     /// Returns whether it was woken, and did not time out.
-    pub fn system_wait(&self, call: &Call) -> bool {
+    pub fn system_wait(&self, call: &SystemCall) -> bool {
         let mut execution = self.execution();
         let (me, wake) = (execution.current(), execution.prepare_wait());
         execution.update(call.queue, |queue| queue.waiters.push(me));
@@ -94,7 +94,7 @@ impl Context {
     }
 
     /// Wakes up to `most` waiters, earliest first. Returns how many it woke.
-    pub fn system_wake(&self, call: &Call, most: usize) -> usize {
+    pub fn system_wake(&self, call: &SystemCall, most: usize) -> usize {
         let mut execution = self.execution();
         let woken: Vec<_> = execution.update(call.queue, |queue| {
             queue.waiters.drain(..most.min(queue.waiters.len())).collect()

@@ -20,7 +20,7 @@ pub(crate) use barrier::Barrier;
 pub(crate) use channel::{Channel, Refusal, Sent};
 pub(crate) use condvar::{Condvar, Contract};
 #[cfg(selvedge_runtime)]
-pub(crate) use futex::Call;
+pub(crate) use futex::SystemCall;
 pub(crate) use mutex::Mutex;
 pub(crate) use park::ParkToken;
 pub(crate) use poison::PoisonFlag;

@@ -6,7 +6,8 @@ use std::panic::Location;
 use std::time::Duration;
 
 use super::raw::{error, Call};
-use super::{network, time};
+use super::{network, time, timers};
+use crate::rt::sync::SystemCall;
 use crate::rt::Context;
 
 type Name = &'static &'static str;
@@ -43,6 +44,16 @@ pub(super) unsafe fn perform(cx: &Context, call: Call) -> Option<isize> {
             libc::SYS_epoll_wait | libc::SYS_epoll_pwait => {
                 poll(cx, &"epoll_wait", call.with(3, 0), milliseconds(3))
             }
+            libc::SYS_epoll_pwait2 => {
+                let look =
+                    Call::new(libc::SYS_epoll_wait, [call.word(0), call.word(1), call.word(2)]);
+                poll(cx, &"epoll_wait", look, time::span(call.pointer(3)))
+            }
+            libc::SYS_timerfd_create => timers::create(call.int(0), call.int(1)),
+            libc::SYS_timerfd_settime => {
+                let now = cx.own_elapsed(Location::caller());
+                change(cx, &"timerfd_settime", || timers::set(call, now))
+            }
             libc::SYS_poll => poll(cx, &"poll", call.with(2, 0), milliseconds(2)),
             libc::SYS_ppoll => poll(
                 cx,
@@ -51,7 +62,10 @@ pub(super) unsafe fn perform(cx: &Context, call: Call) -> Option<isize> {
                 time::span(call.pointer(2)),
             ),
             libc::SYS_connect => change(cx, &"connect", || network::connect(cx, call)),
-            libc::SYS_close => change(cx, &"close", || network::close(call)),
+            libc::SYS_close => change(cx, &"close", || {
+                timers::forget(call.int(0));
+                network::close(call)
+            }),
             libc::SYS_listen => change(cx, &"listen", || network::listen(call)),
             number => change(cx, immediate(number)?, || call.make()),
         })
@@ -84,22 +98,49 @@ fn change(cx: &Context, name: Name, make: impl FnOnce() -> isize) -> isize {
     result
 }
 
-/// Repeats `look`, which does not wait, until it finds a descriptor ready.
+/// Makes an `attempt`, which does not wait, until one gives a result or `timeout` has passed.
+fn repeat(
+    cx: &Context,
+    name: Name,
+    timeout: Option<Duration>,
+    mut attempt: impl FnMut(&SystemCall) -> Option<isize>,
+) -> Option<isize> {
+    let site = Location::caller();
+    let may_wait = timeout != Some(Duration::ZERO);
+    let deadline =
+        timeout.filter(|_| may_wait).map(|timeout| cx.own_elapsed(site).saturating_add(timeout));
+    loop {
+        let own_left = deadline.map(|deadline| deadline.saturating_sub(cx.own_elapsed(site)));
+        let is_last = !may_wait || own_left == Some(Duration::ZERO);
+        let (settings, timers_left) = (timers::settings(), timers::update(cx));
+        let step = cx.descriptor_call(
+            name,
+            own_left.into_iter().chain(timers_left).min().filter(|_| !is_last),
+            site,
+        );
+        let result = attempt(&step);
+        if result.is_some() || is_last {
+            return result;
+        }
+        // A timer that was set before this step, but after the look at them, woke nobody.
+        if settings == timers::settings() {
+            cx.system_wait(&step);
+        }
+    }
+}
+
+/// `look` is a poll with a timeout of zero.
 ///
 /// # Safety
 /// The arguments must be valid for the call.
 unsafe fn poll(cx: &Context, name: Name, look: Call, timeout: Option<Duration>) -> isize {
-    let may_wait = timeout != Some(Duration::ZERO);
-    let step = cx.descriptor_call(name, timeout.filter(|_| may_wait), Location::caller());
-    loop {
+    let attempt = |_: &SystemCall| {
         // SAFETY: the caller makes the same promise.
         let ready = unsafe { look.make() };
         cx.system_result(ready as i64);
-        if ready != 0 || !may_wait || !cx.system_wait(&step) {
-            return ready;
-        }
-        cx.look_again(&step);
-    }
+        (ready != 0).then_some(ready)
+    };
+    repeat(cx, name, timeout, attempt).unwrap_or(0)
 }
 
 /// A call that waits unless its descriptor or its `flags` say not to, for as long as
@@ -113,25 +154,21 @@ unsafe fn transfer(cx: &Context, name: Name, call: Call, timeout: c_int, flags: 
     let control = |command: c_int, value: c_int| unsafe { libc::fcntl(descriptor, command, value) };
     let is_blocking = || control(libc::F_GETFL, 0) & libc::O_NONBLOCK == 0;
     let may_wait = flags & libc::MSG_DONTWAIT == 0 && is_blocking();
-    let limit = may_wait.then(|| network::timeout(descriptor, timeout)).flatten();
-    let step = cx.descriptor_call(name, limit, Location::caller());
-    loop {
+    let limit = if may_wait { network::timeout(descriptor, timeout) } else { Some(Duration::ZERO) };
+    let attempt = |step: &SystemCall| {
         let mode = control(libc::F_GETFL, 0);
         control(libc::F_SETFL, mode | libc::O_NONBLOCK);
         // SAFETY: the caller makes the same promise.
         let result = unsafe { call.make() };
         control(libc::F_SETFL, mode);
         cx.system_result(result.min(0) as i64);
-        if result != error(libc::EAGAIN) {
+        (result != error(libc::EAGAIN)).then(|| {
             if timeout == libc::SO_SNDTIMEO {
                 network::flush(descriptor);
             }
-            cx.system_wake(&step, usize::MAX);
-            return result;
-        }
-        if !may_wait || !cx.system_wait(&step) {
-            return result;
-        }
-        cx.look_again(&step);
-    }
+            cx.system_wake(step, usize::MAX);
+            result
+        })
+    };
+    repeat(cx, name, limit, attempt).unwrap_or(error(libc::EAGAIN))
 }

@@ -14,6 +14,7 @@ mod network;
 mod raw;
 mod symbols;
 mod time;
+mod timers;
 
 use std::panic::Location;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
@@ -65,11 +66,9 @@ unsafe fn perform_in_model(cx: &Context, call: Call) -> isize {
                 call.pointer::<u8>(2).write(CPUS);
                 call.word(1) as isize
             }
-            libc::SYS_clone
-            | libc::SYS_clone3
-            | libc::SYS_fork
-            | libc::SYS_io_uring_setup
-            | libc::SYS_timerfd_create => cx.unsupported(&name_of(call.number())),
+            libc::SYS_clone | libc::SYS_clone3 | libc::SYS_fork | libc::SYS_io_uring_setup => {
+                cx.unsupported(&name_of(call.number()))
+            }
             _ => time::perform(cx, call)
                 .or_else(|| descriptors::perform(cx, call))
                 .unwrap_or_else(|| call.make()),

@@ -15,7 +15,7 @@ pub(crate) fn name_of(number: c_long) -> String {
         SYS_io_uring_setup SYS_ioctl SYS_mq_timedreceive SYS_msgrcv SYS_nanosleep SYS_open SYS_openat
         SYS_pause SYS_poll SYS_ppoll SYS_pselect6 SYS_read SYS_readv SYS_recvfrom SYS_recvmmsg SYS_recvmsg
         SYS_rt_sigsuspend SYS_rt_sigtimedwait SYS_select SYS_semop SYS_semtimedop SYS_sendfile SYS_sendmsg
-        SYS_sendto SYS_splice SYS_timerfd_create SYS_wait4 SYS_waitid SYS_write SYS_writev
+        SYS_sendto SYS_splice SYS_wait4 SYS_waitid SYS_write SYS_writev
     );
     let known = names.iter().find(|(known, _)| *known == number);
     known.map_or_else(

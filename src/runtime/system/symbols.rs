@@ -68,6 +68,7 @@ system_calls! {
     shutdown(a, b) = SYS_shutdown;
     statx(a, b, c, d, e) = SYS_statx;
     timerfd_create(a, b) = SYS_timerfd_create;
+    timerfd_settime(a, b, c, d) = SYS_timerfd_settime;
     unlink(a) = SYS_unlink;
     write(a, b, c) = SYS_write;
     writev(a, b, c) = SYS_writev;
@@ -94,12 +95,22 @@ unsafe extern "C-unwind" fn clock_nanosleep(a: usize, b: usize, c: usize, d: usi
     -unsafe { perform(Call::new(libc::SYS_clock_nanosleep, [a, b, c, d])) } as c_int
 }
 
+/// The system call also takes the size of the kernel's set of signals.
+#[no_mangle]
+unsafe extern "C-unwind" fn epoll_pwait2(
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    e: usize,
+) -> isize {
+    // SAFETY: the function takes the system call's other arguments.
+    unsafe { with_errno(Call::new(libc::SYS_epoll_pwait2, [a, b, c, d, e, size_of::<u64>()])) }
+}
+
 #[no_mangle]
 unsafe extern "C-unwind" fn usleep(microseconds: u32) -> isize {
-    let time = libc::timespec {
-        tv_sec: (microseconds / 1_000_000).into(),
-        tv_nsec: c_long::from(microseconds % 1_000_000) * 1_000,
-    };
+    let time = super::time::to_timespec(std::time::Duration::from_micros(microseconds.into()));
     // SAFETY: the time outlives the call.
     unsafe { nanosleep((&raw const time).addr(), 0) }
 }

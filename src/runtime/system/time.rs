@@ -13,7 +13,7 @@ const WALL_START: Duration = Duration::from_secs(2_051_222_400);
 /// Tests subtract from the present, so it is long after the machine started.
 const MONOTONIC_START: Duration = Duration::from_secs(1_000_000_000);
 
-fn start_of(clock: c_int) -> Duration {
+pub(super) fn start_of(clock: c_int) -> Duration {
     match clock {
         libc::CLOCK_REALTIME | libc::CLOCK_REALTIME_COARSE | libc::CLOCK_TAI => WALL_START,
         libc::CLOCK_PROCESS_CPUTIME_ID | libc::CLOCK_THREAD_CPUTIME_ID => Duration::ZERO,
@@ -32,6 +32,10 @@ pub(super) unsafe fn span(time: *const libc::timespec) -> Option<Duration> {
     )
 }
 
+pub(super) fn to_timespec(time: Duration) -> libc::timespec {
+    libc::timespec { tv_sec: time.as_secs() as _, tv_nsec: time.subsec_nanos().into() }
+}
+
 pub(super) fn until(cx: &Context, clock: c_int, deadline: Duration) -> Duration {
     deadline.saturating_sub(start_of(clock) + cx.own_elapsed(Location::caller()))
 }
@@ -47,10 +51,7 @@ pub(super) unsafe fn perform(cx: &Context, call: Call) -> Option<isize> {
         match call.number() {
             libc::SYS_clock_gettime => {
                 let now = start_of(call.int(0)) + cx.elapsed(site);
-                call.pointer::<libc::timespec>(1).write(libc::timespec {
-                    tv_sec: now.as_secs() as _,
-                    tv_nsec: now.subsec_nanos().into(),
-                });
+                call.pointer::<libc::timespec>(1).write(to_timespec(now));
             }
             libc::SYS_gettimeofday if call.word(0) != 0 => {
                 let now = WALL_START + cx.elapsed(site);

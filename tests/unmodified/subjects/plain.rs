@@ -88,6 +88,27 @@ mod single {
         }
     }
 
+    #[test]
+    fn rustix_waits_for_a_timer() {
+        use rustix::time::*;
+        let timer = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::empty()).unwrap();
+        let (hour, start) = (Timespec { tv_sec: 3_600, tv_nsec: 0 }, Instant::now());
+        timerfd_settime(
+            &timer,
+            TimerfdTimerFlags::empty(),
+            &Itimerspec { it_interval: hour, it_value: hour },
+        )
+        .unwrap();
+        let expirations = || {
+            let mut count = [0; 8];
+            rustix::io::read(&timer, &mut count).unwrap();
+            u64::from_ne_bytes(count)
+        };
+        assert_eq!(expirations(), 1);
+        sleep(2 * HOUR);
+        assert_eq!((expirations(), expirations(), start.elapsed().as_secs()), (2, 1, 4 * 3_600));
+    }
+
     #[tokio::test]
     async fn tokio_sleeps() {
         tokio::time::sleep(HOUR).await;

@@ -31,6 +31,9 @@ const TARGET_FLAGS: [&str; 10] = [
     "--all-targets",
 ];
 
+/// Otherwise rustix, which smol and async-std use, makes system calls that the runtime cannot see.
+const THROUGH_LIBC: &str = "--cfg=rustix_use_libc";
+
 /// The user's words for cargo and for the tests.
 pub struct Selection {
     for_cargo: Vec<String>,
@@ -121,8 +124,19 @@ impl Selection {
             "CARGO_TARGET_{}_RUNNER",
             PLATFORM.to_uppercase().replace('-', "_")
         ));
+        add_flag(&mut command, THROUGH_LIBC);
         Ok(command)
     }
+}
+
+/// Adds to the user's flags for rustc, in whichever variable cargo would read.
+fn add_flag(command: &mut Command, flag: &str) {
+    let variables =
+        [("CARGO_ENCODED_RUSTFLAGS", "\x1f"), ("RUSTFLAGS", " "), ("CARGO_BUILD_RUSTFLAGS", " ")];
+    let (name, separator) =
+        variables.into_iter().find(|(name, _)| env::var_os(name).is_some()).unwrap_or(variables[2]);
+    let own = env::var(name).ok().filter(|flags| !flags.is_empty());
+    command.env(name, own.map_or(flag.to_owned(), |own| own + separator + flag));
 }
 
 impl Suite {
