@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use crate::subject::{manifest, scratch, Run, Subject, PUBLISHED};
+use crate::subject::{manifest, Run, Subject, PUBLISHED};
 use crate::table::{medians, row, seconds, Target};
 
 const SCHEDULES: u32 = 10_000;
 const CAP: Duration = Duration::from_secs(60);
 
-/// With `FORKS` set, the executable forks that often before `main`, and exits.
+/// A test that is too large to prove, and one for plain `cargo test` that only forks.
 const SMALL: &str = r#"
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
@@ -19,21 +19,18 @@ fn small() {
     std::thread::scope(|scope| (scope.spawn(add), add()).1);
 }
 
-#[used]
-#[link_section = ".init_array"]
-static AT_START: unsafe extern "C" fn() = {
-    unsafe extern "C" fn fork_and_exit() {
-        let Ok(forks) = std::env::var("FORKS") else { return };
-        for _ in 0..forks.parse().unwrap() {
+#[test]
+#[ignore]
+fn fork_and_exit() {
+    for _ in 0..FORKS {
+        unsafe {
             match libc::fork() {
                 0 => libc::_exit(0),
                 child => libc::waitpid(child, &mut 0, 0),
             };
         }
-        libc::_exit(0)
     }
-    fork_and_exit
-};
+}
 "#;
 
 /// Repeats the test until it fails, or has made no progress for two seconds.
@@ -62,27 +59,27 @@ pub fn run() {
 fn rates() {
     let subject = Subject::new(
         "small",
-        &[("Cargo.toml", &manifest("small", "libc = '0.2'\n[workspace]")), ("src/lib.rs", SMALL)],
+        &[
+            ("Cargo.toml", &manifest("small", "libc = '0.2'\n[workspace]")),
+            ("src/lib.rs", &SMALL.replace("FORKS", &SCHEDULES.to_string())),
+        ],
     );
-    let built = Run::of(&mut subject.test("--schedules 1"));
-    let executable =
-        built.stderr.lines().find_map(|line| line.split_once("src/lib.rs (")?.1.strip_suffix(')'));
-    let executable = scratch().join(executable.expect("cargo names the executable"));
     let search = |cores: u32| {
         assert_eq!(
             Run::of(&mut subject.test(&format!("--json -j {cores} --schedules {SCHEDULES}")))
-                .tests(0)[0]["schedules"],
+                .tests(0)[1]["schedules"],
             SCHEDULES
         )
     };
     let fork = || {
-        assert!(subject
-            .command(executable.to_str().unwrap())
-            .env("FORKS", SCHEDULES.to_string())
-            .status()
-            .unwrap()
-            .success())
+        assert_eq!(
+            Run::of(subject.command("cargo").args(["test", "--lib", "--", "--ignored"])).status,
+            0
+        )
     };
+    // Once each, to build.
+    fork();
+    search(2);
     let [forks, one, two] = medians(3, [&fork, &|| search(1), &|| search(2)]);
     let rate = |time: f64| f64::from(SCHEDULES) / time;
     row(

@@ -142,13 +142,13 @@ impl Coroutines {
         self.all.borrow().iter().position(fits)
     }
 
-    /// Adds a free task.
-    pub fn add(&self, stack_size: usize) -> io::Result<usize> {
+    /// Adds a free task, for threads that need `stack_size`. shuttle gives it a stack of `mapped`.
+    pub fn add(&self, stack_size: usize, mapped: usize) -> io::Result<usize> {
         // shuttle panics if it cannot map a stack.
-        stack::ensure_room(stack_size)?;
+        stack::ensure_room(mapped)?;
         let task = self.all.borrow().len();
         // Dropping the handle detaches the task.
-        shuttle::thread::Builder::new().stack_size(stack_size).spawn(move || run_task(task))?;
+        shuttle::thread::Builder::new().stack_size(mapped).spawn(move || run_task(task))?;
         self.all.borrow_mut().push(Coroutine { stack_size, is_free: true, next_body: None });
         Ok(task)
     }

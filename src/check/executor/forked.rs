@@ -25,6 +25,8 @@ use crate::system;
 
 /// Made before the fork, so that most schedules need make none.
 const READY_COROUTINES: usize = 3;
+/// A model thread has a stack of its own besides. Small ones share a page table, which each fork copies.
+const SHUTTLE_STACK: usize = 128 << 10;
 /// A schedule that sleeps in the kernel for this long waits for something outside the model.
 const LONGEST_BLOCKED: Duration = Duration::from_millis(500);
 
@@ -94,7 +96,7 @@ fn run_job<J: Strategy + 'static>(worker: WorkerState<J>, sender: Sender<JobResu
         sender: OnceCell::new(),
     });
     let cx = executor.worker.borrow().context(executor.clone());
-    let _ = coroutines::run(stack_size, move |task| {
+    let _ = coroutines::run(SHUTTLE_STACK, move |task| {
         if task != DRIVER {
             let run = |body| executor.run_on_stack(task, body);
             return executor.coroutines.run_threads(task, run, || executor.switch_from(&cx, task));
@@ -122,6 +124,8 @@ impl<J: Strategy> InProcesses<J> {
             }
             Context::current_even_if_paused().inspect(|cx| cx.note_panic(info));
         }));
+        // Its first use registers a destructor, which is slow.
+        Context::set_current(None);
         self.coroutines.begin_execution();
         self.coroutines.begin_schedule();
         self.stacks.borrow_mut().push(Stack::new(stack_size)?);
@@ -129,7 +133,8 @@ impl<J: Strategy> InProcesses<J> {
     }
 
     fn add_coroutine(&self, stack_size: usize) -> io::Result<usize> {
-        let (stack, task) = (Stack::new(stack_size)?, self.coroutines.add(stack_size)?);
+        let (stack, task) =
+            (Stack::new(stack_size)?, self.coroutines.add(stack_size, SHUTTLE_STACK)?);
         self.stacks.borrow_mut().push(stack);
         Ok(task)
     }
@@ -145,7 +150,9 @@ impl<J: Strategy> InProcesses<J> {
             // Even a tiny time limit gets one schedule: a pass on none means nothing.
             let deadline = config.deadline.filter(|_| (request.number, *schedules) != (0, 0));
             cx.begin(semantics, worker.job().reads_steps());
-            let child = match channel.fork()? {
+            // SAFETY: a job's process is a fork, and starts no thread. Under a debugger nothing forks.
+            #[expect(unsafe_code, reason = "the C library's fork would halve the rate")]
+            let child = match unsafe { channel.fork_alone() }? {
                 Forked::Parent(child) => child,
                 Forked::Child(sender) => {
                     drop(worker);

@@ -104,7 +104,8 @@ impl<J: Strategy> Executor for OnShuttle<J> {
     ) -> io::Result<()> {
         let stack_size = self.worker.borrow().stack_size(stack_size);
         let free = self.coroutines.find_free(stack_size);
-        self.coroutines.assign(free.map_or_else(|| self.coroutines.add(stack_size), Ok)?, body);
+        self.coroutines
+            .assign(free.map_or_else(|| self.coroutines.add(stack_size, stack_size), Ok)?, body);
         Ok(())
     }
 

@@ -69,14 +69,29 @@ impl<T: Clone> Channel<T> {
 
     /// Under a debugger this process goes on as the child.
     pub fn fork(&self) -> io::Result<Forked<'_, T>> {
-        self.header.result.store(0, SeqCst);
-        self.header.is_searching.store(false, SeqCst);
         // SAFETY: the process's other threads hold no lock that a child uses. They only
         // wait, or use malloc, which glibc keeps sound across a fork.
-        let id = if is_debugging() { 0 } else { unsafe { libc::fork() } };
+        self.fork_by(|| unsafe { libc::fork() })
+    }
+
+    /// The same without the C library's work around it, which costs as much as the fork.
+    ///
+    /// # Safety
+    /// The process must have no other thread.
+    pub unsafe fn fork_alone(&self) -> io::Result<Forked<'_, T>> {
+        // SAFETY: with no new stack this is a fork, and no lock can be held.
+        self.fork_by(
+            || unsafe { libc::syscall(libc::SYS_clone, libc::SIGCHLD, 0, 0, 0, 0) } as libc::pid_t
+        )
+    }
+
+    fn fork_by(&self, fork: impl FnOnce() -> libc::pid_t) -> io::Result<Forked<'_, T>> {
+        self.header.result.store(0, SeqCst);
+        self.header.is_searching.store(false, SeqCst);
+        let id = if is_debugging() { 0 } else { fork() };
         if id == 0 {
-            // SAFETY: no pointer is passed.
-            unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
+            // SAFETY: no pointer is passed. Our own `syscall` needs no page of the C library.
+            unsafe { libc::syscall(libc::SYS_prctl, libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
             let start = ptr::from_ref(self.header).addr();
             parcel::assign(start + size_of::<Header>()..start + SIZE);
             OWN_HEADER.set(Some(self.header));

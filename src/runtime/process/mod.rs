@@ -6,6 +6,7 @@
 
 mod allocator;
 pub(crate) mod child;
+mod code;
 pub(crate) mod frames;
 pub(crate) mod heap;
 mod parcel;
@@ -27,9 +28,15 @@ static REQUEST: OnceLock<Request> = OnceLock::new();
 
 /// Makes this process the one that checks a test.
 pub(crate) fn begin(request: Request) -> io::Result<&'static Request> {
-    // SAFETY: no pointer is passed.
-    unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
+    // SAFETY: no pointer is passed. Each arena of malloc's would slow every fork.
+    unsafe {
+        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
     heap::reserve()?;
+    if !request.is_trial && !request.is_debugging {
+        code::move_to_huge_pages();
+    }
     Ok(REQUEST.get_or_init(|| request))
 }
 
@@ -47,8 +54,10 @@ pub(crate) fn is_debugging() -> bool {
 
 /// Ends the process without running any code of the test's.
 pub(crate) fn exit(status: i32) -> ! {
-    // SAFETY: `_exit` has no conditions.
-    unsafe { libc::_exit(status) }
+    loop {
+        // SAFETY: no pointer is passed.
+        unsafe { libc::syscall(libc::SYS_exit_group, status) };
+    }
 }
 
 /// Empties the file that stdout and stderr go to.
