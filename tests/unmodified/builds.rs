@@ -53,12 +53,13 @@ fn copy(from: &Path, name: &str, subject: &Subject) {
 fn selvedge_itself_on_real_parking_lot() {
     let own = source("Cargo.toml");
     let dependencies = "selvedge = { path = 'selvedge', features = ['shuttle'] }\n\
-        anyhow = '1'\neyre = '0.6'\nthiserror = '2'\ntempfile = '3'\nparking_lot = '0.13'\n[workspace]\nexclude = ['selvedge']";
+        fastrand = '2'\nlibc = '0.2'\nanyhow = '1'\neyre = '0.6'\nthiserror = '2'\ntempfile = '3'\nparking_lot = '0.13'\n[workspace]\nexclude = ['selvedge']";
     let subject = Subject::new(
         "itself",
         &[
             ("Cargo.toml", &manifest("itself", dependencies)),
             ("tests/checks.rs", &source("tests/unmodified/subjects/checks.rs")),
+            ("tests/cross_check.rs", &source("tests/unmodified/subjects/cross_check.rs")),
             ("tests/pipeline.rs", &source("tests/pipeline.rs")),
             ("selvedge/Cargo.toml", &own[..own.find("[dev-dependencies]").unwrap()]),
         ],
@@ -79,6 +80,10 @@ fn selvedge_itself_on_real_parking_lot() {
     assert_eq!(named(&checks, "a_check_cannot_model_everything")["verdict"], "unsupported");
     assert!(text(&replay(&subject, named(&checks, "a_check_fails")), "message")
         .contains("lock_api::Mutex::lock"));
+
+    let compared =
+        Run::of(&mut subject.test("--json --time-limit 1h -- --test cross_check")).tests(0);
+    assert_eq!(compared[0]["verdict"], "passed");
 
     let pipeline =
         || Run::of(&mut subject.test("--json --schedules 260 --time-limit 3 -- --test pipeline"));

@@ -59,7 +59,7 @@ fn every_failure_is_explained_and_replays() {
         ("lost_update", "panic", "1 preemption"),
         ("race_on_an_arcs_count", "panic", "strong_count"),
         ("result", "panic", "returned an error"),
-        ("segfault", "crash", &format!("SIGSEGV, at {}", line_of("8 as *mut"))),
+        ("segfault", "crash", &format!("SIGSEGV at {}", line_of("8 as *mut"))),
         ("should_panic_but_does_not", "panic", "should have panicked"),
         ("should_panic_otherwise", "panic", "not with \"another\""),
         ("shows_addresses", "panic", "0x"),

@@ -139,17 +139,14 @@ fn describe(cause: &Cause, names: &Names<'_>, limits: &Limits) -> (FailureKind, 
                 Crash::Signal(name) => format!("crashed with {name}"),
                 Crash::StackOverflow => "overflowed its stack".to_owned(),
                 Crash::Exit(status) => format!("ended the process with status {status}"),
-                Crash::DoubleFree => {
-                    "made a double free: it freed memory that was already freed".to_owned()
-                }
+                Crash::DoubleFree => "freed memory twice (a double free)".to_owned(),
                 Crash::InvalidFree => "freed memory that was never allocated".to_owned(),
                 Crash::UseAfterFree => {
-                    "made a use after free: it used an atomic in freed memory".to_owned()
+                    "used an atomic in freed memory (a use after free)".to_owned()
                 }
             };
             let place = names.calls().place(*stack);
-            let comma = if place.is_empty() { "" } else { "," };
-            (FailureKind::Crash, format!("{} {what}{comma}{place}", names.thread(*thread)))
+            (FailureKind::Crash, format!("{} {what}{place}", names.thread(*thread)))
         }
         Cause::Vanished(status) => (
             FailureKind::Crash,
