@@ -87,6 +87,7 @@ impl Check {
     fn run_shared(&self, body: Body) -> Result<Report, Failure> {
         use crate::rt::{Context, InnerCheck};
         let outer = Context::current();
+        outer.iter().for_each(|outer| outer.note_search());
         Context::pause(|| {
             let search = || self.validate_and_search(body, &Identity::next(), &|_| {});
             let result = crate::process::child::while_searching(search);

@@ -13,6 +13,9 @@ use std::time::Duration;
 /// Names the file of the [`Request`], which the [`Answer`] then replaces.
 pub const FILE_VARIABLE: &str = "SELVEDGE_TEST_FILE";
 
+pub const LEAVES_STATE: &str = "a schedule that passed fails when it is run again, so the test changes \
+                                something outside its process, such as a file that was already there";
+
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     pub test: String,

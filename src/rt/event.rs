@@ -51,6 +51,8 @@ pub(crate) enum EventKind {
     },
     /// This many turns of a loop ran with no other thread between them.
     SpunAlone(u32),
+    /// The thread read the clock this much later than it could have.
+    HeldUp(Duration),
     Log(Box<str>),
     Print(Box<str>),
     Panic(Box<str>),

@@ -27,10 +27,14 @@ pub(crate) struct Observations {
     pub retry_cut: Option<Site>,
     /// A wait that could not wake spuriously, for want of budget.
     pub spurious_cut: Option<Site>,
-    /// The end of a time slice forced an order on threads that were running side by side.
+    /// The end of a time slice, or a panic hook, forced an order on threads.
     pub slice_cut: bool,
     /// The first panic that nobody received, where that is allowed.
     pub detached_panic: Option<Panic>,
+    /// It changed a file or took a port, so two schedules at once could meet.
+    pub has_outside_effects: bool,
+    /// The body began a check of its own.
+    pub has_searched: bool,
     /// The body called `choose`.
     pub has_choices: bool,
     /// In any one schedule.
@@ -59,6 +63,8 @@ impl Observations {
         self.timeout_cut = self.timeout_cut.or(other.timeout_cut);
         self.retry_cut = self.retry_cut.or(other.retry_cut);
         self.spurious_cut = self.spurious_cut.or(other.spurious_cut);
+        self.has_outside_effects |= other.has_outside_effects;
+        self.has_searched |= other.has_searched;
         self.has_choices |= other.has_choices;
         self.slice_cut |= other.slice_cut;
         self.detached_panic = self.detached_panic.take().or(other.detached_panic);

@@ -261,13 +261,19 @@ pub(super) struct Timer {
     pub firing: Firing,
 }
 
+#[cfg(not(selvedge_runtime))]
+type Timers = Vec<Timer>;
+/// A test's own allocator must not see a wait allocate.
+#[cfg(selvedge_runtime)]
+type Timers = SmallVec<[Timer; 1]>;
+
 /// An operation that a thread waits to perform, and each way that it could.
 pub(super) struct PendingOp {
     pub op: Op,
     /// The object that reports name.
     pub subject: Option<ObjectId>,
     pub ready: Footprint,
-    pub timers: Vec<Timer>,
+    pub timers: Timers,
     pub spurious: Option<Footprint>,
     pub idle_wait: Option<IdleWait>,
     /// Once ready it stays ready and conflicts with nothing, so the search need
@@ -283,7 +289,7 @@ impl PendingOp {
             op,
             subject: None,
             ready,
-            timers: Vec::new(),
+            timers: Timers::new(),
             spurious: None,
             idle_wait: None,
             is_eager: false,

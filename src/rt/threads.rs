@@ -45,6 +45,7 @@ pub(super) struct Thread {
     is_finished: bool,
     early_timeouts: u32,
     spurious_wakeups: u32,
+    was_held_up: bool,
     /// Where it last timed out, and its serial just after.
     last_timeout: Option<(Site, u32)>,
     /// Turns that it was given because nothing else could run.
@@ -95,6 +96,7 @@ impl Threads {
             is_finished: false,
             early_timeouts: semantics.early_timeouts,
             spurious_wakeups: semantics.spurious_wakeups,
+            was_held_up: false,
             last_timeout: None,
             idle_turns: 0,
             spins: Spins::default(),
@@ -192,6 +194,14 @@ impl Thread {
 
     pub fn may_time_out_early(&self) -> bool {
         self.early_timeouts > 0
+    }
+
+    pub fn was_held_up(&self) -> bool {
+        self.was_held_up
+    }
+
+    pub fn mark_held_up(&mut self) {
+        self.was_held_up = true;
     }
 
     pub fn may_wake_spuriously(&self) -> bool {

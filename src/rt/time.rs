@@ -41,6 +41,7 @@ pub(super) struct Time {
     /// Those that compared the clock with a deadline of their own.
     compared: Who,
     is_order_observed: bool,
+    was_read: bool,
     alarms: Vec<Option<Alarm>>,
 }
 
@@ -55,6 +56,7 @@ impl Default for Time {
             fired_early: Who::Nobody,
             compared: Who::Nobody,
             is_order_observed: false,
+            was_read: false,
             alarms: Vec::new(),
         }
     }
@@ -70,6 +72,7 @@ impl Time {
         self.fired_early = Who::Nobody;
         self.compared = Who::Nobody;
         self.is_order_observed = false;
+        self.was_read = false;
         self.alarms.clear();
     }
 
@@ -106,6 +109,11 @@ impl Time {
         if let Some(clocks) = &mut self.legacy {
             clocks.observe(&mut self.now);
         }
+    }
+
+    /// Whether a reading has been made before this one.
+    pub fn count_reading(&mut self) -> bool {
+        std::mem::replace(&mut self.was_read, true)
     }
 
     /// Notes a reading that its thread only compares with its own deadline.

@@ -42,7 +42,7 @@ fn a_workspace_with_features_flags_no_std_and_an_allocator() {
 
 fn copy(from: &Path, name: &str, subject: &Subject) {
     if !from.is_dir() {
-        return subject.write(name, &fs::read_to_string(from).unwrap());
+        return subject.write(name, fs::read(from).unwrap());
     }
     for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
         copy(&entry.path(), &format!("{name}/{}", entry.file_name().display()), subject);
@@ -65,6 +65,11 @@ fn selvedge_itself_on_real_parking_lot() {
         ],
     );
     copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), "selvedge/src", &subject);
+    copy(
+        &Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/records"),
+        "tests/data/records",
+        &subject,
+    );
 
     let checks = Run::of(&mut subject.test("--json --time-limit 100 -- --test checks")).tests(1);
     let proved = named(&checks, "a_check_sees_a_dependency");
@@ -86,14 +91,14 @@ fn selvedge_itself_on_real_parking_lot() {
     assert_eq!(compared[0]["verdict"], "passed");
 
     let pipeline =
-        || Run::of(&mut subject.test("--json --schedules 260 --time-limit 3 -- --test pipeline"));
+        || Run::of(&mut subject.test("--json --schedules 230 --time-limit 2 -- --test pipeline"));
     let passed = pipeline().tests(0).into_iter().filter(|test| test["verdict"] == "passed").count();
-    assert!(passed >= 20, "{passed} passed");
+    assert!(passed >= 25, "{passed} passed");
 
     let native = source("src/pipeline/backend/native.rs");
     let gives_up =
         native.replace(".unwrap_or_else(|| mutex.lock())", ".expect(\"the holder is never slow\")");
-    subject.write("selvedge/src/pipeline/backend/native.rs", &gives_up);
+    subject.write("selvedge/src/pipeline/backend/native.rs", gives_up);
     assert!(pipeline()
         .tests(1)
         .iter()

@@ -68,9 +68,9 @@ impl Subject {
     }
 
     /// Leaves an unchanged file alone, so that cargo does not rebuild it.
-    pub fn write(&self, name: &str, text: &str) {
+    pub fn write(&self, name: &str, text: impl AsRef<[u8]>) {
         let path = self.folder.join(name);
-        if fs::read(&path).ok().as_deref() != Some(text.as_bytes()) {
+        if fs::read(&path).ok().as_deref() != Some(text.as_ref()) {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, text).unwrap();
         }

@@ -25,6 +25,7 @@ fn a_test_with_nothing_to_reorder_takes_one_schedule() {
 fn a_small_test_is_proved() {
     let tests = plain("--schedules 1000 -- proved::", 0);
     tests.iter().for_each(|test| assert_eq!(test["coverage"], "exhaustive", "{test}"));
+    assert!(!PLAIN.folder.join("made").exists());
     assert!(named(&tests, "proved::starts_afresh")["schedules"].as_u64() > Some(3));
     assert!(named(&tests, "proved::detaches_a_panic")["warnings"]
         .to_string()
@@ -46,6 +47,7 @@ fn a_larger_one_is_sampled() {
 fn every_failure_is_explained_and_replays() {
     let expected = [
         ("a_close_timeout_races", "panic", "TIMEOUT"),
+        ("a_lease_runs_out", "panic", "HELD UP"),
         ("abort", "crash", "aborted the process"),
         (
             "deadlock",
@@ -62,6 +64,8 @@ fn every_failure_is_explained_and_replays() {
         ("segfault", "crash", &format!("SIGSEGV at {}", line_of("8 as *mut"))),
         ("should_panic_but_does_not", "panic", "should have panicked"),
         ("should_panic_otherwise", "panic", "not with \"another\""),
+        ("should_panic_with_text", "panic", "should have panicked"),
+        ("skips_its_clean_up", "panic", "before the clean-up"),
         ("shows_addresses", "panic", "0x"),
         ("stack_overflow", "crash", "overflowed its stack"),
         ("tokio_tasks_race", "panic", "tokio-rt-worker#2"),

@@ -15,7 +15,7 @@ use super::worker::{JobResult, WorkerState};
 use crate::check::search::Strategy;
 use crate::process::child::{Channel, Child, Ending, Forked, Sender};
 use crate::process::stack::Stack;
-use crate::process::{self, frames, heap, signals};
+use crate::process::{self, created, frames, heap, hook, signals};
 use crate::rt::{
     Cause, Choice, Context, Crash, DeterminismCheck, Divergence, Execution, Executor, Fault,
     Observations, SpinEnd, Stacks, ThreadId,
@@ -117,13 +117,8 @@ impl<J: Strategy> InProcesses<J> {
             process::discard_output()?;
         }
         signals::catch_crashes()?;
-        std::panic::set_hook(Box::new(|info| {
-            if process::is_debugging() {
-                eprintln!("{info}");
-                signals::breakpoint();
-            }
-            Context::current_even_if_paused().inspect(|cx| cx.note_panic(info));
-        }));
+        hook::install();
+        created::begin()?;
         // Its first use registers a destructor, which is slow.
         Context::set_current(None);
         self.coroutines.begin_execution();
@@ -167,7 +162,9 @@ impl<J: Strategy> InProcesses<J> {
                     unreachable!("main has finished, so it is never resumed");
                 }
             };
-            let cause = match child.wait(watchdog(deadline, config.stall_limit)) {
+            let ending = child.wait(watchdog(deadline, config.stall_limit));
+            created::remove_all();
+            let cause = match ending {
                 Ending::Sent(ScheduleEnd { strategy, seen, fault, history }) => {
                     *worker.job() = strategy;
                     worker.in_hand().seen.absorb(seen);
@@ -235,7 +232,7 @@ impl<J: Strategy> Executor for InProcesses<J> {
         if self.stacks.borrow()[task].is_full() {
             cx.crash(Crash::StackOverflow);
         }
-        Context::pause(|| self.switch_from(cx, task));
+        process::keeping_errno(|| Context::pause(|| self.switch_from(cx, task)));
     }
 
     fn spawn(

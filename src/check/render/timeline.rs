@@ -87,6 +87,7 @@ fn select(events: &[Event], races: &BTreeSet<usize>, is_livelock: bool) -> BTree
         | EventKind::Dropped(_)
         | EventKind::Choice { .. }
         | EventKind::SpunAlone(_)
+        | EventKind::HeldUp(_)
         | EventKind::Log(_) => true,
         _ => false,
     };
@@ -151,6 +152,7 @@ fn row(event: &Event, names: &Names<'_>) -> Option<Row> {
         EventKind::Folded(steps) => {
             format!("{}: {}", names.calls().callee(event.stack)?, counted(*steps, "step"))
         }
+        EventKind::HeldUp(delay) => format!("is HELD UP for {delay:.1?}"),
         EventKind::Crash => "CRASH".to_owned(),
         EventKind::Log(line) => format!("log: {line}"),
         EventKind::Print(text) => text.to_string(),

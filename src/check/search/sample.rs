@@ -279,6 +279,8 @@ impl Strategy for Samples {
                 }
                 _ => 0,
             },
+            // Early in one schedule and late in another, since each thread has one.
+            Choice::Delay => usize::from(self.below(4 << (self.numbers.start % 5 * 2)) == 0),
             _ => self.below(choice.values()),
         })
     }

@@ -11,7 +11,8 @@ use crate::check::run::replay;
 use crate::check::shrink::{repeated, shown, shrink, Doubt};
 use crate::check::token::Token;
 use crate::check::{Check, Coverage};
-use crate::format::test_run::{Answer, Request, Verdict};
+use crate::format::test_run::{Answer, Request, Verdict, LEAVES_STATE};
+use crate::process::child::succeeds;
 use crate::rt::{Cause, Fault};
 
 /// As much as a main thread has, since debug builds have large frames.
@@ -94,8 +95,17 @@ impl Test {
             return self.search(Plan { workers: 1, ..alone });
         }
         if found.schedules > 1 && plain_schedule(self.check.semantics, &plan).fault.is_some() {
-            let message = "a schedule that passed fails when it is run again, so the test leaves \
-                           something behind outside its process, such as a file";
+            // After several passes, it is the failure that left something behind.
+            if found.schedules > 2 {
+                return self.describe(&fault, &found, Some(Doubt::NotRepeatable));
+            }
+            return bare(Verdict::Unsupported, LEAVES_STATE);
+        }
+        let is_alone =
+            found.seen.most_threads == 1 && !found.seen.has_choices && !found.seen.has_searched;
+        if is_alone && matches!(fault.cause, Cause::Panic { .. }) && passes_for_real(&plan) {
+            let why = self.describe(&fault, &found, None).message;
+            let message = format!("it has one thread and passes outside the model, so it needs real time or the real machine: {why}");
             return bare(Verdict::Unsupported, message);
         }
         let (fault, doubt) = match repeats {
@@ -134,6 +144,10 @@ impl Test {
             ..bare(verdict, message)
         }
     }
+}
+
+fn passes_for_real(plan: &Plan<'_>) -> bool {
+    succeeds(|| (plan.body)(), plan.stall_limit)
 }
 
 fn verdict_of(cause: &Cause) -> Verdict {

@@ -35,7 +35,13 @@ fn judge(test: impl Fn() -> ExitCode, expected: Expected) {
         Expected::Success => "the test returned an error".to_owned(),
         Expected::Panic(text) => match catch_unwind(std::panic::AssertUnwindSafe(test)) {
             Ok(_) => "the test should have panicked, and did not".to_owned(),
-            Err(payload) if panic_text(&*payload).contains(text) => return,
+            Err(_) if text.is_empty() => return,
+            Err(payload)
+                if (payload.is::<String>() || payload.is::<&str>())
+                    && panic_text(&*payload).contains(text) =>
+            {
+                return
+            }
             Err(payload) => format!(
                 "the test should have panicked with {text:?}, and not with {:?}",
                 panic_text(&*payload)

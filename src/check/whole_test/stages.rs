@@ -75,6 +75,9 @@ impl<'a> Stages<'a> {
         // Short enough that an endless schedule is noticed within the time limit.
         let patience = PATIENCE.min(plan.stall_limit / 2);
         plan.stall_limit = patience.max(started.elapsed() * PATIENCE_RATIO);
+        if seen.has_outside_effects {
+            plan.workers = 1;
+        }
         let mut semantics = Semantics { max_steps, ..semantics };
         semantics.refinements.include(seen.needs);
         let found =

@@ -3,8 +3,8 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::Context;
-use crate::rt::event::Value;
+use super::{Choice, Context};
+use crate::rt::event::{EventKind, Value};
 use crate::rt::ids::ObjectId;
 use crate::rt::legacy::Correction;
 use crate::rt::op::{Access, Firing, Footprint, Op, OpKind, PendingOp, Timer};
@@ -36,7 +36,10 @@ impl Context {
     pub fn elapsed(&self, site: Site) -> Duration {
         self.count_in_slice(Effect::ReadsClock, site);
         self.execution().time().observe();
-        let elapsed = self.read_clock(Op::at(OpKind::ReadClock, site));
+        let mut elapsed = self.read_clock(Op::at(OpKind::ReadClock, site));
+        if self.execution().time().count_reading() {
+            elapsed += self.hold_up(site);
+        }
         let mut execution = self.execution();
         if execution.semantics().refinements.clock_steps {
             execution.show(Value::Time(elapsed));
@@ -45,6 +48,31 @@ impl Context {
             execution.me().spins().record(site, &Footprint::of(Access::read(ObjectId::CLOCK)));
         }
         elapsed
+    }
+
+    /// Where computing takes time, a thread may once find that it has been held up for as
+    /// long as any can be. Returns for how long.
+    fn hold_up(&self, site: Site) -> Duration {
+        let mut execution = self.execution();
+        let (semantics, delay) = (*execution.semantics(), execution.time().delay_left());
+        let is_possible =
+            semantics.slice > 0 && semantics.max_delay.is_some() && execution.thread_count() > 1;
+        if !is_possible
+            || delay.is_zero()
+            || execution.me().was_held_up()
+            || execution.me().spins().is_alone()
+        {
+            return Duration::ZERO;
+        }
+        drop(execution);
+        if self.decide(Choice::Delay) == 0 {
+            return Duration::ZERO;
+        }
+        let mut execution = self.execution();
+        execution.me().mark_held_up();
+        execution.time().skip(delay);
+        execution.note(EventKind::HeldUp(delay), Some(site));
+        delay
     }
 
     /// The present, for a thread that only compares it with its own deadlines.

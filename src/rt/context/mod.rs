@@ -37,13 +37,15 @@ pub(crate) enum Choice {
     /// executor then hears how that ended, and the rest of the schedule is only a
     /// repeat of the one that gives that number.
     Turns(Site),
+    /// Whether the thread is held up (1) before it reads the clock.
+    Delay,
 }
 
 impl Choice {
     pub fn values(self) -> usize {
         match self {
             Self::Value(values) => values,
-            Self::Spin(_) => 2,
+            Self::Spin(_) | Self::Delay => 2,
             Self::Turns(_) => MOST_TURNS,
         }
     }

@@ -85,6 +85,22 @@ impl Context {
         self.abandon()
     }
 
+    pub fn note_search(&self) {
+        self.execution().observations().has_searched = true;
+    }
+
+    pub fn note_outside_effect(&self) {
+        self.execution().observations().has_outside_effects = true;
+    }
+
+    /// Runs `work` with no other thread in between, unless it has to wait for one.
+    pub fn uninterrupted(&self, work: impl FnOnce()) {
+        let me = self.current_thread();
+        self.execution().favour(Some(me));
+        work();
+        self.execution().favour(None);
+    }
+
     pub fn note_inner_check(&self, check: &InnerCheck) {
         self.execution().observations().inner_checks.push(check.clone());
     }

@@ -50,6 +50,8 @@ struct Scheduling {
     /// The thread that has just come to a hidden switch point.
     at_hidden_switch: Option<ThreadId>,
     hidden_switches_made: u32,
+    /// While it can run, no other thread does.
+    favoured: Option<ThreadId>,
     /// The first thread to use each object, until one is seen to be shared.
     first_users: Vec<Option<ThreadId>>,
     /// Those that took a step that could conflict, beside another thread, since the schedule last idled.
@@ -302,6 +304,10 @@ impl Execution {
     #[cfg(selvedge_runtime)]
     pub(super) fn determinism(&mut self) -> &mut DeterminismCheck {
         &mut self.determinism
+    }
+
+    pub(super) fn favour(&mut self, thread: Option<ThreadId>) {
+        self.scheduling.favoured = thread;
     }
 
     pub(super) fn keep_stacks(&mut self, stacks: Stacks) {

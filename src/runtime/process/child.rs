@@ -4,8 +4,10 @@ use std::cell::Cell;
 use std::marker::PhantomData;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
+use std::panic::{catch_unwind, AssertUnwindSafe};
 use std::process::ExitStatus;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 use std::{fs, io, ptr};
 
 use super::{exit, is_debugging, map, parcel};
@@ -167,4 +169,23 @@ pub(crate) fn while_searching<R>(search: impl FnOnce() -> R) -> R {
     let result = search();
     say(false);
     result
+}
+
+/// Whether `work` returns within `limit`, in a process of its own whose output is discarded.
+pub(crate) fn succeeds(work: impl FnOnce(), limit: Duration) -> bool {
+    // SAFETY: `()` points to nothing.
+    let Ok(channel) = (unsafe { Channel::<()>::new() }) else { return false };
+    let started = Instant::now();
+    match channel.fork() {
+        Ok(Forked::Child(sender)) => {
+            if super::discard_output().is_ok() && catch_unwind(AssertUnwindSafe(work)).is_ok() {
+                sender.send(&());
+            }
+            exit(1)
+        }
+        Ok(Forked::Parent(child)) => {
+            matches!(child.wait(|_| (started.elapsed() > limit).then_some(())), Ending::Sent(()))
+        }
+        Err(_) => false,
+    }
 }

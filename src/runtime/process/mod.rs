@@ -7,8 +7,10 @@
 mod allocator;
 pub(crate) mod child;
 mod code;
+pub(crate) mod created;
 pub(crate) mod frames;
 pub(crate) mod heap;
+pub mod hook;
 mod parcel;
 pub(crate) mod signals;
 pub(crate) mod stack;
@@ -37,7 +39,10 @@ pub(crate) fn begin(request: Request) -> io::Result<&'static Request> {
     if !request.is_trial && !request.is_debugging {
         code::move_to_huge_pages();
     }
-    Ok(REQUEST.get_or_init(|| request))
+    let request = REQUEST.get_or_init(|| request);
+    // Once, and not in each schedule.
+    test_number();
+    Ok(request)
 }
 
 pub(crate) fn request() -> Option<&'static Request> {
@@ -46,6 +51,15 @@ pub(crate) fn request() -> Option<&'static Request> {
 
 pub(crate) fn test_name() -> Option<&'static str> {
     request().map(|request| request.test.as_str())
+}
+
+/// Tests run side by side, so they must not make the same "unique" names from the clock or by chance.
+pub(crate) fn test_number() -> u64 {
+    static NUMBER: OnceLock<u64> = OnceLock::new();
+    let name = || {
+        request().into_iter().flat_map(|request| request.target.bytes().chain(request.test.bytes()))
+    };
+    *NUMBER.get_or_init(|| name().fold(0, |hash, byte| crate::rt::mix(hash, byte.into())) >> 32)
 }
 
 pub(crate) fn is_debugging() -> bool {
@@ -58,6 +72,15 @@ pub(crate) fn exit(status: i32) -> ! {
         // SAFETY: no pointer is passed.
         unsafe { libc::syscall(libc::SYS_exit_group, status) };
     }
+}
+
+/// Model threads share one `errno`, so each keeps its own across a switch.
+#[inline]
+pub(crate) fn keeping_errno(switch: impl FnOnce()) {
+    let own = io::Error::last_os_error().raw_os_error().unwrap_or(0);
+    switch();
+    // SAFETY: the pointer is this OS thread's own.
+    unsafe { *libc::__errno_location() = own };
 }
 
 /// Empties the file that stdout and stderr go to.

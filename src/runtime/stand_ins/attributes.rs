@@ -63,9 +63,8 @@ pub fn test(_: TokenStream, item: TokenStream) -> TokenStream {
     }
     inner.extend(rest.iter().cloned());
 
-    let name = &tokens[keyword + 1];
-    let mut arguments = TokenStream::from(name.clone());
-    arguments.extend([code(","), expected]);
+    let name = tokens[keyword + 1].clone().into();
+    let arguments = [code("||"), name, code("(),"), expected].into_iter().collect();
     inner.extend([code("::core::__selvedge::run_test"), group(Delimiter::Parenthesis, arguments)]);
 
     let is_parameters = |token: &&TokenTree| matches!(token, TokenTree::Group(group) if group.delimiter() == Delimiter::Parenthesis);

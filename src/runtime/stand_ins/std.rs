@@ -3,6 +3,9 @@
 //! `time` is std's own, since the runtime defines the C function that it calls.
 
 pub use ::std::*;
+// For `extern crate std as core`.
+#[doc(hidden)]
+pub use selvedge_core::__selvedge;
 pub use selvedge_runtime::sim::{sync, thread_local};
 
 pub mod alloc {
@@ -17,6 +20,7 @@ pub mod hint {
 
 pub mod panic {
     pub use ::std::panic::*;
+    pub use selvedge_runtime::process::hook::{set_hook, take_hook};
     pub use selvedge_runtime::sim::panic::{catch_unwind, resume_unwind};
 }
 

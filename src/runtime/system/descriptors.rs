@@ -3,12 +3,15 @@
 
 use std::ffi::c_int;
 use std::panic::Location;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::raw::{error, Call};
-use super::{network, time, timers};
+use super::{network, paths, time, timers};
 use crate::rt::sync::SystemCall;
 use crate::rt::Context;
+
+static IS_OUTPUT_REDIRECTED: AtomicBool = AtomicBool::new(false);
 
 type Name = &'static &'static str;
 
@@ -23,7 +26,27 @@ pub(super) unsafe fn perform(cx: &Context, call: Call) -> Option<isize> {
     unsafe {
         Some(match call.number() {
             // Printing changes nothing that a thread can see.
-            libc::SYS_write | libc::SYS_writev if (1..=2).contains(&call.int(0)) => return None,
+            libc::SYS_write | libc::SYS_writev
+                if (1..=2).contains(&call.int(0)) && !IS_OUTPUT_REDIRECTED.load(Relaxed) =>
+            {
+                return None
+            }
+            libc::SYS_dup2 => {
+                IS_OUTPUT_REDIRECTED.fetch_or(call.int(1) <= 2, Relaxed);
+                change(cx, &"dup2", || call.make())
+            }
+            libc::SYS_flock => {
+                let attempt = |step: &SystemCall| {
+                    let result = call.with(1, (call.int(1) | libc::LOCK_NB) as usize).make();
+                    cx.system_result(result as i64);
+                    (result != error(libc::EAGAIN))
+                        .then(|| cx.system_wake(step, usize::MAX))
+                        .map(|_| result)
+                };
+                let limit = (call.int(1) & libc::LOCK_NB != 0).then_some(Duration::ZERO);
+                repeat(cx, &"flock", limit, attempt).unwrap_or(error(libc::EAGAIN))
+            }
+            libc::SYS_bind => change(cx, &"bind", || network::bind(cx, call)),
             libc::SYS_read | libc::SYS_readv => transfer(cx, &"read", call, receives, 0),
             libc::SYS_write | libc::SYS_writev => transfer(cx, &"write", call, sends, 0),
             libc::SYS_accept | libc::SYS_accept4 => transfer(cx, &"accept", call, receives, 0),
@@ -67,7 +90,12 @@ pub(super) unsafe fn perform(cx: &Context, call: Call) -> Option<isize> {
                 network::close(call)
             }),
             libc::SYS_listen => change(cx, &"listen", || network::listen(call)),
-            number => change(cx, immediate(number)?, || call.make()),
+            number => match paths::effect_of(call) {
+                Some((name, is_at, effect)) => {
+                    change(cx, name, || paths::perform(cx, call, is_at, effect))
+                }
+                None => change(cx, immediate(number)?, || call.make()),
+            },
         })
     }
 }
@@ -75,17 +103,12 @@ pub(super) unsafe fn perform(cx: &Context, call: Call) -> Option<isize> {
 /// The calls that never wait for another thread.
 fn immediate(number: i64) -> Option<Name> {
     Some(match number {
-        libc::SYS_bind => &"bind",
         libc::SYS_shutdown => &"shutdown",
         libc::SYS_epoll_ctl => &"epoll_ctl",
-        libc::SYS_open => &"open",
+        libc::SYS_ftruncate => &"ftruncate",
         libc::SYS_pread64 => &"read",
         libc::SYS_pwrite64 => &"write",
         libc::SYS_statx => &"stat",
-        libc::SYS_rename => &"rename",
-        libc::SYS_unlink => &"unlink",
-        libc::SYS_mkdir => &"mkdir",
-        libc::SYS_rmdir => &"rmdir",
         _ => return None,
     })
 }
@@ -150,6 +173,9 @@ unsafe fn poll(cx: &Context, name: Name, look: Call, timeout: Option<Duration>) 
 /// The arguments must be valid for the call.
 unsafe fn transfer(cx: &Context, name: Name, call: Call, timeout: c_int, flags: c_int) -> isize {
     let descriptor = call.int(0);
+    if flags & libc::MSG_WAITALL != 0 {
+        cx.unsupported("recv with MSG_WAITALL");
+    }
     // SAFETY: no pointer is passed.
     let control = |command: c_int, value: c_int| unsafe { libc::fcntl(descriptor, command, value) };
     let is_blocking = || control(libc::F_GETFL, 0) & libc::O_NONBLOCK == 0;

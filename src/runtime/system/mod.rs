@@ -11,6 +11,7 @@
 mod descriptors;
 mod names;
 mod network;
+mod paths;
 mod raw;
 mod symbols;
 mod time;
@@ -22,7 +23,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 pub(crate) use names::name_of;
 use raw::{error, Call};
 
-use crate::rt::Context;
+use crate::rt::{mix, Context};
 
 /// Every machine gives the same schedules, and pools stay small.
 const CPUS: u8 = 0b11;
@@ -66,9 +67,13 @@ unsafe fn perform_in_model(cx: &Context, call: Call) -> isize {
                 call.pointer::<u8>(2).write(CPUS);
                 call.word(1) as isize
             }
-            libc::SYS_clone | libc::SYS_clone3 | libc::SYS_fork | libc::SYS_io_uring_setup => {
-                cx.unsupported(&name_of(call.number()))
-            }
+            libc::SYS_clone
+            | libc::SYS_clone3
+            | libc::SYS_fork
+            | libc::SYS_io_uring_setup
+            | libc::SYS_select
+            | libc::SYS_alarm
+            | libc::SYS_setitimer => cx.unsupported(&name_of(call.number())),
             _ => time::perform(cx, call)
                 .or_else(|| descriptors::perform(cx, call))
                 .unwrap_or_else(|| call.make()),
@@ -79,7 +84,7 @@ unsafe fn perform_in_model(cx: &Context, call: Call) -> isize {
 /// # Safety
 /// As for [`perform`].
 unsafe fn fill_at_random(call: Call, seed: u64) -> isize {
-    let mut random = fastrand::Rng::with_seed(seed);
+    let mut random = fastrand::Rng::with_seed(mix(crate::process::test_number(), seed));
     for index in 0..call.word(1) {
         // SAFETY: the buffer has that many bytes.
         unsafe { call.pointer::<u8>(0).add(index).write(random.u8(..)) };

@@ -1,9 +1,10 @@
 //! Keeping sockets within the schedule, and their data from lingering in the kernel.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, OsStr};
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::net::{IpAddr, SocketAddr, TcpStream};
 use std::os::fd::FromRawFd;
+use std::os::unix::ffi::OsStrExt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -85,6 +86,26 @@ pub(super) unsafe fn expect_local(cx: &Context, name: &str, address: *const libc
         .filter(|address| !is_local(address.ip().to_canonical()))
     {
         cx.unsupported(&format!("{name}, to {address} on another machine"));
+    }
+}
+
+/// # Safety
+/// The arguments must be valid for the call.
+pub(super) unsafe fn bind(cx: &Context, call: Call) -> isize {
+    // SAFETY: the caller makes the same promise, and the address has that many bytes.
+    unsafe {
+        if internet_address(call.pointer(1)).is_some_and(|address| address.port() == 0) {
+            return call.make();
+        }
+        let address = std::slice::from_raw_parts(call.pointer::<u8>(1), call.int(2) as usize);
+        let name = address
+            .strip_prefix(&(libc::AF_UNIX as u16).to_ne_bytes())
+            .and_then(|name| name.split(|&byte| byte == 0).next());
+        super::paths::creating(
+            cx,
+            name.and_then(|name| std::path::absolute(OsStr::from_bytes(name)).ok()),
+            || call.make(),
+        )
     }
 }
 

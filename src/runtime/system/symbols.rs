@@ -39,17 +39,24 @@ macro_rules! system_calls {
 system_calls! {
     accept(a, b, c) = SYS_accept;
     accept4(a, b, c, d) = SYS_accept4;
+    alarm(a) = SYS_alarm;
     bind(a, b, c) = SYS_bind;
     clock_gettime(a, b) = SYS_clock_gettime;
     close(a) = SYS_close;
     connect(a, b, c) = SYS_connect;
+    dup2(a, b) = SYS_dup2;
     epoll_ctl(a, b, c, d) = SYS_epoll_ctl;
     epoll_wait(a, b, c, d) = SYS_epoll_wait;
+    flock(a, b) = SYS_flock;
+    ftruncate64(a, b) = SYS_ftruncate;
     getrandom(a, b, c) = SYS_getrandom;
     gettimeofday(a, b) = SYS_gettimeofday;
     listen(a, b) = SYS_listen;
     mkdir(a, b) = SYS_mkdir;
     nanosleep(a, b) = SYS_nanosleep;
+    open(a, b, c) = SYS_open;
+    openat(a, b, c, d) = SYS_openat;
+    openat64(a, b, c, d) = SYS_openat;
     open64(a, b, c) = SYS_open;
     poll(a, b, c) = SYS_poll;
     pread64(a, b, c, d) = SYS_pread64;
@@ -60,16 +67,22 @@ system_calls! {
     recvfrom(a, b, c, d, e, f) = SYS_recvfrom;
     recvmsg(a, b, c) = SYS_recvmsg;
     rename(a, b) = SYS_rename;
+    renameat(a, b, c, d) = SYS_renameat;
     rmdir(a) = SYS_rmdir;
     sched_yield() = SYS_sched_yield;
+    select(a, b, c, d, e) = SYS_select;
     send(a, b, c, d) = SYS_sendto;
     sendmsg(a, b, c) = SYS_sendmsg;
     sendto(a, b, c, d, e, f) = SYS_sendto;
+    setitimer(a, b, c) = SYS_setitimer;
     shutdown(a, b) = SYS_shutdown;
     statx(a, b, c, d, e) = SYS_statx;
+    symlink(a, b) = SYS_symlink;
+    time(a) = SYS_time;
     timerfd_create(a, b) = SYS_timerfd_create;
     timerfd_settime(a, b, c, d) = SYS_timerfd_settime;
     unlink(a) = SYS_unlink;
+    unlinkat(a, b, c) = SYS_unlinkat;
     write(a, b, c) = SYS_write;
     writev(a, b, c) = SYS_writev;
 }
@@ -113,6 +126,25 @@ unsafe extern "C-unwind" fn usleep(microseconds: u32) -> isize {
     let time = super::time::to_timespec(std::time::Duration::from_micros(microseconds.into()));
     // SAFETY: the time outlives the call.
     unsafe { nanosleep((&raw const time).addr(), 0) }
+}
+
+#[no_mangle]
+unsafe extern "C-unwind" fn sleep(seconds: u32) -> isize {
+    let time = libc::timespec { tv_sec: seconds.into(), tv_nsec: 0 };
+    // SAFETY: the time outlives the call.
+    unsafe { nanosleep((&raw const time).addr(), 0) }.max(0)
+}
+
+#[no_mangle]
+unsafe extern "C-unwind" fn eventfd_read(descriptor: usize, value: usize) -> isize {
+    // SAFETY: the value is a `u64`.
+    unsafe { read(descriptor, value, size_of::<u64>()) }.min(0)
+}
+
+#[no_mangle]
+unsafe extern "C-unwind" fn eventfd_write(descriptor: usize, value: u64) -> isize {
+    // SAFETY: the value outlives the call.
+    unsafe { write(descriptor, (&raw const value).addr(), size_of::<u64>()) }.min(0)
 }
 
 /// The kernel returns the bytes that it wrote, and the function clears the rest.

@@ -14,10 +14,12 @@ const WALL_START: Duration = Duration::from_secs(2_051_222_400);
 const MONOTONIC_START: Duration = Duration::from_secs(1_000_000_000);
 
 pub(super) fn start_of(clock: c_int) -> Duration {
+    let own = Duration::from_secs(crate::process::test_number() % (24 * 60 * 60))
+        + Duration::from_millis(crate::process::test_number() % 997);
     match clock {
-        libc::CLOCK_REALTIME | libc::CLOCK_REALTIME_COARSE | libc::CLOCK_TAI => WALL_START,
+        libc::CLOCK_REALTIME | libc::CLOCK_REALTIME_COARSE | libc::CLOCK_TAI => WALL_START + own,
         libc::CLOCK_PROCESS_CPUTIME_ID | libc::CLOCK_THREAD_CPUTIME_ID => Duration::ZERO,
-        _ => MONOTONIC_START,
+        _ => MONOTONIC_START + own,
     }
 }
 
@@ -54,11 +56,17 @@ pub(super) unsafe fn perform(cx: &Context, call: Call) -> Option<isize> {
                 call.pointer::<libc::timespec>(1).write(to_timespec(now));
             }
             libc::SYS_gettimeofday if call.word(0) != 0 => {
-                let now = WALL_START + cx.elapsed(site);
+                let now = start_of(libc::CLOCK_REALTIME) + cx.elapsed(site);
                 call.pointer::<libc::timeval>(0).write(libc::timeval {
                     tv_sec: now.as_secs() as _,
                     tv_usec: now.subsec_micros().into(),
                 });
+            }
+            libc::SYS_time => {
+                let now =
+                    (start_of(libc::CLOCK_REALTIME) + cx.elapsed(site)).as_secs() as libc::time_t;
+                call.pointer::<libc::time_t>(0).as_mut().into_iter().for_each(|time| *time = now);
+                return Some(now as isize);
             }
             libc::SYS_nanosleep => cx.sleep(span(call.pointer(0))?, site),
             libc::SYS_clock_nanosleep => {

@@ -131,3 +131,14 @@ impl<T> std::os::unix::thread::JoinHandleExt for JoinHandle<T> {
         self.as_pthread_t()
     }
 }
+
+// SAFETY: as for std's. Starting a thread needs a result that is `Send`, and a shared
+// handle gives no access to it.
+#[cfg(selvedge_runtime)]
+#[expect(unsafe_code, reason = "std's handle is `Send` for every type")]
+unsafe impl<T> Send for JoinHandle<T> {}
+
+// SAFETY: as above.
+#[cfg(selvedge_runtime)]
+#[expect(unsafe_code, reason = "std's handle is `Sync` for every type")]
+unsafe impl<T> Sync for JoinHandle<T> {}

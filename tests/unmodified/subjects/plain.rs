@@ -3,6 +3,7 @@
 #![deny(warnings)]
 
 use std::collections::HashMap;
+use std::fs;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::SeqCst};
@@ -119,6 +120,28 @@ mod proved {
     use super::*;
 
     #[test]
+    fn files_start_afresh() {
+        fs::create_dir("made").unwrap();
+        fs::File::create_new("made/first").unwrap();
+        both(
+            || fs::rename("made/first", "made/second").unwrap(),
+            || _ = fs::metadata("made/second"),
+        );
+    }
+
+    #[test]
+    fn errno_is_each_threads_own() {
+        both(
+            || _ = fs::create_dir("."),
+            || {
+                let (error, count) = (fs::File::open("missing").unwrap_err(), AtomicUsize::new(0));
+                count.fetch_add(1, SeqCst);
+                assert_eq!(std::io::Error::last_os_error().kind(), error.kind());
+            },
+        );
+    }
+
+    #[test]
     fn tcp() {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
@@ -210,6 +233,14 @@ mod sampled {
     use super::*;
 
     #[test]
+    fn a_panic_hook_takes_steps() {
+        static PANICS: AtomicUsize = AtomicUsize::new(0);
+        std::panic::set_hook(Box::new(|_| _ = PANICS.fetch_add(1, SeqCst)));
+        [(); 2].map(|()| spawn(|| panic!())).into_iter().for_each(|thread| drop(thread.join()));
+        assert_eq!(PANICS.load(SeqCst), 2);
+    }
+
+    #[test]
     fn pipe() {
         let (mut reader, mut writer) = std::io::pipe().unwrap();
         spawn(move || writer.write_all(&[7; 100_000]));
@@ -235,6 +266,25 @@ mod sampled {
 
 mod failed {
     use super::*;
+
+    #[test]
+    fn a_lease_runs_out() {
+        let granted = Instant::now();
+        spawn(move || assert!(granted.elapsed() < MS)).join().unwrap();
+    }
+
+    #[test]
+    fn skips_its_clean_up() {
+        fs::create_dir("skipped").unwrap();
+        in_a_race(|| panic!("before the clean-up"));
+        fs::remove_dir("skipped").unwrap();
+    }
+
+    #[test]
+    #[should_panic(expected = "payload")]
+    fn should_panic_with_text() {
+        std::panic::panic_any(3)
+    }
 
     #[test]
     fn lost_update() {
@@ -421,6 +471,13 @@ mod unsupported {
             0
         }
         unsafe { pthread_create(&mut 0, 0, run, 0) };
+    }
+
+    #[test]
+    fn real_() {
+        let modified =
+            std::fs::metadata(std::env::current_exe().unwrap()).unwrap().modified().unwrap();
+        assert!(modified.elapsed().unwrap().as_secs() < 365 * 24 * 3_600);
     }
 
     #[test]

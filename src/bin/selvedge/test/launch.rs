@@ -12,7 +12,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use selvedge::format::test_run::{Answer, Request, Verdict, FILE_VARIABLE};
+use selvedge::format::test_run::{Answer, Request, Verdict, FILE_VARIABLE, LEAVES_STATE};
 use tempfile::{NamedTempFile, TempDir};
 
 use super::output::{Outcome, Output};
@@ -25,6 +25,13 @@ const SHORTEST_NAP: Duration = Duration::from_micros(200);
 const LONGEST_NAP: Duration = Duration::from_millis(20);
 /// A test's process keeps to its limits by itself. This is for one that has gone wrong.
 const GRACE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Pass {
+    Trial,
+    AfterTrial,
+    Only,
+}
 
 pub struct Launcher<'a> {
     suite: &'a Suite,
@@ -47,10 +54,11 @@ impl<'a> Launcher<'a> {
         for test in ignored {
             output.add(test, Outcome::bare(Verdict::Ignored, String::new()));
         }
-        if tests.len() > 1 {
-            tests = self.run_all(&tests, cores, true, output);
+        let has_trials = tests.len() > 1;
+        if has_trials {
+            tests = self.run_all(&tests, cores, Pass::Trial, output);
         }
-        self.run_all(&tests, cores, false, output);
+        self.run_all(&tests, cores, if has_trials { Pass::AfterTrial } else { Pass::Only }, output);
     }
 
     /// Returns the tests that need a search.
@@ -58,7 +66,7 @@ impl<'a> Launcher<'a> {
         &self,
         tests: &[&'a Test],
         cores: usize,
-        is_trial: bool,
+        pass: Pass,
         output: &mut Output<'a>,
     ) -> Vec<&'a Test> {
         let (started, ended) = (AtomicUsize::new(0), AtomicUsize::new(0));
@@ -69,7 +77,19 @@ impl<'a> Launcher<'a> {
                 return;
             };
             let workers = (cores / (tests.len() - ended.load(SeqCst))).max(1);
-            let outcome = self.run(test, Request { workers, is_trial, ..self.request_for(test) });
+            let outcome = self.run(
+                test,
+                Request { workers, is_trial: pass == Pass::Trial, ..self.request_for(test) },
+            );
+            let outcome = outcome.map(|outcome| {
+                match (pass, outcome.answer.verdict, outcome.answer.schedules) {
+                    // The trial passed with that very schedule.
+                    (Pass::AfterTrial, Verdict::Failed, 1) => {
+                        Outcome::bare(Verdict::Unsupported, LEAVES_STATE.to_owned())
+                    }
+                    _ => outcome,
+                }
+            });
             ended.fetch_add(1, SeqCst);
             let _ = sender.send((index, outcome));
         };

@@ -1,0 +1,101 @@
+//! Calls that name a path, which other processes can see too.
+
+use std::ffi::{c_int, CStr, OsStr};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::{fs, path};
+
+use super::raw::Call;
+use crate::process::created;
+use crate::rt::Context;
+
+#[derive(Clone, Copy)]
+pub(super) enum Effect {
+    /// The path at this index, which in an `at` call is a folder's descriptor and then a path.
+    Creates(usize),
+    Renames,
+    Removes,
+}
+
+/// A call's name, whether it is an `at` call, and what it changes. `None` if it names no path.
+pub(super) fn effect_of(call: Call) -> Option<(&'static &'static str, bool, Option<Effect>)> {
+    let opens = |path: usize, flags: c_int| {
+        (flags & (libc::O_CREAT | libc::O_ACCMODE) != 0).then_some(Effect::Creates(path))
+    };
+    Some(match call.number() {
+        libc::SYS_open => (&"open", false, opens(0, call.int(1))),
+        libc::SYS_openat => (&"open", true, opens(0, call.int(2))),
+        libc::SYS_mkdir => (&"mkdir", false, Some(Effect::Creates(0))),
+        libc::SYS_symlink => (&"symlink", false, Some(Effect::Creates(1))),
+        libc::SYS_rename => (&"rename", false, Some(Effect::Renames)),
+        libc::SYS_renameat | libc::SYS_renameat2 => (&"rename", true, Some(Effect::Renames)),
+        libc::SYS_unlink | libc::SYS_unlinkat => (&"unlink", false, Some(Effect::Removes)),
+        libc::SYS_rmdir => (&"rmdir", false, Some(Effect::Removes)),
+        _ => return None,
+    })
+}
+
+/// # Safety
+/// The argument, or for an `at` call the next, must be a C string or null.
+unsafe fn path_at(call: Call, index: usize, is_at: bool) -> Option<PathBuf> {
+    let text = call.pointer::<libc::c_char>(index + usize::from(is_at));
+    // SAFETY: the caller makes the same promise.
+    let path = Path::new(OsStr::from_bytes(
+        (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) })?.to_bytes(),
+    ));
+    if is_at && call.int(index) != libc::AT_FDCWD {
+        return Some(fs::read_link(format!("/proc/self/fd/{}", call.int(index))).ok()?.join(path));
+    }
+    path::absolute(path).ok()
+}
+
+/// Runs `make`, which may create `path`.
+pub(super) fn creating(cx: &Context, path: Option<PathBuf>, make: impl FnOnce() -> isize) -> isize {
+    cx.note_outside_effect();
+    let new = path.filter(|path| fs::symlink_metadata(path).is_err());
+    let result = make();
+    new.filter(|_| result >= 0).inspect(|path| created::add(path));
+    result
+}
+
+/// # Safety
+/// The arguments must be valid for the call.
+pub(super) unsafe fn perform(
+    cx: &Context,
+    call: Call,
+    is_at: bool,
+    effect: Option<Effect>,
+) -> isize {
+    // SAFETY: the caller makes the same promise.
+    unsafe {
+        effect.inspect(|_| cx.note_outside_effect());
+        match effect {
+            None | Some(Effect::Removes) => call.make(),
+            Some(Effect::Creates(index)) => {
+                creating(cx, path_at(call, index, is_at), || call.make())
+            }
+            Some(Effect::Renames) => {
+                let paths =
+                    path_at(call, 0, is_at).zip(path_at(call, 1 + usize::from(is_at), is_at));
+                let is_new =
+                    paths.as_ref().is_some_and(|(_, to)| fs::symlink_metadata(to).is_err());
+                let result = call.make();
+                if let Some((from, to)) = paths.filter(|_| result == 0) {
+                    note_rename(&from, &to, is_new);
+                }
+                result
+            }
+        }
+    }
+}
+
+/// The destination is the schedule's own only if what moved there was, and it replaced nothing else.
+fn note_rename(from: &Path, to: &Path, is_new: bool) {
+    let (moved, mut paths): (Vec<_>, Vec<_>) =
+        created::paths().into_iter().partition(|path| path.starts_with(from));
+    let is_own = is_new || paths.iter().any(|path| path == to);
+    paths.retain(|path| !path.starts_with(to));
+    let inside = moved.iter().filter_map(|path| path.strip_prefix(from).ok()).filter(|_| is_own);
+    paths.extend(inside.map(|rest| to.iter().chain(rest).collect()));
+    created::replace(&paths);
+}
