@@ -27,7 +27,15 @@ fn a_small_test_is_proved() {
     tests.iter().for_each(|test| assert_eq!(test["coverage"], "exhaustive", "{test}"));
     assert!(!PLAIN.folder.join("made").exists());
     assert!(named(&tests, "proved::starts_afresh")["schedules"].as_u64() > Some(3));
-    assert!(named(&tests, "proved::detaches_a_panic")["warnings"]
+}
+
+#[test]
+fn threads_that_share_nothing_pass_with_no_claim() {
+    let tests = plain("-- vacuous::", 0);
+    tests.iter().for_each(|test| {
+        assert!(test["coverage"] == "bounded" && test["schedules"] == 1, "{test}")
+    });
+    assert!(named(&tests, "vacuous::detaches_a_panic")["warnings"]
         .to_string()
         .contains("nobody hears this"));
 }
@@ -54,6 +62,7 @@ fn every_failure_is_explained_and_replays() {
             "deadlock",
             &format!("waits in lock_api::Mutex::lock  {}", line_of("one waits here")),
         ),
+        ("behind_a_c_mutex", "panic", "calls pthread_mutex_lock"),
         ("double_free", "crash", "double free"),
         ("double_panic", "panic", "could not unwind"),
         ("exit", "crash", "status 3"),

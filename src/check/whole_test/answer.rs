@@ -162,7 +162,7 @@ fn verdict_of(cause: &Cause) -> Verdict {
 fn passed(found: &Findings) -> Answer {
     let Findings { seen, schedules, proof, has_diverged, .. } = found;
     let coverage = found.coverage();
-    let own = proof.filter(|_| coverage == Coverage::Exhaustive).unwrap_or(*schedules);
+    let own = proof.filter(|_| coverage != Coverage::Sampled).unwrap_or(*schedules);
     let inner: u64 = seen.inner_checks.iter().map(|check| check.schedules).sum();
     let mut warnings: Vec<_> =
         seen.inner_checks.iter().flat_map(|check| check.warnings.clone()).collect();
@@ -186,6 +186,9 @@ fn passed(found: &Findings) -> Answer {
         warnings,
         reached: seen.reached.iter().cloned().collect(),
         has_weak_orderings: seen.weak_ordering.is_some(),
-        ..bare(Verdict::Passed, "")
+        ..bare(
+            Verdict::Passed,
+            if found.is_vacuous() { "its threads share nothing that the search sees" } else { "" },
+        )
     }
 }

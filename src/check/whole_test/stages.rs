@@ -49,9 +49,15 @@ pub(super) struct Stages<'a> {
 }
 
 impl Findings {
+    /// Several threads had one order, so whatever they share is hidden from the search.
+    pub fn is_vacuous(&self) -> bool {
+        self.proof == Some(1) && self.seen.most_threads > 1 && !self.seen.is_contended
+    }
+
     pub fn coverage(&self) -> Coverage {
         let are_inner_proved = self.seen.inner_checks.iter().all(|check| check.is_exhaustive);
         match self.proof {
+            _ if self.is_vacuous() => Coverage::Bounded,
             Some(_) if are_inner_proved => Coverage::Exhaustive,
             None if self.schedules == 1 => Coverage::Bounded,
             _ => Coverage::Sampled,

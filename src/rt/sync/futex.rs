@@ -25,9 +25,14 @@ pub(crate) struct SystemCall {
 }
 
 impl Context {
-    /// Takes the step in which a futex call looks at its word.
-    pub fn futex_call(&self, address: usize, timeout: Option<Duration>, site: Site) -> SystemCall {
-        let name = &"futex";
+    /// Takes the step in which a call looks at the word at `address`.
+    pub fn call_on_word(
+        &self,
+        name: &'static &'static str,
+        address: usize,
+        timeout: Option<Duration>,
+        site: Site,
+    ) -> SystemCall {
         self.system_call(
             name,
             self.atomic_at(address, Op::at(OpKind::System(name), site)),

@@ -35,7 +35,7 @@ pub fn set_hook(hook: Box<Hook>) {
         return panic::set_hook(hook);
     }
     assert!(
-        !crate::sim::thread::panicking(),
+        !Context::current().is_some_and(|cx| cx.is_unwinding()),
         "cannot modify the panic hook from a panicking thread"
     );
     let _old = own_hook().replace(hook.into());

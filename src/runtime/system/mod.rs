@@ -100,7 +100,7 @@ unsafe fn futex(cx: &Context, call: Call) -> isize {
     unsafe {
         let timeout = match call.int(1) & libc::FUTEX_CMD_MASK {
             libc::FUTEX_WAKE | libc::FUTEX_WAKE_BITSET => {
-                let wake = cx.futex_call(address, None, site);
+                let wake = cx.call_on_word(&"futex", address, None, site);
                 return cx.system_wake(&wake, call.int(2).max(1) as usize) as isize;
             }
             libc::FUTEX_WAIT => time::span(call.pointer(3)),
@@ -111,7 +111,7 @@ unsafe fn futex(cx: &Context, call: Call) -> isize {
             }
             _ => cx.unsupported("futex, other than to wait or wake"),
         };
-        let wait = cx.futex_call(address, timeout, site);
+        let wait = cx.call_on_word(&"futex", address, timeout, site);
         let value = AtomicU32::from_ptr(call.pointer(0)).load(Relaxed);
         cx.system_result(value.into());
         if value != call.int(2) as u32 {

@@ -4,6 +4,7 @@
 //! integer and pointer arguments are passed alike, so all are declared as words.
 
 use std::ffi::{c_int, c_long, CStr};
+use std::panic::Location;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::perform;
@@ -194,4 +195,39 @@ outside_only! {
     posix_spawnp = c"posix_spawnp" => |cx, _| cx.unsupported("posix_spawnp, to start a process");
     pthread_create = c"pthread_create" => |cx, _| cx.unsupported("pthread_create, other than through std::thread");
     inotify_init1 = c"inotify_init1" => |cx, _| cx.unsupported("inotify_init1");
+}
+
+unsafe extern "C" {
+    fn pthread_mutex_trylock(mutex: usize) -> c_int;
+}
+
+/// The C library waits with a futex call of its own, which would not arrive here.
+#[no_mangle]
+unsafe extern "C-unwind" fn pthread_mutex_lock(mutex: usize) -> c_int {
+    static KNOWN: AtomicUsize = AtomicUsize::new(0);
+    // SAFETY: the caller passes a valid mutex.
+    unsafe {
+        let Some(cx) = Context::of_caller() else {
+            return original(c"pthread_mutex_lock", &KNOWN)(mutex, 0, 0, 0, 0, 0) as c_int;
+        };
+        loop {
+            let step = cx.call_on_word(&"pthread_mutex_lock", mutex, None, Location::caller());
+            match pthread_mutex_trylock(mutex) {
+                libc::EBUSY => _ = cx.system_wait(&step),
+                result => return result,
+            }
+        }
+    }
+}
+
+#[no_mangle]
+unsafe extern "C-unwind" fn pthread_mutex_unlock(mutex: usize) -> c_int {
+    static KNOWN: AtomicUsize = AtomicUsize::new(0);
+    let step = Context::of_caller()
+        .map(|cx| (cx.call_on_word(&"pthread_mutex_unlock", mutex, None, Location::caller()), cx));
+    // SAFETY: the caller passes a valid mutex.
+    let result =
+        unsafe { original(c"pthread_mutex_unlock", &KNOWN)(mutex, 0, 0, 0, 0, 0) } as c_int;
+    step.inspect(|(step, cx)| _ = Context::pause(|| cx.system_wake(step, usize::MAX)));
+    result
 }

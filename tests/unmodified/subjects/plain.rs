@@ -193,6 +193,10 @@ mod proved {
         spawn(move || tx.send(1));
         assert_eq!(rx.recv_timeout(100 * MS), Ok(1));
     }
+}
+
+mod vacuous {
+    use super::*;
 
     #[test]
     fn leaves_a_thread_idle() {
@@ -266,6 +270,23 @@ mod sampled {
 
 mod failed {
     use super::*;
+
+    #[test]
+    fn behind_a_c_mutex() {
+        extern "C" {
+            fn pthread_mutex_lock(mutex: *mut [u64; 5]) -> i32;
+            fn pthread_mutex_unlock(mutex: *mut [u64; 5]) -> i32;
+        }
+        static mut MUTEX: [u64; 5] = [0; 5];
+        static mut LAST: u8 = 0;
+        let set = |value| unsafe {
+            pthread_mutex_lock(&raw mut MUTEX);
+            LAST = value;
+            pthread_mutex_unlock(&raw mut MUTEX);
+        };
+        both(|| set(1), || set(2));
+        assert_eq!(unsafe { LAST }, 1);
+    }
 
     #[test]
     fn a_lease_runs_out() {

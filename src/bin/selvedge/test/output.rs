@@ -59,6 +59,9 @@ impl Entry<'_> {
             Verdict::Passed if (*schedules, *threads) == (1, 1) && coverage == "exhaustive" => {
                 "1 schedule, nothing to reorder".to_owned()
             }
+            Verdict::Passed if !message.is_empty() => {
+                format!("{}, since {message}", counted(*schedules, "schedule"))
+            }
             Verdict::Passed => format!("{}, {coverage}", counted(*schedules, "schedule")),
             Verdict::Failed if *schedules > 0 => {
                 format!("{kind} in schedule {}", grouped(*schedules))
