@@ -13,11 +13,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # No program can name these, or depend on them.
-IGNORED_TRAITS = re.compile(r"\b(Allocator|Drop|Freeze|UnsafeUnpin|StructuralPartialEq|CoerceUnsized|DispatchFromDyn|DerefPure|PinCoerceUnsized|UseCloned|CloneFromCell|AtomicPrimitive|Sealed)\b")
-HEADER = re.compile(r'(?P<id>[^"]+)".*?class="code-header">(?P<text>.*?)</h[34]>', re.S)
-DECLARATION = re.compile(r'<pre class="rust item-decl">(.*?)</pre>(.{0,300})', re.S)
+IGNORED_TRAITS = re.compile(
+    r"\b(Allocator|Drop|Freeze|UnsafeUnpin|StructuralPartialEq|CoerceUnsized|DispatchFromDyn|DerefPure|PinCoerceUnsized|UseCloned|CloneFromCell|AtomicPrimitive|Sealed)\b"
+)
+HEADER = re.compile(r'(?P<id>[^"]+)".*?class="code-header">(?P<text>.*?)</h[34]>', re.DOTALL)
+DECLARATION = re.compile(r'<pre class="rust item-decl">(.*?)</pre>(.{0,300})', re.DOTALL)
 # What follows is inherited, or belongs to other types.
-INHERITED = re.compile(r'<h2 id="(deref-methods[^"]*|blanket-implementations)".*?(?=<h2 id="[a-z-]+" class="section-header"|$)', re.S)
+INHERITED = re.compile(
+    r'<h2 id="(deref-methods[^"]*|blanket-implementations)".*?(?=<h2 id="[a-z-]+" class="section-header"|$)',
+    re.DOTALL,
+)
 
 
 def text_of(markup: str) -> str:
@@ -58,10 +63,14 @@ def facts_of_page(page: str, by_name: bool) -> Iterator[str]:
         header, kind = text_of(member["text"]), re.split(r"[-.]", member["id"])[0]
         if kind == "impl":
             is_inherent = "-for-" not in member["id"]
-            if not (is_inherent or IGNORED_TRAITS.search(header) or re.search(r"(impl|>) !", header)):
+            if not (
+                is_inherent or IGNORED_TRAITS.search(header) or re.search(r"(impl|>) !", header)
+            ):
                 yield f"impl {re.split('-for-|%3C', member['id'][5:])[0]}" if by_name else header
         elif is_inherent and not is_unstable(section):
-            yield from signature(header, by_name) if "method" in kind or not by_name else [member["id"]]
+            yield from (
+                signature(header, by_name) if "method" in kind or not by_name else [member["id"]]
+            )
 
 
 def facts(folder: Path, by_name: bool) -> set[tuple[str, str]]:
