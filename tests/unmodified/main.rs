@@ -19,7 +19,11 @@ static PLAIN: LazyLock<Subject> = LazyLock::new(|| {
     let code = source("tests/unmodified/subjects/plain.rs");
     Subject::new(
         "plain",
-        &[("Cargo.toml", &manifest("plain", dependencies)), ("src/lib.rs", &code)],
+        &[
+            ("Cargo.toml", &manifest("plain", dependencies)),
+            ("src/lib.rs", &code),
+            ("kept/file", "old"),
+        ],
     )
 });
 

@@ -117,3 +117,9 @@ fn an_ignored_test_runs_only_when_asked_for() {
     assert_eq!(plain("-- ignored::", 0)[0]["verdict"], "ignored");
     assert_eq!(replay(&PLAIN, &plain("-- -- --ignored", 1)[0])["verdict"], "failed");
 }
+
+#[test]
+fn a_file_that_was_there_before_is_not_removed() {
+    plain("-- remade::", 0);
+    assert_eq!(std::fs::read_to_string(PLAIN.folder.join("kept/file")).unwrap(), "new");
+}

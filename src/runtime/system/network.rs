@@ -103,7 +103,7 @@ pub(super) unsafe fn bind(cx: &Context, call: Call) -> isize {
             .and_then(|name| name.split(|&byte| byte == 0).next());
         super::paths::creating(
             cx,
-            name.and_then(|name| std::path::absolute(OsStr::from_bytes(name)).ok()),
+            name.and_then(|name| super::paths::resolved(OsStr::from_bytes(name).as_ref())),
             || call.make(),
         )
     }

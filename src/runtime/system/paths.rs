@@ -1,8 +1,10 @@
 //! Calls that name a path, which other processes can see too.
 
+use std::collections::BTreeMap;
 use std::ffi::{c_int, CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 use std::{fs, path};
 
 use super::raw::Call;
@@ -29,7 +31,8 @@ pub(super) fn effect_of(call: Call) -> Option<(&'static &'static str, bool, Opti
         libc::SYS_symlink => (&"symlink", false, Some(Effect::Creates(1))),
         libc::SYS_rename => (&"rename", false, Some(Effect::Renames)),
         libc::SYS_renameat | libc::SYS_renameat2 => (&"rename", true, Some(Effect::Renames)),
-        libc::SYS_unlink | libc::SYS_unlinkat => (&"unlink", false, Some(Effect::Removes)),
+        libc::SYS_unlink => (&"unlink", false, Some(Effect::Removes)),
+        libc::SYS_unlinkat => (&"unlink", true, Some(Effect::Removes)),
         libc::SYS_rmdir => (&"rmdir", false, Some(Effect::Removes)),
         _ => return None,
     })
@@ -44,15 +47,29 @@ unsafe fn path_at(call: Call, index: usize, is_at: bool) -> Option<PathBuf> {
         (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) })?.to_bytes(),
     ));
     if is_at && call.int(index) != libc::AT_FDCWD {
-        return Some(fs::read_link(format!("/proc/self/fd/{}", call.int(index))).ok()?.join(path));
+        return resolved(&Path::new("/proc/self/fd").join(call.int(index).to_string()).join(path));
     }
-    path::absolute(path).ok()
+    resolved(path)
+}
+
+/// With no link before its last part, so that one file has one path.
+pub(super) fn resolved(path: &Path) -> Option<PathBuf> {
+    let path = path::absolute(path).ok()?;
+    Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
+}
+
+/// Whether the path was there when the schedule first came to change it. One that was
+/// is the user's, even if the schedule removes it and makes it again.
+fn was_there(path: &Path) -> bool {
+    static KNOWN: Mutex<BTreeMap<PathBuf, bool>> = Mutex::new(BTreeMap::new());
+    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    *known.entry(path.to_owned()).or_insert_with(|| fs::symlink_metadata(path).is_ok())
 }
 
 /// Runs `make`, which may create `path`.
 pub(super) fn creating(cx: &Context, path: Option<PathBuf>, make: impl FnOnce() -> isize) -> isize {
     cx.note_outside_effect();
-    let new = path.filter(|path| fs::symlink_metadata(path).is_err());
+    let new = path.filter(|path| !was_there(path) && fs::symlink_metadata(path).is_err());
     let result = make();
     new.filter(|_| result >= 0).inspect(|path| created::add(path));
     result
@@ -70,15 +87,20 @@ pub(super) unsafe fn perform(
     unsafe {
         effect.inspect(|_| cx.note_outside_effect());
         match effect {
-            None | Some(Effect::Removes) => call.make(),
+            None => call.make(),
+            Some(Effect::Removes) => {
+                path_at(call, 0, is_at).inspect(|path| _ = was_there(path));
+                call.make()
+            }
             Some(Effect::Creates(index)) => {
                 creating(cx, path_at(call, index, is_at), || call.make())
             }
             Some(Effect::Renames) => {
                 let paths =
                     path_at(call, 0, is_at).zip(path_at(call, 1 + usize::from(is_at), is_at));
-                let is_new =
-                    paths.as_ref().is_some_and(|(_, to)| fs::symlink_metadata(to).is_err());
+                let is_new = paths
+                    .as_ref()
+                    .is_some_and(|(from, to)| [from, to].map(|path| was_there(path)) == [false; 2]);
                 let result = call.make();
                 if let Some((from, to)) = paths.filter(|_| result == 0) {
                     note_rename(&from, &to, is_new);
@@ -93,9 +115,8 @@ pub(super) unsafe fn perform(
 fn note_rename(from: &Path, to: &Path, is_new: bool) {
     let (moved, mut paths): (Vec<_>, Vec<_>) =
         created::paths().into_iter().partition(|path| path.starts_with(from));
-    let is_own = is_new || paths.iter().any(|path| path == to);
     paths.retain(|path| !path.starts_with(to));
-    let inside = moved.iter().filter_map(|path| path.strip_prefix(from).ok()).filter(|_| is_own);
+    let inside = moved.iter().filter_map(|path| path.strip_prefix(from).ok()).filter(|_| is_new);
     paths.extend(inside.map(|rest| to.iter().chain(rest).collect()));
     created::replace(&paths);
 }

@@ -209,6 +209,18 @@ mod vacuous {
     }
 }
 
+mod remade {
+    use super::*;
+
+    #[test]
+    fn remakes_a_users_file() {
+        fs::remove_dir_all("kept").unwrap();
+        fs::create_dir("kept").unwrap();
+        fs::write("kept/draft", "new").unwrap();
+        fs::rename("kept/draft", "kept/file").unwrap();
+    }
+}
+
 mod long {
     use super::*;
 
