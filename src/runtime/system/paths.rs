@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{c_int, CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{fs, path};
 
 use super::raw::Call;
@@ -58,12 +58,28 @@ pub(super) fn resolved(path: &Path) -> Option<PathBuf> {
     Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
 }
 
-/// Whether the path was there when the schedule first came to change it. One that was
-/// is the user's, even if the schedule removes it and makes it again.
+/// What the schedule has found of the user's files.
+struct Known {
+    /// Whether each path was there when the schedule first came to change it.
+    was_there: BTreeMap<PathBuf, bool>,
+    /// Those that it has renamed, with whatever was in them.
+    moved: Vec<PathBuf>,
+}
+
+fn known() -> MutexGuard<'static, Known> {
+    static KNOWN: Mutex<Known> =
+        Mutex::new(Known { was_there: BTreeMap::new(), moved: Vec::new() });
+    KNOWN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Such a path is the user's, even if the schedule removes it and makes it again.
 fn was_there(path: &Path) -> bool {
-    static KNOWN: Mutex<BTreeMap<PathBuf, bool>> = Mutex::new(BTreeMap::new());
-    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
-    *known.entry(path.to_owned()).or_insert_with(|| fs::symlink_metadata(path).is_ok())
+    let mut known = known();
+    known.moved.iter().any(|folder| path.starts_with(folder))
+        || *known
+            .was_there
+            .entry(path.to_owned())
+            .or_insert_with(|| fs::symlink_metadata(path).is_ok())
 }
 
 /// Runs `make`, which may create `path`.
@@ -113,6 +129,8 @@ pub(super) unsafe fn perform(
 
 /// The destination is the schedule's own only if what moved there was, and it replaced nothing else.
 fn note_rename(from: &Path, to: &Path, is_new: bool) {
+    let users = was_there(from).then(|| from.to_owned());
+    known().moved.extend(users);
     let (moved, mut paths): (Vec<_>, Vec<_>) =
         created::paths().into_iter().partition(|path| path.starts_with(from));
     paths.retain(|path| !path.starts_with(to));
