@@ -1,6 +1,6 @@
 //! Every speed target, as a ratio to a peer doing the same work in the same run.
 //!
-//!     cargo bench --all-features [-- search|queue|records|scaling|unmodified]
+//!     cargo bench --all-features [-- search|queue|records|scaling|forks|bugs]
 
 mod queue;
 mod records;
@@ -27,7 +27,9 @@ fn main() {
         ("records", records::run),
         ("scaling", scaling::run),
         #[cfg(feature = "cli")]
-        ("unmodified", unmodified::run),
+        ("forks", unmodified::rates),
+        #[cfg(feature = "cli")]
+        ("bugs", unmodified::bugs),
     ];
     for (name, run) in groups {
         if wanted.is_empty() || wanted.iter().any(|word| word == name) {

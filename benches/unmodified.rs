@@ -51,12 +51,7 @@ fn on_real_threads() {
 }
 "#;
 
-pub fn run() {
-    rates();
-    bugs();
-}
-
-fn rates() {
+pub fn rates() {
     let subject = Subject::new(
         "small",
         &[
@@ -96,7 +91,7 @@ fn rates() {
     );
 }
 
-fn bugs() {
+pub fn bugs() {
     for bug in PUBLISHED {
         let [faulty, fixed] = bug.3;
         let failure = Run::of(&mut bug.subject(faulty, "").test("--json")).tests(1).remove(0);

@@ -24,9 +24,11 @@ use crate::site::Site;
 use crate::system;
 
 /// Made before the fork, so that most schedules need make none.
-const READY_COROUTINES: usize = 3;
+const READY_COROUTINES: usize = 2;
 /// A model thread has a stack of its own besides. Small ones share a page table, which each fork copies.
 const SHUTTLE_STACK: usize = 128 << 10;
+/// A job of this many is of short schedules, and soon over.
+const MANY_SCHEDULES: u64 = 20;
 /// A schedule that sleeps in the kernel for this long waits for something outside the model.
 const LONGEST_BLOCKED: Duration = Duration::from_millis(500);
 
@@ -115,6 +117,9 @@ impl<J: Strategy> InProcesses<J> {
     fn prepare(&self, stack_size: usize) -> io::Result<()> {
         if self.worker.borrow().config().shown_steps.is_none() && !process::is_debugging() {
             process::discard_output()?;
+        }
+        if self.worker.borrow_mut().in_hand().request.allowance >= MANY_SCHEDULES {
+            process::stay_on_this_cpu();
         }
         signals::catch_crashes()?;
         hook::install();
@@ -271,9 +276,18 @@ impl<J: Strategy> Executor for InProcesses<J> {
             // Only a tree search rests on the body's being deterministic.
             let history = Some(cx.replace_history(DeterminismCheck::default()))
                 .filter(|_| worker.job().reads_steps());
-            let (strategy, seen) = (worker.job().clone(), cx.take_observations());
-            let end = ScheduleEnd { strategy, seen, fault, history: history.unwrap_or_default() };
-            self.sender.get().expect("a schedule runs in its own process").send(&end)
+            let (history, seen) = (history.unwrap_or_default(), cx.take_observations());
+            let sender = self.sender.get().expect("a schedule runs in its own process");
+            // SAFETY: each part is a clone, and Owned.
+            #[expect(unsafe_code, reason = "cloning the strategy twice would be slow")]
+            unsafe {
+                sender.send_with(|| ScheduleEnd {
+                    strategy: worker.job().clone(),
+                    seen: seen.clone(),
+                    fault: fault.clone(),
+                    history: history.clone(),
+                })
+            }
         })
     }
 }

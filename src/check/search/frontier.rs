@@ -15,7 +15,7 @@ use super::Search;
 use crate::rt::{Observations, Semantics};
 
 /// A forked schedule is slower, so its work is shared out sooner.
-const SCHEDULES_PER_JOB: u64 = if cfg!(selvedge_runtime) { 50 } else { 2_000 };
+const SCHEDULES_PER_JOB: u64 = if cfg!(selvedge_runtime) { 100 } else { 2_000 };
 
 /// The branches of one node that have been explored or queued, in that order.
 type Claims = Rc<RefCell<Vec<usize>>>;

@@ -154,8 +154,15 @@ impl<T: Clone> Child<'_, T> {
 
 impl<T: Clone> Sender<T> {
     pub fn send(&self, result: &T) -> ! {
+        // SAFETY: a clone points only to what it allocates, as `Channel::new` was promised.
+        unsafe { self.send_with(|| result.clone()) }
+    }
+
+    /// # Safety
+    /// The result must point only to what `make` allocates, and to constants.
+    pub unsafe fn send_with(&self, make: impl FnOnce() -> T) -> ! {
         parcel::open();
-        self.header.result.store(Box::into_raw(Box::new(result.clone())).addr(), SeqCst);
+        self.header.result.store(Box::into_raw(Box::new(make())).addr(), SeqCst);
         exit(0)
     }
 }

@@ -74,6 +74,19 @@ pub(crate) fn exit(status: i32) -> ! {
     }
 }
 
+/// Keeps this process and its forks on the CPU that it is on. A child that starts on
+/// another finds every cache cold, and that CPU asleep.
+pub(crate) fn stay_on_this_cpu() {
+    // SAFETY: all zeros is an empty set, which has that size.
+    unsafe {
+        let mut set: libc::cpu_set_t = std::mem::zeroed();
+        if let Ok(cpu @ ..1024) = usize::try_from(libc::sched_getcpu()) {
+            libc::CPU_SET(cpu, &mut set);
+            libc::sched_setaffinity(0, size_of_val(&set), &set);
+        }
+    }
+}
+
 /// Model threads share one `errno`, so each keeps its own across a switch.
 #[inline]
 pub(crate) fn keeping_errno(switch: impl FnOnce()) {

@@ -100,8 +100,8 @@ fn additions(stand_ins: &Path, words: &[String]) -> io::Result<Vec<String>> {
     {
         // Statics are then at the same addresses in every process. Some locks hash them.
         added.push("-Crelocation-model=static".to_owned());
-        // The runtime can then put all the code in huge pages.
-        added.push("-Clink-arg=-Wl,-zmax-page-size=0x200000".to_owned());
+        // The runtime can then put all the code in huge pages, and a fork has less to copy.
+        added.push("-Clink-arg=-Wl,-zmax-page-size=0x200000,-znorelro".to_owned());
         let suffix = option("extra-filename=").unwrap_or_default();
         fs::write(Path::new(folder).join(format!("{name}{suffix}.{MARKER}")), "")?;
     }
