@@ -26,6 +26,7 @@ pub(crate) enum Value {
     NoWaiter,
     NotifiedLate,
     NotificationUsedUp,
+    NotificationMissed,
 }
 
 #[derive(Clone, Debug)]

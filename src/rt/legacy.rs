@@ -44,6 +44,9 @@ pub(crate) enum Correction {
     ForeignThreads,
     /// A blocked thread whose destructor could not finish was a deadlock.
     BlockedThreadsAtExit,
+    /// A timeout and what it ends were always separate steps, each timer read the
+    /// clock, and every use of a condvar or a channel conflicted with every other.
+    FewerOrders,
 }
 
 impl Version {

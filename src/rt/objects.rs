@@ -141,7 +141,7 @@ impl Objects {
 
     #[inline]
     pub fn permits(&self, access: Access) -> bool {
-        self.conditions(access.object).contains(access.needs)
+        self.conditions(access.object).meet(access.needs)
     }
 
     #[inline]

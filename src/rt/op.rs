@@ -62,6 +62,16 @@ pub(crate) enum OpKind {
     Pipeline(Verb),
 }
 
+impl OpKind {
+    /// Whether it changes its subject, even where the search may count it as a read.
+    pub(super) fn changes_subject(self) -> bool {
+        matches!(
+            self,
+            Self::Send | Self::Receive | Self::DropSender | Self::BeginWait | Self::Leave
+        )
+    }
+}
+
 /// What a thread is doing, and where.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Op {
@@ -121,6 +131,8 @@ impl Conditions {
     pub const READY: Self = Self(1);
     /// Held, or not signalled.
     pub const BLOCKED: Self = Self(2);
+    /// In what an access needs: that the other bits do not all hold.
+    const NEGATED: u8 = 128;
 
     pub fn ready_if(is_ready: bool) -> Self {
         if is_ready {
@@ -138,8 +150,14 @@ impl Conditions {
         }
     }
 
-    pub fn contains(self, other: Self) -> bool {
-        self.0 & other.0 == other.0
+    pub fn negated(self) -> Self {
+        Self(self.0 ^ Self::NEGATED)
+    }
+
+    #[inline]
+    pub fn meet(self, needs: Self) -> bool {
+        let missing = needs.0 & !self.0;
+        missing == 0 || missing > Self::NEGATED
     }
 }
 
@@ -259,6 +277,18 @@ pub(super) struct Timer {
     pub deadline: Duration,
     pub footprint: Footprint,
     pub firing: Firing,
+    /// Firing also ends the wait, so the footprint is that of the ending.
+    pub ends_wait: bool,
+}
+
+impl Timer {
+    /// A due timer must fire whatever the state of what it waits on, so it does nothing else.
+    pub fn make_due(&mut self) {
+        self.firing = Firing::Due;
+        if std::mem::take(&mut self.ends_wait) {
+            self.footprint = Footprint::default();
+        }
+    }
 }
 
 #[cfg(not(selvedge_runtime))]
@@ -318,12 +348,13 @@ impl PendingOp {
         self
     }
 
-    /// Lets the deadline pass, even if the operation is ready by then. The caller
-    /// then takes one more step to see whether it was served late.
+    /// Lets the deadline pass, even if the operation is ready by then. Unless the timer
+    /// ends the wait, the caller then takes one more step to see whether it was served late.
     #[inline]
     pub fn until(mut self, timer: Option<Timer>) -> Self {
         if let Some(timer) = timer {
-            self.is_eager = false;
+            // A timeout that needs the operation not to be ready is no rival to it.
+            self.is_eager &= timer.ends_wait;
             self.timers.push(timer);
         }
         self

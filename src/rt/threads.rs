@@ -9,7 +9,7 @@ use super::decision_log::mix;
 use super::fault::Panic;
 use super::ids::ThreadId;
 use super::objects::{Ref, Signal};
-use super::op::{Firing, PendingOp, WakeReason};
+use super::op::{Firing, PendingOp, Timer, WakeReason};
 use super::semantics::Semantics;
 use super::slice::Slice;
 use super::spin::Spins;
@@ -48,6 +48,10 @@ pub(super) struct Thread {
     was_held_up: bool,
     /// Where it last timed out, and its serial just after.
     last_timeout: Option<(Site, u32)>,
+    /// The timer that fired last, if any has.
+    fired: Option<Timer>,
+    /// Its serial when it last read the clock for a deadline of its own.
+    own_reading: Option<u32>,
     /// Turns that it was given because nothing else could run.
     idle_turns: u32,
     spins: Spins,
@@ -98,6 +102,8 @@ impl Threads {
             spurious_wakeups: semantics.spurious_wakeups,
             was_held_up: false,
             last_timeout: None,
+            fired: None,
+            own_reading: None,
             idle_turns: 0,
             spins: Spins::default(),
             slice: Slice::default(),
@@ -213,6 +219,23 @@ impl Thread {
         self.last_timeout.filter(|(last, _)| *last == site).map(|(_, serial)| self.serial - serial)
     }
 
+    pub fn note_fired(&mut self, timer: &Timer) {
+        self.fired = Some(timer.clone());
+    }
+
+    pub fn fired(&self) -> Option<&Timer> {
+        self.fired.as_ref()
+    }
+
+    pub fn note_own_reading(&mut self) {
+        self.own_reading = Some(self.serial);
+    }
+
+    /// Whether its latest step read the clock for a deadline of its own.
+    pub fn has_just_read_clock(&self) -> bool {
+        self.own_reading == Some(self.serial)
+    }
+
     pub fn idle_turns(&self) -> u32 {
         self.idle_turns
     }
@@ -242,8 +265,11 @@ impl Thread {
         self.serial += 1;
         match reason {
             WakeReason::Timeout(timer) => {
-                self.last_timeout = Some((pending.op.site, self.serial));
-                if matches!(pending.timers[usize::from(timer)].firing, Firing::Budgeted { .. }) {
+                let timer = &pending.timers[usize::from(timer)];
+                // One that ends its wait stands for the step after it too.
+                self.last_timeout =
+                    Some((pending.op.site, self.serial - u32::from(timer.ends_wait)));
+                if matches!(timer.firing, Firing::Budgeted { .. }) {
                     self.spend_early_timeout();
                 }
             }

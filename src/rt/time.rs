@@ -136,8 +136,13 @@ impl Time {
         }
         self.now = self.now.max(deadline + OVERSHOOT);
         if is_early {
-            self.fired_early.add(thread);
+            self.note_early_timeout(thread);
         }
+    }
+
+    /// Notes a timeout that has fired early, or could have with no effect but on the clock.
+    pub fn note_early_timeout(&mut self, thread: ThreadId) {
+        self.fired_early.add(thread);
     }
 
     pub fn skip(&mut self, stretch: Duration) {

@@ -32,7 +32,7 @@ pub(crate) struct StepAccess {
 impl StepAccess {
     /// Whether `other` could have happened in this access's place.
     pub fn left_room_for(&self, other: Access) -> bool {
-        self.before.contains(other.needs)
+        self.before.meet(other.needs)
     }
 }
 

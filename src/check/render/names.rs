@@ -88,6 +88,7 @@ impl<'a> Names<'a> {
             Value::TimedOut => "timed out",
             Value::Disconnected => "disconnected",
             Value::NoWaiter => "no waiter",
+            Value::NotificationMissed => "timed out, before it saw the notification",
             Value::NotifiedLate => "notified late",
             Value::NotificationUsedUp => "timed out, using up the notification",
         };

@@ -85,7 +85,9 @@ impl Context {
     pub fn own_elapsed(&self, site: Site) -> Duration {
         let me = self.execution().current();
         self.execution().time().compare(me);
-        self.read_clock(Op::at(OpKind::Silent, site))
+        let elapsed = self.read_clock(Op::at(OpKind::Silent, site));
+        self.execution().me().note_own_reading();
+        elapsed
     }
 
     fn read_clock(&self, op: Op) -> Duration {
@@ -130,8 +132,7 @@ impl Context {
             && has_early_timeouts
             && max_delay.is_none_or(|delay| timeout <= delay)
             && self.has(Correction::Spins);
-        let deadline =
-            self.read_clock(Op::at(OpKind::Silent, site)) + timeout.max(Duration::from_nanos(1));
+        let deadline = self.start_of_timer(site) + timeout.max(Duration::from_nanos(1));
         let firing = if timeout.is_zero() && self.end_turn(site) {
             Firing::Due
         } else if !timeout.is_zero() && is_brief && self.end_turn(site) {
@@ -145,7 +146,41 @@ impl Context {
         } else {
             Footprint::default()
         };
-        Timer { deadline, footprint, firing }
+        Timer { deadline, footprint, firing, ends_wait: false }
+    }
+
+    /// A timeout that was just worked out from a deadline ends at that deadline.
+    fn start_of_timer(&self, site: Site) -> Duration {
+        let mut execution = self.execution();
+        if execution.me().has_just_read_clock() && execution.has(Correction::FewerOrders) {
+            let me = execution.current();
+            return execution.time().now(me);
+        }
+        drop(execution);
+        self.read_clock(Op::at(OpKind::Silent, site))
+    }
+
+    /// Has an early timeout end its wait in the same step, with these accesses. That leaves
+    /// out a deadline that passes some time before, or in vain, which only the clock could show.
+    #[inline]
+    pub(in crate::rt) fn ending_wait(&self, timer: Timer, ending: Footprint) -> Timer {
+        let mut execution = self.execution();
+        if timer.firing == Firing::Due
+            || execution.semantics().refinements.clock_steps
+            || !execution.has(Correction::FewerOrders)
+        {
+            return timer;
+        }
+        if timer.firing == Firing::Free || execution.me().may_time_out_early() {
+            let me = execution.current();
+            execution.time().note_early_timeout(me);
+        }
+        Timer { footprint: ending, ends_wait: true, ..timer }
+    }
+
+    /// After a timeout: whether that has ended the wait.
+    pub(in crate::rt) fn has_timeout_ended_wait(&self) -> bool {
+        self.execution().me().fired().is_some_and(|timer| timer.ends_wait)
     }
 
     pub fn sleep(&self, duration: Duration, site: Site) {

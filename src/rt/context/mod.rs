@@ -182,24 +182,34 @@ impl Context {
         needs: Conditions,
         limit: WaitLimit,
     ) -> bool {
-        if limit != WaitLimit::Never {
-            let timer = self.timer(limit.timeout(), op.site);
-            if self.step(PendingOp::on(op, Access::write(object).when(needs)).until(timer))
-                == WakeReason::Ready
-            {
-                return true;
-            }
+        let look = Access::write(object);
+        if limit == WaitLimit::Never {
+            self.step(PendingOp::on(op, look));
+            return self.look(object, needs, Value::WouldBlock);
         }
-        self.step(PendingOp::on(op, Access::write(object)));
+        let timer = self.timer(limit.timeout(), op.site);
+        let timer =
+            timer.map(|timer| self.ending_wait(timer, Footprint::of(look.when(needs.negated()))));
+        self.step(PendingOp::on(op, look.when(needs)).until(timer)) == WakeReason::Ready
+            || self.look_after_timeout(op, object, needs)
+    }
+
+    pub(super) fn look_after_timeout(&self, op: Op, object: ObjectId, needs: Conditions) -> bool {
+        if self.has_timeout_ended_wait() {
+            self.execution().note_op(op, object);
+        } else {
+            self.step(PendingOp::on(op, Access::write(object)));
+        }
+        self.look(object, needs, Value::TimedOut)
+    }
+
+    /// Returns whether `needs` holds. If not, the report shows `refusal`.
+    fn look(&self, object: ObjectId, needs: Conditions, refusal: Value) -> bool {
         let mut execution = self.execution();
-        let holds = execution.objects().conditions(object).contains(needs);
+        let holds = execution.objects().conditions(object).meet(needs);
         execution.observe(holds.into());
         if !holds {
-            execution.show(if limit == WaitLimit::Never {
-                Value::WouldBlock
-            } else {
-                Value::TimedOut
-            });
+            execution.show(refusal);
         }
         holds
     }

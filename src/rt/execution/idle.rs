@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use super::Execution;
 use crate::rt::ids::ThreadId;
-use crate::rt::op::{Firing, IdleWait};
+use crate::rt::op::{IdleWait, Timer};
 
 /// Turns a spinner gets before time starts to pass.
 const SPINS_BEFORE_TIME: u32 = 32;
@@ -153,8 +153,6 @@ impl Execution {
         let rounds = if self.semantics.max_delay.is_some() { 0 } else { self.idling.timer_rounds };
         let due_by = self.time.pass_earliest(deadlines, leap(rounds, DEADLINES_BEFORE_LEAPS));
         let timers = self.threads.pending_mut().flat_map(|pending| &mut pending.timers);
-        for timer in timers.filter(|timer| timer.deadline <= due_by) {
-            timer.firing = Firing::Due;
-        }
+        timers.filter(|timer| timer.deadline <= due_by).for_each(Timer::make_due);
     }
 }

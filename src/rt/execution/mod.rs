@@ -243,6 +243,11 @@ impl Execution {
         self.objects.add(kind, created, machine)
     }
 
+    /// A signal that is not raised.
+    pub(super) fn add_signal(&mut self, kind: ObjectKind) -> Ref<Signal> {
+        self.objects.add_signal(kind, false)
+    }
+
     /// The object at `address`, which is added at its first use.
     pub(super) fn object_at<M: Machine + Default>(
         &mut self,

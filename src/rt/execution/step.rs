@@ -117,9 +117,10 @@ impl Execution {
             self.perform(&pending, by.reason);
         }
         if !pending.op.is_silent() || by.reason != WakeReason::Ready {
-            let writes = accesses
-                .iter()
-                .any(|access| access.writes && Some(access.object) == pending.subject);
+            let writes = pending.op.kind.changes_subject()
+                || accesses
+                    .iter()
+                    .any(|access| access.writes && Some(access.object) == pending.subject);
             let kind = EventKind::Op {
                 kind: pending.op.kind,
                 reason: by.reason,
@@ -160,6 +161,7 @@ impl Execution {
         if let WakeReason::Timeout(timer) = reason {
             let timer = &pending.timers[usize::from(timer)];
             self.time.fire(self.current, timer.deadline, timer.firing != Firing::Due);
+            self.me().note_fired(timer);
         }
         let spins = self.me().spins();
         if spins.is_recording() && !matches!(pending.op.kind, OpKind::Spin | OpKind::SliceEnd) {

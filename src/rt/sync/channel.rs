@@ -2,27 +2,39 @@
 //!
 //! A rendezvous send leaves its message in the queue as an offer, and waits until
 //! the receiver takes it, or goes away and leaves it to be taken back.
+//!
+//! On an unbounded channel fewer orders matter. A receive that waits depends only on the
+//! send of its own message, and a sender's drop commutes with the other senders. So sends and
+//! drops only read the channel, and whatever can find it empty or close it is a write.
 
 use std::collections::VecDeque;
 use std::sync::mpsc::RecvTimeoutError;
 
 use crate::rt::context::Context;
 use crate::rt::event::Value;
+use crate::rt::execution::Execution;
 use crate::rt::handle::Primitive;
 use crate::rt::ids::ThreadId;
-use crate::rt::objects::{Machine, ObjectKind, Ref};
-use crate::rt::op::{Access, Conditions, Op, OpKind, PendingOp, WaitLimit};
+use crate::rt::legacy::Correction;
+use crate::rt::objects::{Machine, ObjectKind, Ref, Signal};
+use crate::rt::op::{Access, Conditions, Footprint, Op, OpKind, PendingOp, WaitLimit, WakeReason};
 use crate::site::Site;
 
 const CAN_SEND: Conditions = Conditions(4);
 const CAN_RECEIVE: Conditions = Conditions(8);
+/// Each takes memory, so later receives wait on the channel itself.
+const MOST_ARRIVALS: usize = 1_024;
 
 pub(crate) struct Channel {
     bound: Option<usize>,
     /// For each message, the rendezvous sender that waits for it to be taken.
     messages: VecDeque<Option<ThreadId>>,
-    /// Messages sent and received, so that each is new to a polling loop.
-    traffic: u64,
+    sent: usize,
+    received: usize,
+    /// If it is unbounded: what each send writes, since their order matters.
+    send_order: Option<Ref<Signal>>,
+    /// By message: raised once it has been sent, or never will be.
+    arrivals: Vec<Ref<Signal>>,
     senders: usize,
     has_receiver: bool,
     /// The receiver of a rendezvous channel is waiting, and has no message yet.
@@ -47,7 +59,10 @@ impl Default for Channel {
         Self {
             bound: None,
             messages: VecDeque::new(),
-            traffic: 0,
+            sent: 0,
+            received: 0,
+            send_order: None,
+            arrivals: Vec::new(),
             senders: 1,
             has_receiver: true,
             receiver_waits: false,
@@ -78,14 +93,36 @@ impl Channel {
             return Err(Refusal::Full);
         }
         self.messages.push_back(must_wait.then_some(sender));
-        self.traffic += 1;
+        self.sent += 1;
         Ok(if must_wait { Sent::Offered } else { Sent::Delivered })
+    }
+}
+
+/// The signal for the message with this number, if it has one.
+fn arrival(execution: &mut Execution, channel: Ref<Channel>, number: usize) -> Option<Ref<Signal>> {
+    let Channel { send_order, arrivals, .. } = execution.objects().get(channel);
+    if send_order.is_some() && number == arrivals.len() && number < MOST_ARRIVALS {
+        let signal = execution.add_signal(ObjectKind::Channel);
+        execution.update_unobservably(channel, |channel| channel.arrivals.push(signal));
+    }
+    execution.objects().get(channel).arrivals.get(number).copied()
+}
+
+fn announce(execution: &mut Execution, channel: Ref<Channel>, number: usize) {
+    if let Some(signal) = arrival(execution, channel, number) {
+        execution.set_signal(signal, true);
     }
 }
 
 impl Context {
     pub fn channel_set_bound(&self, channel: Ref<Channel>, bound: Option<usize>) {
-        self.execution().update_unobservably(channel, |channel| channel.bound = bound);
+        let mut execution = self.execution();
+        let has_parts = bound.is_none() && execution.has(Correction::FewerOrders);
+        let send_order = has_parts.then(|| execution.add_signal(ObjectKind::Channel));
+        execution.update_unobservably(channel, |channel| {
+            channel.bound = bound;
+            channel.send_order = send_order;
+        });
     }
 
     /// After `Ok`, the caller must add its message before its next operation.
@@ -95,16 +132,21 @@ impl Context {
         limit: WaitLimit,
         op: Op,
     ) -> Result<Sent, Refusal> {
-        if !self.wait_for(op, channel.into(), CAN_SEND, limit) {
+        let send_order = self.execution().objects().get(channel).send_order;
+        if let Some(order) = send_order {
+            let accesses = Footprint::of(Access::read(channel)).and(Access::write(order));
+            self.step(PendingOp::new(op, accesses).about(channel));
+        } else if !self.wait_for(op, channel.into(), CAN_SEND, limit) {
             return Err(Refusal::Full);
         }
         let mut execution = self.execution();
-        let me = execution.current();
-        let sent = execution.update(channel, |channel| channel.send(me, limit != WaitLimit::Never));
+        let (me, number) = (execution.current(), execution.objects().get(channel).sent);
+        let sent = execution
+            .update_unobservably(channel, |channel| channel.send(me, limit != WaitLimit::Never));
         match sent {
             Ok(_) => {
-                let traffic = execution.objects().get(channel).traffic;
-                execution.observe(traffic);
+                announce(&mut execution, channel, number);
+                execution.observe(number as u64 + 1);
             }
             Err(Refusal::Full) => execution.show(Value::WouldBlock),
             Err(Refusal::Disconnected) => {
@@ -143,25 +185,27 @@ impl Context {
                 Access::write(channel),
             ));
             is_ready = self.execution().update(channel, |channel| {
-                channel.receiver_waits = !channel.conditions().contains(CAN_RECEIVE);
+                channel.receiver_waits = !channel.conditions().meet(CAN_RECEIVE);
                 !channel.receiver_waits
             });
         }
-        is_ready = is_ready || self.wait_for(op, channel.into(), CAN_RECEIVE, limit);
+        is_ready = is_ready || self.wait_for_message(channel, limit, op);
         let mut execution = self.execution();
-        let (message, traffic) = execution.update(channel, |channel| {
+        let (message, received) = execution.update_unobservably(channel, |channel| {
             channel.receiver_waits = false;
             let message = channel.messages.pop_front();
-            channel.traffic += u64::from(message.is_some());
-            (message, channel.traffic)
+            channel.received += usize::from(message.is_some());
+            (message, channel.received)
         });
         match message {
             Some(sender) => {
-                execution.observe(traffic);
+                execution.observe(received as u64 + 1);
                 sender.into_iter().for_each(|sender| execution.wake(sender));
                 Ok(())
             }
             None if is_ready => {
+                // It follows the drop of every sender, and not just of the last.
+                execution.update(channel, |_| ());
                 execution.observe(u64::MAX);
                 execution.show(Value::Disconnected);
                 Err(RecvTimeoutError::Disconnected)
@@ -170,17 +214,41 @@ impl Context {
         }
     }
 
+    /// Returns whether there is a message, or no sender.
+    fn wait_for_message(&self, channel: Ref<Channel>, limit: WaitLimit, op: Op) -> bool {
+        let number = self.execution().objects().get(channel).received;
+        let arrival = arrival(&mut self.execution(), channel, number);
+        let Some(arrival) = arrival.filter(|_| limit != WaitLimit::Never) else {
+            return self.wait_for(op, channel.into(), CAN_RECEIVE, limit);
+        };
+        let in_vain = || {
+            Footprint::of(Access::read(arrival).when(Conditions::BLOCKED))
+                .and(Access::write(channel))
+        };
+        let timer = self.timer(limit.timeout(), op.site);
+        let timer = timer.map(|timer| self.ending_wait(timer, in_vain()));
+        self.step(PendingOp::signal(op, arrival).about(channel).until(timer)) == WakeReason::Ready
+            || self.look_after_timeout(op, channel.into(), CAN_RECEIVE)
+    }
+
     /// Not a step: while the cloning thread holds a sender, nobody can tell.
     pub fn channel_add_sender(&self, channel: Ref<Channel>) {
         self.execution().update_unobservably(channel, |channel| channel.senders += 1);
     }
 
     pub fn channel_drop_sender(&self, channel: Ref<Channel>, site: Site) {
-        self.step_in_destructor(PendingOp::on(
-            Op::at(OpKind::DropSender, site),
-            Access::write(channel),
-        ));
-        self.execution().update(channel, |channel| channel.senders -= 1);
+        let writes = self.execution().objects().get(channel).send_order.is_none();
+        let access = Access { writes, ..Access::read(channel) };
+        self.step_in_destructor(PendingOp::on(Op::at(OpKind::DropSender, site), access));
+        let mut execution = self.execution();
+        let (senders, sent) = execution.update_unobservably(channel, |channel| {
+            channel.senders -= 1;
+            (channel.senders, channel.sent)
+        });
+        if senders == 0 {
+            announce(&mut execution, channel, sent);
+        }
+        drop(execution);
         self.hidden_switch(site);
     }
 

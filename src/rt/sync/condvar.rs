@@ -7,6 +7,9 @@
 //!   earlier would add schedules but no behaviour.
 //! - Deadline: the clock jumps; later it leaves the waiters, having timed out
 //!   or been notified late; later still it retakes the mutex.
+//!
+//! The deadline's three steps are merged wherever no outcome needs them apart. Joining
+//! and leaving commute, since any waiter may be picked, so they count as reads.
 
 use std::time::Duration;
 
@@ -18,7 +21,7 @@ use crate::rt::handle::Primitive;
 use crate::rt::ids::{ObjectId, ThreadId};
 use crate::rt::legacy::Correction;
 use crate::rt::objects::{Machine, ObjectKind, Ref};
-use crate::rt::op::{Access, Conditions, Footprint, Op, OpKind, PendingOp, WakeReason};
+use crate::rt::op::{Access, Conditions, Firing, Footprint, Op, OpKind, PendingOp, WakeReason};
 use crate::site::Site;
 
 /// What a wait promises.
@@ -29,6 +32,8 @@ pub(crate) enum Contract {
     ParkingLot,
     /// Neither is ruled out: std uses POSIX condvars on some platforms.
     Std,
+    /// std's, for a caller that does not ask whether the wait timed out.
+    StdWithoutResult,
 }
 
 #[derive(Clone, Copy)]
@@ -42,6 +47,7 @@ pub(crate) struct Condvar {
     waiters: Vec<Waiter>,
     /// Those that a `notify_one` picked from among several, until they return.
     singled_out: Vec<ThreadId>,
+    first_mutex: Option<ObjectId>,
 }
 
 impl Primitive for Condvar {
@@ -106,45 +112,64 @@ impl Context {
         release_data: &mut dyn FnMut(),
     ) -> bool {
         let timer = self.timer(timeout, site);
-        let mut begin = PendingOp::on(Op::at(OpKind::BeginWait, site), Access::write(condvar));
-        if self.execution().semantics().refinements.release_steps {
-            begin.ready = begin.ready.and(Access::write(mutex));
-        }
-        self.step(begin);
-        assert!(
-            contract == Contract::Std || !self.has_waiter_with_another_mutex(condvar, mutex),
-            "attempted to use a condition variable with more than one mutex"
-        );
-
+        self.begin_wait(condvar, mutex, contract, site);
         release_data();
         let mut execution = self.execution();
         let (me, wake) = (execution.current(), execution.prepare_wait());
-        execution.update(condvar, |condvar| {
+        execution.update_unobservably(condvar, |condvar| {
             condvar.singled_out.retain(|&thread| thread != me);
             condvar.waiters.push(Waiter { thread: me, mutex });
         });
         Mutex::release(&mut execution, mutex);
+        let leaving = waiter_access(&execution, condvar);
         drop(execution);
 
         let relock = Access::write(mutex).when(Conditions::READY);
-        let notified = Footprint::of(Access::read(wake).when(Conditions::READY)).and(relock);
-        let mut wait =
-            PendingOp::new(Op::at(OpKind::Wait, site), notified).about(condvar).until(timer);
-        if contract == Contract::Std {
-            let unnotified = Footprint::of(Access::read(wake).when(Conditions::BLOCKED));
-            wait.spurious = Some(unnotified.and(relock).and(Access::write(condvar)));
+        let notified = Footprint::of(Access::read(wake).when(Conditions::READY));
+        let unnotified = Footprint::of(Access::read(wake).when(Conditions::BLOCKED));
+        // For std, leaving before the mutex is free only changes what the wait reports.
+        let ending = || match contract {
+            Contract::ParkingLot => unnotified.clone().and(leaving),
+            Contract::Std | Contract::StdWithoutResult => Footprint::of(relock).and(leaving),
+        };
+        let mut wait = PendingOp::new(Op::at(OpKind::Wait, site), notified.and(relock))
+            .about(condvar)
+            .until(timer.map(|timer| self.ending_wait(timer, ending())));
+        if contract != Contract::ParkingLot {
+            wait.spurious = Some(unnotified.and(relock).and(leaving));
         }
         let mut has_timed_out = false;
         match self.step(wait) {
             WakeReason::Timeout(_) => {
-                has_timed_out = self.leave_after_deadline(condvar, contract, site);
-                self.step(PendingOp::on(Op::at(OpKind::Relock, site), relock));
+                has_timed_out = self.go_on_after_deadline(condvar, relock, contract, site);
             }
             WakeReason::Spurious => leave(&mut self.execution(), condvar),
             WakeReason::Ready | WakeReason::Idle => {}
         }
         Mutex::acquire(&mut self.execution(), mutex);
         has_timed_out
+    }
+
+    fn begin_wait(&self, condvar: Ref<Condvar>, mutex: Ref<Mutex>, contract: Contract, site: Site) {
+        let mut execution = self.execution();
+        let first_mutex = execution.update_unobservably(condvar, |condvar| {
+            *condvar.first_mutex.get_or_insert(mutex.into())
+        });
+        let mut begin =
+            PendingOp::on(Op::at(OpKind::BeginWait, site), waiter_access(&execution, condvar));
+        if execution.semantics().refinements.release_steps {
+            begin.ready = Footprint::of(Access::write(condvar)).and(Access::write(mutex));
+        }
+        drop(execution);
+        if first_mutex != mutex.into() && self.has(Correction::FewerOrders) {
+            // Whether this panics depends on who else waits, so joining must be a write.
+            self.need_release_steps();
+        }
+        self.step(begin);
+        assert!(
+            contract != Contract::ParkingLot || !self.has_waiter_with_another_mutex(condvar, mutex),
+            "attempted to use a condition variable with more than one mutex"
+        );
     }
 
     fn has_waiter_with_another_mutex(&self, condvar: Ref<Condvar>, mutex: Ref<Mutex>) -> bool {
@@ -155,32 +180,85 @@ impl Context {
             && waiters.any(|waiter| ObjectId::from(waiter.mutex) != mutex.into())
     }
 
-    fn leave_after_deadline(&self, condvar: Ref<Condvar>, contract: Contract, site: Site) -> bool {
-        self.step(PendingOp::on(Op::at(OpKind::Leave, site), Access::write(condvar)));
+    /// Takes whichever steps the timeout has left to take. Returns whether the wait timed out.
+    fn go_on_after_deadline(
+        &self,
+        condvar: Ref<Condvar>,
+        relock: Access,
+        contract: Contract,
+        site: Site,
+    ) -> bool {
+        let (leave_op, relock_op) = (Op::at(OpKind::Leave, site), Op::at(OpKind::Relock, site));
+        let leaving = waiter_access(&self.execution(), condvar);
+        let has_left = self.has_timeout_ended_wait();
+        if contract == Contract::StdWithoutResult && !has_left && self.may_stay_a_waiter() {
+            let ready = Footprint::of(relock).and(leaving);
+            self.step(PendingOp::new(relock_op, ready).about(relock.object));
+            leave(&mut self.execution(), condvar);
+            return true;
+        }
+        if has_left {
+            self.execution().note_op(leave_op, condvar.into());
+        } else {
+            self.step(PendingOp::on(leave_op, leaving));
+        }
+        let has_timed_out = self.leave_after_deadline(condvar, contract, has_left);
+        if has_left && contract != Contract::ParkingLot {
+            self.execution().note_op(relock_op, relock.object);
+        } else {
+            self.step(PendingOp::on(relock_op, relock));
+        }
+        has_timed_out
+    }
+
+    /// Whether the current thread, which has just timed out, may be held up for any time.
+    fn may_stay_a_waiter(&self) -> bool {
+        let mut execution = self.execution();
+        execution.has(Correction::FewerOrders)
+            && execution.semantics().max_delay.is_none()
+            && execution.me().fired().is_some_and(|timer| timer.firing != Firing::Due)
+    }
+
+    /// With `has_timed_out`, it stands for having left before any notification.
+    fn leave_after_deadline(
+        &self,
+        condvar: Ref<Condvar>,
+        contract: Contract,
+        has_timed_out: bool,
+    ) -> bool {
         let mut execution = self.execution();
         leave(&mut execution, condvar);
         let (me, wake) = (execution.current(), execution.me().signals().wake);
         let is_notified = execution.is_raised(wake);
-        execution.observe(is_notified.into());
+        execution.observe((is_notified && !has_timed_out).into());
         // POSIX lets a wait that times out use up a signal. That differs from a
         // plain timeout only if another waiter could have had the signal.
         let may_use_up = is_notified
-            && contract == Contract::Std
+            && contract != Contract::ParkingLot
             && execution.objects().get(condvar).singled_out.contains(&me);
         drop(execution);
-        let uses_up = may_use_up && self.choose_among(2) == 1;
-        self.execution().show(match (is_notified, uses_up) {
+        let uses_up = may_use_up && (has_timed_out || self.choose_among(2) == 1);
+        let result = match (is_notified, uses_up) {
             (false, _) => Value::TimedOut,
-            (true, false) => Value::NotifiedLate,
             (true, true) => Value::NotificationUsedUp,
-        });
-        !is_notified || uses_up
+            (true, false) if has_timed_out => Value::NotificationMissed,
+            (true, false) => Value::NotifiedLate,
+        };
+        self.execution().show(result);
+        result != Value::NotifiedLate
     }
+}
+
+/// The access of joining the waiters, or of leaving them.
+fn waiter_access(execution: &Execution, condvar: Ref<Condvar>) -> Access {
+    Access { writes: !execution.has(Correction::FewerOrders), ..Access::read(condvar) }
 }
 
 fn leave(execution: &mut Execution, condvar: Ref<Condvar>) {
     let me = execution.current();
-    execution.update(condvar, |condvar| condvar.waiters.retain(|waiter| waiter.thread != me));
+    execution.update_unobservably(condvar, |condvar| {
+        condvar.waiters.retain(|waiter| waiter.thread != me)
+    });
 }
 
 fn notify(execution: &mut Execution, Waiter { thread, mutex }: Waiter) {

@@ -26,11 +26,13 @@ impl Machine for ParkToken {
 
 impl Context {
     pub fn park(&self, token: Ref<ParkToken>, timeout: Option<Duration>, site: Site) {
+        let absent = Footprint::of(Access::write(token).when(Conditions::BLOCKED));
         let timer = self.pause_timer(timeout, site);
+        let timer = timer.map(|timer| self.ending_wait(timer, absent.clone()));
         let present = Footprint::of(Access::write(token).when(Conditions::READY));
         let mut wait = PendingOp::new(Op::at(OpKind::Park, site), present).until(timer);
-        wait.spurious = Some(Footprint::of(Access::write(token).when(Conditions::BLOCKED)));
-        if matches!(self.step(wait), WakeReason::Timeout(_)) {
+        wait.spurious = Some(absent);
+        if matches!(self.step(wait), WakeReason::Timeout(_)) && !self.has_timeout_ended_wait() {
             // A token that came late is used up all the same.
             self.step(PendingOp::on(Op::at(OpKind::Silent, site), Access::write(token)));
         }

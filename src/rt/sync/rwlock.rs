@@ -155,6 +155,6 @@ impl Context {
         let mut execution = self.execution();
         let conditions = execution.objects().conditions(lock.into());
         execution.observe(conditions.0.into());
-        (!conditions.contains(WRITABLE), !conditions.contains(READABLE))
+        (!conditions.meet(WRITABLE), !conditions.meet(READABLE))
     }
 }

@@ -103,7 +103,9 @@ impl Condvar {
             if left.is_zero() {
                 return Ok((guard, WaitTimeoutResult(true)));
             }
-            guard = self.wait_timeout(guard, left)?.0;
+            let (inner, poison) = guard.parts();
+            let result = self.0.wait_as(Contract::StdWithoutResult, inner, Some(left));
+            guard = poison.check((guard, result))?.0;
         }
         Ok((guard, WaitTimeoutResult(false)))
     }
