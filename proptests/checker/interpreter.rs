@@ -43,6 +43,8 @@ macro_rules! interpreter {
 
         struct Actor {
             id: usize,
+            /// What it writes and sends, which identical threads share.
+            own: i64,
             shared: Arc<Shared>,
             sender: Option<Sender>,
             receiver: Option<sync::mpsc::Receiver<i64>>,
@@ -79,7 +81,7 @@ macro_rules! interpreter {
             }
 
             fn run(&self, op: &Op) {
-                let (shared, own, tick) = (&*self.shared, self.id as i64 + 1, self.shared.tick);
+                let (shared, own, tick) = (&*self.shared, self.own + 1, self.shared.tick);
                 match op {
                     Op::Load(atomic) => self.log(shared.atomics[*atomic].load(SeqCst)),
                     Op::Store(atomic) => shared.atomics[*atomic].store(own, SeqCst),
@@ -187,7 +189,7 @@ macro_rules! interpreter {
                     Op::Choose => self.log(choose(2) as i64),
                     Op::Local => self.log(VISITS.with(|visits| visits.replace(own))),
                     Op::Spawn(op) => {
-                        let child = Actor { id: self.id, shared: self.shared.clone(), sender: None, receiver: None };
+                        let child = Actor { id: self.id, own: self.own, shared: self.shared.clone(), sender: None, receiver: None };
                         thread::scope(|scope| drop(scope.spawn(move || child.run(op))));
                     }
                     Op::Hidden => {
@@ -199,7 +201,7 @@ macro_rules! interpreter {
 
             /// The receiving thread receives, and the others send.
             fn use_channel(&self, op: &Op) {
-                let (own, at_once) = (self.id as i64, matches!(op, Op::TrySend | Op::TryReceive));
+                let (own, at_once) = (self.own, matches!(op, Op::TrySend | Op::TryReceive));
                 let text = match (&self.receiver, &self.sender, op) {
                     (Some(receiver), ..) if at_once => format!("{:?}", receiver.try_recv()),
                     (Some(receiver), _, Op::Receive { timed: true }) => format!("{:?}", receiver.recv_timeout(self.shared.tick)),
@@ -242,15 +244,18 @@ macro_rules! interpreter {
             let mut senders = vec![sender; program.threads.len() - 1];
             senders.push(None);
             let mut handles: Vec<(thread::Thread, Handle)> = Vec::new();
-            for (id, ops) in program.threads.iter().cloned().enumerate() {
-                let sender = senders.pop().flatten();
-                let actor = Actor { id, shared: shared.clone(), sender, receiver: receiver.take() };
+            let distinct = program.threads.len() - program.identical;
+            let mut spawn = |id: usize| {
+                let (sender, ops) = (senders.pop().flatten(), program.threads[id].clone());
+                let actor = Actor { id, own: id.min(distinct) as i64, shared: shared.clone(), sender, receiver: receiver.take() };
                 let handle = thread::spawn(move || {
                     ops.iter().for_each(|op| actor.run(op));
                     actor.log(-1);
                 });
                 handles.push((handle.thread().clone(), Arc::new(Some(handle).into())));
-            }
+            };
+            (0..distinct).for_each(&mut spawn);
+            identical_threads(|| (distinct..program.threads.len()).for_each(spawn));
             let handles = shared.threads.get_or_init(|| handles);
             settle(&|| {
                 for (_, handle) in handles {
@@ -258,8 +263,9 @@ macro_rules! interpreter {
                     handle.unwrap().join().unwrap();
                 }
             });
-            let logs = shared.logs.lock().unwrap();
-            logs.clone()
+            let mut logs = shared.logs.lock().unwrap().clone();
+            logs[distinct..].sort();
+            logs
         }
     };
 }
@@ -276,7 +282,8 @@ macro_rules! with_downgrade {
 
 pub mod harness {
     use selvedge::sim::{
-        choose, panic::catch_unwind, parking_lot as lot, sync, thread, thread_local, time,
+        choose, identical_threads, panic::catch_unwind, parking_lot as lot, sync, thread,
+        thread_local, time,
     };
 
     with_downgrade!();
@@ -297,6 +304,10 @@ macro_rules! without_choice_or_polling {
 
         fn is_finished(_: &thread::JoinHandle<()>) -> bool {
             unreachable!()
+        }
+
+        fn identical_threads(spawn: impl FnOnce()) {
+            spawn()
         }
     };
 }

@@ -2,6 +2,7 @@
 //! program can do. Run with `--nocapture` to see how many were compared.
 
 mod interpreter;
+mod narrowed;
 mod program;
 
 use std::cell::Cell;
@@ -16,6 +17,15 @@ use interpreter::{harness, real, stock_shuttle, Outcome};
 use program::{programs, Op, Program, BACK_OFF};
 
 type Outcomes = BTreeSet<Outcome>;
+
+/// Scouts could find an outcome that the reduction had lost.
+fn proof() -> Check {
+    Check::exhaustive().without_scouts()
+}
+
+fn unreduced() -> Check {
+    Check::unreduced().without_scouts()
+}
 
 /// Threads that block for ever are part of the outcome, not a failure.
 fn within_budgets(check: Check, program: &Program) -> Check {
@@ -44,7 +54,10 @@ fn search_after(prelude: fn(), check: Check, program: &Program) -> (Outcomes, bo
     });
     let is_complete = match result {
         Err(failure) if failure.kind() == FailureKind::TooManyThreads => false,
-        result => result.unwrap().coverage() == Coverage::Exhaustive,
+        result => {
+            let report = result.unwrap();
+            report.coverage() == Coverage::Exhaustive || report.preemption_bound().is_some()
+        }
     };
     let found = found.lock().unwrap().clone();
     (found, is_complete)
@@ -58,7 +71,7 @@ fn limited(check: Check, schedules: u64, program: &Program) -> Check {
 
 /// `None` for the few programs that are too large.
 fn reduced(program: &Program) -> Option<Outcomes> {
-    let (outcomes, is_complete) = search(limited(Check::exhaustive(), 10_000, program), program);
+    let (outcomes, is_complete) = search(limited(proof(), 10_000, program), program);
     is_complete.then_some(outcomes)
 }
 
@@ -102,15 +115,15 @@ fn cross_check(
 
 #[test]
 fn reduction_loses_no_outcome() {
-    let check = Check::unreduced().hidden_switches(0);
-    let unreduced =
+    let check = unreduced().hidden_switches(0);
+    let every_order =
         |program: &Program, _: &_| Some(search(limited(check.clone(), 10_000, program), program));
-    assert!(cross_check("the unreduced search", 400, 90, unreduced) > 70);
+    assert!(cross_check("the unreduced search", 400, 90, every_order) > 70);
 }
 
 #[test]
 fn hidden_switches_add_no_outcome() {
-    let check = Check::unreduced().hidden_switches(1);
+    let check = unreduced().hidden_switches(1);
     let switching =
         |program: &Program, _: &_| Some(search(limited(check.clone(), 2_000, program), program));
     assert!(cross_check("hidden switches", 100, 90, switching) > 15);
@@ -121,37 +134,9 @@ fn hidden_switches_add_no_outcome() {
 fn a_private_clock_agrees_with_a_shared_one() {
     let shared = |program: &Program, _: &_| {
         let read_clock = || _ = sim::time::Instant::now();
-        Some(search_after(read_clock, limited(Check::exhaustive(), 10_000, program), program))
+        Some(search_after(read_clock, limited(proof(), 10_000, program), program))
     };
     assert!(cross_check("a shared clock", 400, 90, shared) > 90);
-}
-
-#[test]
-fn a_bound_on_delays_loses_no_outcome_to_the_reduction() {
-    let (compared, narrowed) = (Cell::new(0), Cell::new(0));
-    for_all(200, programs(), |program| {
-        // One wait then fits in the delay, and two in a row do not.
-        let bounded = |check: Check| {
-            search(limited(check.max_delay(program.tick * 3 / 2), 3_000, &program), &program)
-        };
-        let (expected, true) = bounded(Check::exhaustive()) else { return };
-        let (found, is_complete) = bounded(Check::unreduced().hidden_switches(0));
-        assert!(
-            if is_complete { found == expected } else { found.is_subset(&expected) },
-            "{found:?} and {expected:?}"
-        );
-        compared.set(compared.get() + 1);
-        narrowed.set(
-            narrowed.get()
-                + u32::from(reduced(&program).is_some_and(|all| !all.is_subset(&expected))),
-        );
-    });
-    println!(
-        "a bound on delays: {} compared, {} of them narrowed by it",
-        compared.get(),
-        narrowed.get()
-    );
-    assert!(compared.get() >= 150 && narrowed.get() > 0);
 }
 
 #[test]
@@ -159,7 +144,7 @@ fn running_a_back_off_alone_loses_no_outcome() {
     let share = cross_check("interleaved back-offs", 600, 2, |program, _| {
         // A back-off that sleeps is compared too, but time is not part of the outcome.
         let backs_off = program.uses(&|op| matches!(op, Op::BackOff { .. }));
-        let check = limited(Check::exhaustive().yields(BACK_OFF * 3), 10_000, program);
+        let check = limited(proof().yields(BACK_OFF * 3), 10_000, program);
         (backs_off && !program.uses(&|op| *op == Op::Now)).then(|| search(check, program))
     });
     assert!(share > 40);
@@ -177,6 +162,7 @@ fn sampling_stays_inside_the_set() {
     cross_check("sampling", 200, 90, |program, _| {
         let (mut found, _) = search(Check::pct(100), program);
         found.extend(search(Check::random(100), program).0);
+        found.extend(search(limited(Check::exhaustive(), 150, program), program).0);
         Some((found, false))
     });
 }
@@ -239,7 +225,7 @@ fn real_threads_stay_inside_the_set() {
         // Reality has no budgets, so allow one for every wait.
         let generous = Program { early_timeouts: 6, spurious_wakeups: 6, ..program.clone() };
         let (possible, is_complete) =
-            search(limited(Check::exhaustive().yields(6), 10_000, program), &generous);
+            search(limited(proof().yields(6), 10_000, program), &generous);
         if program.uses(&|op| matches!(op, Op::Now | Op::Choose | Op::IsFinished(_)))
             || !is_complete
             || !never_blocks(&possible)
@@ -269,12 +255,8 @@ fn every_token_replays() {
         let Some(outcomes) = reduced(&program).map(Vec::from_iter) else { return };
         let (own, forbidden) = (program.clone(), outcomes[pick % outcomes.len()].clone());
         let body = move || assert_ne!(run_in_harness(&own), forbidden);
-        let engines = [
-            Check::exhaustive(),
-            Check::loom().max_schedules(300),
-            Check::pct(300),
-            Check::random(300),
-        ];
+        let engines =
+            [proof(), Check::loom().max_schedules(300), Check::pct(300), Check::random(300)];
         for (index, check) in engines.into_iter().enumerate() {
             let limit = std::time::Duration::from_millis(if pick % 2 == 0 { 0 } else { 50 });
             let result = within_budgets(check, &program).shrink_limit(limit).run(body.clone());
@@ -295,13 +277,20 @@ fn every_token_replays() {
 
 fn with_threads(threads: Vec<Vec<Op>>) -> Program {
     let tick = std::time::Duration::ZERO;
-    Program { threads, channel_bound: None, tick, early_timeouts: 1, spurious_wakeups: 1 }
+    Program {
+        threads,
+        identical: 0,
+        channel_bound: None,
+        tick,
+        early_timeouts: 1,
+        spurious_wakeups: 1,
+    }
 }
 
 #[test]
 fn the_comparison_fails_on_an_access_hidden_from_the_reduction() {
     let program = with_threads(vec![vec![Op::Hidden]; 2]);
-    assert_eq!(search(Check::unreduced(), &program).0.len(), 2);
+    assert_eq!(search(unreduced(), &program).0.len(), 2);
     assert_eq!(reduced(&program).unwrap().len(), 1);
 }
 

@@ -75,6 +75,8 @@ pub enum Op {
 pub struct Program {
     /// Thread 0 owns the channel's receiver.
     pub threads: Vec<Vec<Op>>,
+    /// How many of the last threads are declared identical.
+    pub identical: usize,
     pub channel_bound: Option<usize>,
     /// The unit of its timeouts: brief, or long enough to need a budget.
     pub tick: Duration,
@@ -159,6 +161,7 @@ pub fn programs() -> impl Strategy<Value = Program> {
     (threads, select(vec![None, Some(0), Some(1)]), tick, select(vec![0, 1, 1, 2]), 0..=1u32)
         .prop_map(|(threads, channel_bound, tick, early_timeouts, spurious_wakeups)| Program {
             threads,
+            identical: 0,
             channel_bound,
             tick,
             early_timeouts,

@@ -70,7 +70,7 @@ fn small_programs() -> Vec<Program> {
 
 fn judge(check: Check, program: &Program) -> Report {
     let (program, allowed) = (program.clone(), Mutex::new(HashSet::new()));
-    check.label(format!("{program:?}")).assert(move || {
+    let result = check.label(format!("{program:?}")).run(move || {
         let history = run(&program);
         if !allowed.lock().unwrap().contains(&history) {
             assert!(
@@ -79,14 +79,15 @@ fn judge(check: Check, program: &Program) -> Report {
             );
             allowed.lock().unwrap().insert(history);
         }
-    })
+    });
+    result.unwrap()
 }
 
 fn prove_all(programs: &[Program]) {
     let next = AtomicUsize::new(0);
     let work = || {
         let reports = std::iter::from_fn(|| programs.get(next.fetch_add(1, Relaxed)))
-            .map(|program| judge(Check::exhaustive(), program));
+            .map(|program| judge(Check::exhaustive().without_scouts(), program));
         reports
             .inspect(|report| assert_eq!(report.coverage(), Coverage::Exhaustive))
             .map(|report| report.schedules())

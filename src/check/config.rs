@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::search::Pruning;
 use crate::rt::{Refinements, Semantics, Version};
 
 /// How often a loop's turn may be new. A tree search pays for each with more
@@ -78,6 +79,8 @@ impl Method {
 pub struct Check {
     pub(super) method: Method,
     pub(super) semantics: Semantics,
+    pub(super) preemption_bound: Option<usize>,
+    pub(super) has_scouts: bool,
     pub(super) denies_warnings: bool,
     pub(super) label: Option<String>,
     pub(super) required: Vec<String>,
@@ -94,11 +97,14 @@ impl Check {
     pub(super) fn new(method: Method, max_schedules: Option<u64>) -> Self {
         let (new_turns, hidden_switches) = match method {
             Method::Pct | Method::Random => (NEW_TURNS_WHEN_SAMPLING, u32::MAX),
+            Method::Exhaustive => (NEW_TURNS, u32::MAX),
             Method::Unreduced => (NEW_TURNS, 2),
             _ => (NEW_TURNS, 0),
         };
         Self {
             method,
+            preemption_bound: None,
+            has_scouts: true,
             denies_warnings: false,
             semantics: Semantics {
                 version: Version::V2,
@@ -112,6 +118,7 @@ impl Check {
                 new_turns,
                 hidden_switches,
                 allow_detached_panics: false,
+                deny_lost_wakeups: false,
                 refinements: Refinements::default(),
                 eager: true,
             },
@@ -127,9 +134,30 @@ impl Check {
         }
     }
 
+    pub(super) fn pruning(&self) -> Pruning {
+        match (&self.method, self.preemption_bound) {
+            (Method::Unreduced, bound) => Pruning::Preemptions(bound.unwrap_or(usize::MAX)),
+            (_, Some(bound)) => Pruning::ReducedPreemptions(bound),
+            (_, None) => Pruning::Reduced,
+        }
+    }
+
+    /// A reduced search leaves hidden switches to its scouts.
+    pub(super) fn tree_semantics(&self) -> Semantics {
+        let reduced = Semantics { hidden_switches: 0, ..self.semantics };
+        match self.pruning() {
+            Pruning::Reduced => reduced,
+            Pruning::ReducedPreemptions(_) => reduced.with_distinct_threads(),
+            Pruning::Preemptions(_) => self.semantics.with_distinct_threads(),
+        }
+    }
+
     /// Covers every schedule within the budgets, on shuttle's runtime. Of
     /// schedules that differ only in the order of independent steps, it runs
     /// at least one.
+    ///
+    /// It also runs a small share of sampled schedules, the scouts, so that a
+    /// shallow failure comes early however large the proof is.
     pub fn exhaustive() -> Self {
         Self::new(Method::Exhaustive, None)
     }
@@ -173,6 +201,44 @@ impl Check {
     /// under the budgets that the token holds.
     pub fn replay(token: &str) -> Self {
         Self::new(Method::Replay(token.to_owned()), None)
+    }
+
+    /// Covers every schedule that interrupts a running thread at most this often, and
+    /// runs no other. A pass is [`Bounded`](super::Coverage::Bounded).
+    ///
+    /// It counts as [`Failure::preemptions`](super::Failure::preemptions) does. It is for
+    /// [`exhaustive`](Self::exhaustive) and [`unreduced`](Self::unreduced), and pays with
+    /// a bound of up to about 3: beyond that, the whole proof is often smaller.
+    ///
+    /// ```
+    /// use selvedge::check::Check;
+    /// use selvedge::sim::{sync::Mutex, thread};
+    ///
+    /// fn lost_update() {
+    ///     let count = Mutex::new(0);
+    ///     let add = || {
+    ///         let seen = *count.lock().unwrap();
+    ///         *count.lock().unwrap() = seen + 1;
+    ///     };
+    ///     thread::scope(|scope| (scope.spawn(add), add()).1);
+    ///     assert_eq!(count.into_inner().unwrap(), 2);
+    /// }
+    ///
+    /// let report = Check::exhaustive().preemption_bound(0).assert(lost_update);
+    /// assert_eq!(report.preemption_bound(), Some(0));
+    /// assert!(Check::exhaustive().preemption_bound(1).run(lost_update).is_err());
+    /// ```
+    pub fn preemption_bound(mut self, preemptions: usize) -> Self {
+        self.preemption_bound = Some(preemptions);
+        self
+    }
+
+    /// Runs the body only for the schedules that [`Report::schedules`](super::Report::schedules)
+    /// counts. A failure may then come late, and there is no estimate, nor a bound
+    /// on preemptions for a search that a limit ends.
+    pub fn without_scouts(mut self) -> Self {
+        self.has_scouts = false;
+        self
     }
 
     /// How many of each thread's timeouts and sleeps may end while other
@@ -238,9 +304,9 @@ impl Check {
     /// harness could tell: as a thread starts or wakes, at a yield, and just after a
     /// spawn, a write, a send or an unlock.
     ///
-    /// The default is 2 for [`unreduced`](Self::unreduced), and no limit for the
-    /// sampled searches, which use these points in a third of their schedules. The
-    /// other searches assume that there is no hidden state, and allow only 0.
+    /// The default is 2 for [`unreduced`](Self::unreduced). There is no limit for the sampled
+    /// searches and the scouts of [`exhaustive`](Self::exhaustive), which use these points in
+    /// some of their schedules. A proof assumes that there is no hidden state.
     pub fn hidden_switches(mut self, per_schedule: u32) -> Self {
         self.semantics.hidden_switches = per_schedule;
         self
@@ -250,6 +316,33 @@ impl Check {
     /// fails the check.
     pub fn allow_detached_panics(mut self) -> Self {
         self.semantics.allow_detached_panics = true;
+        self
+    }
+
+    /// Makes a wait that only its timeout could end a [`Deadlock`](super::FailureKind::Deadlock).
+    /// By default the timeout rescues it, which hides a lost wake-up.
+    ///
+    /// Sleeps still end, and so may any wait while other threads can run or are asleep.
+    /// A model in which a wait is meant to time out cannot use this.
+    ///
+    /// ```
+    /// use selvedge::check::{Check, FailureKind};
+    /// use selvedge::sim::{sync::{Condvar, Mutex}, thread, time::Duration};
+    ///
+    /// fn waits_without_looking() {
+    ///     let (mutex, condvar) = (Mutex::new(()), Condvar::new());
+    ///     thread::scope(|scope| {
+    ///         scope.spawn(|| condvar.notify_one());
+    ///         drop(condvar.wait_timeout(mutex.lock().unwrap(), Duration::from_secs(30)));
+    ///     });
+    /// }
+    ///
+    /// Check::exhaustive().assert(waits_without_looking);
+    /// let failure = Check::exhaustive().deny_lost_wakeups().run(waits_without_looking);
+    /// assert_eq!(failure.unwrap_err().kind(), FailureKind::Deadlock);
+    /// ```
+    pub fn deny_lost_wakeups(mut self) -> Self {
+        self.semantics.deny_lost_wakeups = true;
         self
     }
 
@@ -284,7 +377,7 @@ impl Check {
     }
 
     /// Ends the search as [`Bounded`](super::Coverage::Bounded) after this many
-    /// schedules.
+    /// schedules. Scouts do not count.
     pub fn max_schedules(mut self, schedules: u64) -> Self {
         self.max_schedules = Some(schedules);
         self
@@ -339,8 +432,8 @@ impl Check {
         self
     }
 
-    /// The seed of a sampled search. The default is 0, and `SELVEDGE_SEED`
-    /// overrides either.
+    /// The seed of a sampled search, or of the scouts. The default is 0, and
+    /// `SELVEDGE_SEED` overrides either.
     pub fn seed(mut self, seed: u64) -> Self {
         self.seed = seed;
         self

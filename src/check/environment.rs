@@ -13,10 +13,10 @@ const SMALLEST_STACK: usize = 64 << 10;
 impl Check {
     /// Applies the environment, and refuses nonsense.
     pub(super) fn validated(mut self, identity: &Identity) -> Result<Self, String> {
-        let is_reduced = !matches!(
-            self.method,
-            Method::Unreduced | Method::Pct | Method::Random | Method::Replay(_)
-        );
+        let is_tree = matches!(self.method, Method::Exhaustive | Method::Unreduced);
+        let is_replay = matches!(self.method, Method::Replay(_));
+        let is_loom =
+            !is_tree && !is_replay && !matches!(self.method, Method::Pct | Method::Random);
         if let Some(seed) = variable("SELVEDGE_SEED")? {
             let malformed = |_| {
                 format!(
@@ -52,8 +52,12 @@ impl Check {
                 "`stack_size` is in bytes, and must be at least 65536",
             ),
             (
-                is_reduced && self.semantics.hidden_switches > 0,
-                "`hidden_switches` needs `Check::unreduced`, `pct` or `random`",
+                is_loom && self.semantics.hidden_switches > 0,
+                "`Check::loom` has no `hidden_switches`; use any other search",
+            ),
+            (
+                self.preemption_bound.is_some() && !is_tree && !is_replay,
+                "`preemption_bound` needs `Check::exhaustive` or `Check::unreduced`",
             ),
         ];
         match problems.into_iter().find(|(applies, _)| *applies) {

@@ -27,7 +27,9 @@ mod failure;
 mod hook;
 mod identity;
 mod kind;
+mod outlook;
 mod pool;
+mod proof;
 mod render;
 mod report;
 #[cfg(not(selvedge_runtime))]
@@ -35,6 +37,8 @@ mod report_file;
 mod run;
 mod search;
 mod shrink;
+#[cfg(not(selvedge_runtime))]
+mod status_line;
 #[cfg(not(selvedge_runtime))]
 mod target;
 mod token;

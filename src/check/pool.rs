@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 
 use super::executor::{Body, Job, JobRequest, JobResult, Message, SharedConfig, WorkerState};
 use super::search::Search;
+use crate::format::progress::Progress;
 use crate::rt::{Cause, Fault, Heartbeat, Observations};
 
 const WINDOW: u64 = 32;
@@ -34,7 +35,7 @@ pub(super) struct Plan<'a> {
     pub deadline: Option<Instant>,
     /// Faults unlike this one are passed over.
     pub wanted: Option<&'a Fault>,
-    pub progress: &'a dyn Fn(u64),
+    pub progress: &'a dyn Fn(Progress),
     /// The steps of a schedule that is run to be shown, with its output and its stacks.
     #[cfg(selvedge_runtime)]
     pub shown_steps: Option<u32>,
@@ -54,6 +55,7 @@ pub(super) struct Outcome {
     pub seen: Observations,
     pub fault: Option<Fault>,
     pub interruption: Option<Interruption>,
+    pub has_lost_workers: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -129,6 +131,7 @@ pub(super) fn explore<S: Search<Job: Job>>(search: &mut S, plan: &Plan<'_>) -> O
             }
         }
     }
+    outcome.has_lost_workers = pool.count(Status::Lost) > 0;
     pool.config.cancelled.store(true, Ordering::Relaxed);
     drop(requests);
     finished.extend(pool.finish().into_iter().map(|result| (result.request.number, result)));
@@ -201,7 +204,7 @@ impl<J: Job> Pool<J> {
     }
 
     /// Waits a while for a result, and watches for stalls.
-    fn receive(&mut self, progress: &dyn Fn(u64)) -> Result<Option<JobResult<J>>, Fault> {
+    fn receive(&mut self, progress: &dyn Fn(Progress)) -> Result<Option<JobResult<J>>, Fault> {
         let are_all_gone = self
             .workers
             .iter()
@@ -229,7 +232,8 @@ impl<J: Job> Pool<J> {
         };
         if self.last_watched.elapsed() >= WATCH_INTERVAL {
             self.last_watched = Instant::now();
-            progress(self.config.schedules_so_far.load(Ordering::Relaxed));
+            let schedules = self.config.schedules_so_far.load(Ordering::Relaxed);
+            progress(Progress { schedules, estimate: None });
             let is_late =
                 self.config.deadline.is_some_and(|deadline| self.last_watched >= deadline);
             let mut working =

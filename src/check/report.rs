@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use crate::format::progress::about;
 use crate::format::text::counted;
 use crate::rt::Semantics;
 
@@ -12,7 +13,7 @@ use crate::rt::Semantics;
 pub enum Coverage {
     /// Every schedule within the report's [`Budgets`].
     Exhaustive,
-    /// A limit ended the search, or a single schedule was replayed.
+    /// A limit or a bound ended the search, or a single schedule was replayed.
     Bounded,
     /// A seeded random sample.
     Sampled,
@@ -80,6 +81,11 @@ pub struct Report {
     pub(super) coverage: Coverage,
     pub(super) bound: Option<String>,
     pub(super) schedules: u64,
+    pub(super) scouted: u64,
+    pub(super) preemption_bound: Option<usize>,
+    pub(super) estimate: Option<u64>,
+    /// The setting that would make the proof smallest, and how small.
+    pub(super) best_saving: Option<(&'static str, u64)>,
     pub(super) elapsed: Duration,
     pub(super) budgets: Budgets,
     pub(super) reached: Vec<String>,
@@ -98,9 +104,25 @@ impl Report {
         self.coverage
     }
 
-    /// How many times the body ran.
+    /// How many times the body ran, not counting [`scouted`](Self::scouted).
     pub fn schedules(&self) -> u64 {
         self.schedules
+    }
+
+    /// How many times it ran beside the proof: to find a failure early, and for the
+    /// [`estimate`](Self::estimate) and the [`preemption_bound`](Self::preemption_bound).
+    pub fn scouted(&self) -> u64 {
+        self.scouted
+    }
+
+    /// Of a bounded search: no schedule with up to this many preemptions fails.
+    pub fn preemption_bound(&self) -> Option<usize> {
+        self.preemption_bound
+    }
+
+    /// Of a proof that a limit ended: roughly how many schedules it has in all.
+    pub fn estimate(&self) -> Option<u64> {
+        self.estimate
     }
 
     /// The budgets within which the search ran.
@@ -129,6 +151,20 @@ impl fmt::Display for Report {
         )?;
         if let Some(bound) = &self.bound {
             write!(f, " ({bound})")?;
+        }
+        if let Some(estimate) = self.estimate {
+            write!(f, "\nestimate: {} schedules in all; ", about(estimate))?;
+            match self.best_saving {
+                Some((setting, left)) => write!(
+                    f,
+                    "the setting that saves most is `{setting}`, which leaves {}",
+                    about(left)
+                )?,
+                None => write!(
+                    f,
+                    "no budget was seen to multiply them, so try fewer threads or operations"
+                )?,
+            }
         }
         write!(f, "\nbudgets per thread: {budgets}")?;
         self.notes.iter().try_for_each(|note| write!(f, "\nnote: {note}"))?;

@@ -10,6 +10,7 @@ use std::{env, fs, io, process};
 use super::identity::Identity;
 use super::render::{kind_name, Row};
 use super::{Check, Coverage, Failure, Report};
+use crate::format::progress::Progress;
 use crate::format::report::{self as file, Event, State, FOLDER_VARIABLE};
 
 pub(super) struct ReportFile {
@@ -34,15 +35,16 @@ impl ReportFile {
             spurious_wakeups: check.semantics.spurious_wakeups,
             yields: check.semantics.yields,
             allow_blocked: check.semantics.allow_blocked,
+            deny_lost_wakeups: check.semantics.deny_lost_wakeups,
             ..file::Report::default()
         };
         let file = Self { path: folder.join(name), heading };
-        file.progress(0);
+        file.progress(Progress::default(), 0.0);
         Some(file)
     }
 
-    pub fn progress(&self, schedules: u64) {
-        self.write(&file::Report { schedules, ..self.heading.clone() });
+    pub fn progress(&self, Progress { schedules, estimate }: Progress, seconds: f64) {
+        self.write(&file::Report { schedules, estimate, seconds, ..self.heading.clone() });
     }
 
     pub fn close(self, result: &Result<Report, Failure>, seconds: f64) {
@@ -57,6 +59,8 @@ impl ReportFile {
                     Coverage::Sampled => file::Coverage::Sampled,
                 }),
                 bound: report.bound.clone(),
+                preemption_bound: report.preemption_bound,
+                estimate: report.estimate,
                 reached: report.reached.clone(),
                 warnings: report.warnings.clone(),
                 timed: Some(report.is_timed),

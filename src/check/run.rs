@@ -9,11 +9,13 @@ use super::failure::{Details, Failure};
 use super::identity::Identity;
 use super::kind::FailureKind;
 use super::pool::{explore, Interruption, Outcome, Plan};
+use super::proof::{Proof, Scouting};
 use super::render::{self, Explanation, Limits};
 use super::report::{Budgets, Coverage, Report};
-use super::search::{Frontier, Once, Pruning, Replay, Sampler, Sampling};
+use super::search::{Once, Replay, Sampler, Sampling};
 use super::shrink::shrink;
 use super::token::Token;
+use crate::format::progress::Progress;
 use crate::format::text::counted;
 use crate::rt::{Cause, Fault, Semantics};
 
@@ -24,6 +26,7 @@ struct Searched {
     coverage: Coverage,
     /// What cut it short.
     bound: Option<String>,
+    scouting: Scouting,
 }
 
 impl Check {
@@ -74,7 +77,11 @@ impl Check {
     fn run_shared(&self, body: Body) -> Result<Report, Failure> {
         let (identity, started) = (Identity::next(), Instant::now());
         let file = super::report_file::ReportFile::open(self, &identity);
-        let progress = |schedules| file.iter().for_each(|file| file.progress(schedules));
+        let line = super::status_line::StatusLine::new(self.name(&identity.test));
+        let progress = |progress| match &file {
+            Some(file) => file.progress(progress, started.elapsed().as_secs_f64()),
+            None => line.show(progress),
+        };
         let result = self.validate_and_search(body, &identity, &progress);
         if let Some(file) = file {
             file.close(&result, started.elapsed().as_secs_f64());
@@ -110,7 +117,7 @@ impl Check {
         &self,
         body: Body,
         identity: &Identity,
-        progress: &dyn Fn(u64),
+        progress: &dyn Fn(Progress),
     ) -> Result<Report, Failure> {
         match self.clone().validated(identity) {
             Ok(check) => check.search(body, identity, progress),
@@ -120,7 +127,7 @@ impl Check {
         }
     }
 
-    pub(super) fn plan<'a>(&self, body: Body, progress: &'a dyn Fn(u64)) -> Plan<'a> {
+    pub(super) fn plan<'a>(&self, body: Body, progress: &'a dyn Fn(Progress)) -> Plan<'a> {
         Plan {
             body,
             workers: self.workers,
@@ -139,13 +146,12 @@ impl Check {
         &self,
         body: Body,
         identity: &Identity,
-        progress: &dyn Fn(u64),
+        progress: &dyn Fn(Progress),
     ) -> Result<Report, Failure> {
         let started = Instant::now();
         let plan = self.plan(body, progress);
-        let Searched { outcome, semantics, coverage, bound } = match &self.method {
-            Method::Exhaustive => self.search_tree(&plan, Pruning::Reduced),
-            Method::Unreduced => self.search_tree(&plan, Pruning::Preemptions(usize::MAX)),
+        let Searched { outcome, semantics, coverage, bound, scouting } = match &self.method {
+            Method::Exhaustive | Method::Unreduced => self.search_tree(&plan),
             #[cfg(feature = "loom")]
             Method::Loom => self.search_on_loom(&plan),
             Method::Pct => self.sample(&plan, Sampling::Pct),
@@ -156,13 +162,14 @@ impl Check {
                     semantics,
                     coverage: Coverage::Bounded,
                     bound: Some("one replayed schedule".to_owned()),
+                    scouting: Scouting::default(),
                 },
                 Err(message) => {
                     return Err(self.bare_failure(FailureKind::InvalidConfig, message, identity, 0))
                 }
             },
         };
-        let Outcome { schedules, seen, fault, interruption } = outcome;
+        let Outcome { schedules, seen, fault, interruption, .. } = outcome;
         let is_replay = matches!(self.method, Method::Replay(_));
         if let Some(fault) = fault {
             let (fault, doubt) = if is_replay {
@@ -172,7 +179,7 @@ impl Check {
             };
             #[cfg(selvedge_runtime)]
             let fault = super::shrink::shown(&fault, &plan).unwrap_or(fault);
-            let mut failure = self.failure(&fault, identity, schedules);
+            let mut failure = self.failure(&fault, identity, schedules + scouting.schedules);
             failure.0.remark = doubt.map(render::doubt);
             return Err(failure);
         }
@@ -195,7 +202,12 @@ impl Check {
             } else {
                 !seen.is_active
             };
-        let warnings = render::warnings(&seen, is_vacuous);
+        let mut warnings = render::warnings(&seen, is_vacuous);
+        warnings.extend(
+            scouting
+                .obstacle
+                .map(|fault| render::scouting_stopped(&render::explain(&fault, &self.limits()))),
+        );
         if self.denies_warnings && !warnings.is_empty() {
             return Err(self.bare_failure(
                 FailureKind::Warning,
@@ -209,6 +221,10 @@ impl Check {
             coverage,
             bound,
             schedules,
+            scouted: scouting.schedules,
+            preemption_bound: scouting.preemptions,
+            estimate: scouting.estimate,
+            best_saving: scouting.best_saving,
             elapsed: started.elapsed(),
             budgets: Budgets::of(&semantics),
             warnings,
@@ -220,13 +236,13 @@ impl Check {
         })
     }
 
-    fn search_tree(&self, plan: &Plan<'_>, pruning: Pruning) -> Searched {
-        let mut search = Frontier::new(self.semantics, pruning);
-        let outcome = explore(&mut search, plan);
-        // A forked schedule that was cut short has left its branch marked as taken.
-        let is_cut = cfg!(selvedge_runtime) && outcome.interruption.is_some();
-        let bound = (is_cut || !search.is_exhausted()).then(|| limit_reached(&outcome).to_owned());
-        self.exhaustive_unless(bound, outcome)
+    fn search_tree(&self, plan: &Plan<'_>) -> Searched {
+        let (outcome, scouting, is_finished) = Proof::search(self, plan);
+        let limit = (!is_finished).then(|| limit_reached(&outcome).to_owned());
+        let covered = scouting.preemptions.map(render::preemptions_covered);
+        let bound =
+            limit.into_iter().chain(covered).reduce(|limit, covered| format!("{limit}; {covered}"));
+        Searched { scouting, ..exhaustive_unless(bound, outcome, self.tree_semantics()) }
     }
 
     #[cfg(feature = "loom")]
@@ -235,33 +251,34 @@ impl Check {
         let outcome = explore(&mut search, &Plan { workers: 1, ..plan.clone() });
         let bound =
             search.shortfall().map(|shortfall| format!("{}; {shortfall}", limit_reached(&outcome)));
-        self.exhaustive_unless(bound, outcome)
-    }
-
-    fn exhaustive_unless(&self, bound: Option<String>, outcome: Outcome) -> Searched {
-        let coverage = if bound.is_some() { Coverage::Bounded } else { Coverage::Exhaustive };
-        Searched { outcome, semantics: self.semantics, coverage, bound }
+        exhaustive_unless(bound, outcome, self.semantics)
     }
 
     fn sample(&self, plan: &Plan<'_>, sampling: Sampling) -> Searched {
-        let outcome = explore(&mut Sampler::new(self.semantics, sampling, self.seed), plan);
+        let progress =
+            |so_far| (plan.progress)(Progress { estimate: self.max_schedules, ..so_far });
+        let mut sampler = Sampler::new(self.semantics, sampling, self.seed);
+        let outcome = explore(&mut sampler, &Plan { progress: &progress, ..plan.clone() });
         let (coverage, bound) = if outcome.schedules < plan.max_schedules {
             (Coverage::Bounded, format!("{}; seed {}", limit_reached(&outcome), self.seed))
         } else {
             (Coverage::Sampled, format!("seed {}", self.seed))
         };
-        Searched { outcome, semantics: self.semantics, coverage, bound: Some(bound) }
+        Searched { coverage, ..exhaustive_unless(Some(bound), outcome, self.semantics) }
     }
 
-    pub(super) fn failure(&self, fault: &Fault, identity: &Identity, schedules: u64) -> Failure {
-        let scene = fault.scene.as_deref();
-        let limits = Limits {
+    fn limits(&self) -> Limits {
+        Limits {
             stall_limit: self.stall_limit,
             is_step_limit_looms: self
                 .method
                 .most_steps()
                 .is_some_and(|most| self.semantics.max_steps >= most),
-        };
+        }
+    }
+
+    pub(super) fn failure(&self, fault: &Fault, identity: &Identity, schedules: u64) -> Failure {
+        let scene = fault.scene.as_deref();
         let token = scene.map(|scene| Token {
             check: identity.hash(),
             semantics: scene.semantics,
@@ -272,7 +289,7 @@ impl Check {
             preemptions: fault.preemptions(),
             budgets: scene.map(|scene| Budgets::of(&scene.semantics)),
             token: token.map(|token| token.to_string()).unwrap_or_default(),
-            ..self.details(render::explain(fault, &limits), identity, schedules)
+            ..self.details(render::explain(fault, &self.limits()), identity, schedules)
         }))
     }
 
@@ -302,6 +319,11 @@ impl Check {
             explanation,
         }
     }
+}
+
+fn exhaustive_unless(bound: Option<String>, outcome: Outcome, semantics: Semantics) -> Searched {
+    let coverage = if bound.is_some() { Coverage::Bounded } else { Coverage::Exhaustive };
+    Searched { outcome, semantics, coverage, bound, scouting: Scouting::default() }
 }
 
 pub(super) fn replay(Token { semantics, log, .. }: Token, plan: &Plan<'_>) -> Outcome {

@@ -34,6 +34,7 @@ pub(super) fn shrink(
     let is_shrinkable = matches!(
         fault.cause,
         Cause::Deadlock { .. }
+            | Cause::LostWakeup { .. }
             | Cause::Livelock { .. }
             | Cause::Panic { .. }
             | Cause::Unsettled { .. }
@@ -50,7 +51,7 @@ pub(super) fn shrink(
         progress: &|_| {},
         ..plan.clone()
     };
-    let mut semantics = Semantics { eager: true, ..scene.semantics };
+    let mut semantics = Semantics { eager: true, ..scene.semantics }.with_distinct_threads();
     semantics.refinements.include(needs);
     let fewest = match search_by_preemptions(&fault, semantics, &plan) {
         Ok(simplest) => return (simplest, None),

@@ -28,7 +28,9 @@ const CLOCK_STEPS: u32 = 8;
 const ALLOW_DETACHED_PANICS: u32 = 16;
 const MAX_DELAY: u32 = 32;
 const SLICE: u32 = 64;
-const FIRST_UNKNOWN_FLAG: u32 = 128;
+const DENY_LOST_WAKEUPS: u32 = 128;
+const IDENTICAL_THREADS: u32 = 256;
+const FIRST_UNKNOWN_FLAG: u32 = 512;
 
 #[derive(Clone, Debug)]
 pub(super) struct Token {
@@ -63,6 +65,8 @@ impl Token {
             (ALLOW_DETACHED_PANICS, semantics.allow_detached_panics),
             (MAX_DELAY, semantics.max_delay.is_some()),
             (SLICE, semantics.slice > 0),
+            (DENY_LOST_WAKEUPS, semantics.deny_lost_wakeups),
+            (IDENTICAL_THREADS, !semantics.refinements.distinct_threads),
         ];
         let flags = flags.iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag).sum();
         let mut numbers = vec![
@@ -130,10 +134,12 @@ impl Token {
             slice: slice.first().copied().unwrap_or(0),
             allow_blocked: flags & ALLOW_BLOCKED != 0,
             allow_detached_panics: flags & ALLOW_DETACHED_PANICS != 0,
+            deny_lost_wakeups: flags & DENY_LOST_WAKEUPS != 0,
             eager: flags & EAGER != 0,
             refinements: Refinements {
                 release_steps: flags & RELEASE_STEPS != 0,
                 clock_steps: flags & CLOCK_STEPS != 0,
+                distinct_threads: flags & IDENTICAL_THREADS == 0,
             },
         };
         let log = DecisionLog::from_parts(departures, steps, hash);

@@ -24,12 +24,17 @@ pub struct Report {
     pub spurious_wakeups: u32,
     pub yields: u32,
     pub allow_blocked: bool,
+    #[serde(default)]
+    pub deny_lost_wakeups: bool,
     pub state: State,
     pub schedules: u64,
     #[serde(default)]
     pub seconds: f64,
     pub coverage: Option<Coverage>,
     pub bound: Option<String>,
+    /// The one that it covered, whether or not it asked for one.
+    pub preemption_bound: Option<usize>,
+    pub estimate: Option<u64>,
     #[serde(default)]
     pub reached: Vec<String>,
     #[serde(default)]

@@ -10,8 +10,13 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
 
+use super::progress::Progress;
+
 /// Names the file of the [`Request`], which the [`Answer`] then replaces.
 pub const FILE_VARIABLE: &str = "SELVEDGE_TEST_FILE";
+
+/// While it searches, it keeps a [`Progress`] in a file of the same name, with this extension added.
+pub const PROGRESS_EXTENSION: &str = "progress";
 
 pub const LEAVES_STATE: &str = "a schedule that passed fails when it is run again, so the test changes \
                                 something outside its process, such as a file that was already there";
@@ -28,6 +33,7 @@ pub struct Request {
     pub schedules: u64,
     pub seed: u64,
     pub max_delay: Duration,
+    pub deny_lost_wakeups: bool,
     pub workers: usize,
     /// Answer [`Verdict::NeedsSearch`] if one schedule is not enough.
     pub is_trial: bool,
@@ -66,6 +72,12 @@ pub struct Answer {
     pub schedules: u64,
     /// Those that an exhaustive pass ran besides.
     pub scouted: u64,
+    /// Of a pass with no proof: no schedule with up to this many preemptions fails.
+    pub preemption_bound: Option<usize>,
+    /// The schedules of a proof that did not finish.
+    pub estimate: Option<u64>,
+    /// The same, with no delays, if that is far fewer.
+    pub estimate_without_delays: Option<u64>,
     pub threads: usize,
     /// Of a failure, such as "deadlock".
     pub kind: String,
@@ -144,6 +156,16 @@ impl Field for Verdict {
     }
 }
 
+impl<T: Field> Field for Option<T> {
+    fn write(&self) -> Vec<String> {
+        self.iter().flat_map(T::write).collect()
+    }
+
+    fn read(values: &[&str]) -> Option<Self> {
+        Some(T::read(values))
+    }
+}
+
 impl Field for Vec<String> {
     fn write(&self) -> Vec<String> {
         self.clone()
@@ -177,10 +199,11 @@ macro_rules! message {
 }
 
 message!(
-    Request: test, target, time_limit, schedule_limit, schedules, seed, max_delay, workers, is_trial,
-    token, is_debugging, unfolds, replay_arguments, root, foreign
+    Request: test, target, time_limit, schedule_limit, schedules, seed, max_delay, deny_lost_wakeups,
+    workers, is_trial, token, is_debugging, unfolds, replay_arguments, root, foreign
 );
 message!(
     Answer: verdict, coverage, schedules, scouted, threads, kind, message, report, token, warnings,
-    reached, has_weak_orderings
+    reached, has_weak_orderings, preemption_bound, estimate, estimate_without_delays
 );
+message!(Progress: schedules, estimate);

@@ -24,6 +24,10 @@ pub(crate) enum Cause {
     Deadlock {
         has_main_returned: bool,
     },
+    /// Only a timeout could end these threads' waits.
+    LostWakeup {
+        threads: Vec<ThreadId>,
+    },
     /// A thread was left blocked, and its destructor then could not finish.
     BlockedDestructor,
     /// In the order in which they began.

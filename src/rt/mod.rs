@@ -28,6 +28,7 @@ mod semantics;
 mod slice;
 mod spin;
 mod stacks;
+mod symmetry;
 pub(crate) mod sync;
 mod threads;
 mod time;

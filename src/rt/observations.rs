@@ -27,6 +27,8 @@ pub(crate) struct Observations {
     pub retry_cut: Option<Site>,
     /// A wait that could not wake spuriously, for want of budget.
     pub spurious_cut: Option<Site>,
+    /// An operation that threads did in one order only, since they were declared identical.
+    pub identical_threads: Option<Site>,
     /// The end of a time slice, or a panic hook, forced an order on threads.
     pub slice_cut: bool,
     /// The first panic that nobody received, where that is allowed.
@@ -63,6 +65,7 @@ impl Observations {
         self.timeout_cut = self.timeout_cut.or(other.timeout_cut);
         self.retry_cut = self.retry_cut.or(other.retry_cut);
         self.spurious_cut = self.spurious_cut.or(other.spurious_cut);
+        self.identical_threads = self.identical_threads.or(other.identical_threads);
         self.has_outside_effects |= other.has_outside_effects;
         self.has_searched |= other.has_searched;
         self.has_choices |= other.has_choices;

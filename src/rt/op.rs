@@ -279,11 +279,17 @@ pub(super) struct Timer {
     pub firing: Firing,
     /// Firing also ends the wait, so the footprint is that of the ending.
     pub ends_wait: bool,
+    /// It is never due, so a wait that nothing else ends is a lost wake-up.
+    pub needs_waking: bool,
 }
 
 impl Timer {
     /// A due timer must fire whatever the state of what it waits on, so it does nothing else.
-    pub fn make_due(&mut self) {
+    pub fn pass_deadline(&mut self) {
+        if self.needs_waking {
+            self.firing = Firing::Free;
+            return;
+        }
         self.firing = Firing::Due;
         if std::mem::take(&mut self.ends_wait) {
             self.footprint = Footprint::default();

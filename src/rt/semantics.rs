@@ -25,9 +25,20 @@ pub(crate) struct Semantics {
     pub slice: u32,
     pub allow_blocked: bool,
     pub allow_detached_panics: bool,
+    /// The passing of time ends a sleep, but no wait for another thread.
+    pub deny_lost_wakeups: bool,
     /// Steps that conflict with nothing run at once, without a decision.
     pub eager: bool,
     pub refinements: Refinements,
+}
+
+impl Semantics {
+    /// For any search but a proof: an order among identical threads would change what
+    /// counts as a preemption, and a sample tests the declaration by ignoring it.
+    pub fn with_distinct_threads(mut self) -> Self {
+        self.refinements.distinct_threads = true;
+        self
+    }
 }
 
 /// What costs schedules to model, and is left out until a model shows that it
@@ -38,6 +49,8 @@ pub(crate) struct Refinements {
     pub release_steps: bool,
     /// Reading and moving the clock are declared accesses, so their order is explored.
     pub clock_steps: bool,
+    /// Threads that were declared identical run in every order all the same.
+    pub distinct_threads: bool,
 }
 
 impl Refinements {
@@ -46,6 +59,7 @@ impl Refinements {
         let before = *self;
         self.release_steps |= needed.release_steps;
         self.clock_steps |= needed.clock_steps;
+        self.distinct_threads |= needed.distinct_threads;
         *self != before
     }
 }

@@ -29,7 +29,7 @@ mod tracked;
 #[cfg(not(selvedge_runtime))]
 pub use backend::Sim;
 pub use per_schedule::PerSchedule;
-pub use steering::{choose, log, reach, wait_until_blocked};
+pub use steering::{choose, identical_threads, log, reach, wait_until_blocked};
 pub use tracked::Tracked;
 
 #[doc(inline)]

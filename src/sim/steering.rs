@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::panic::Location;
+use std::rc::Rc;
 
 use crate::rt::Context;
 
@@ -22,6 +23,41 @@ pub fn choose(values: usize) -> usize {
     assert!(values > 0, "`choose(0)` has no value to return");
     let site = Location::caller();
     Context::current().map_or(0, |cx| cx.choose(values, site))
+}
+
+/// Declares that the threads which `spawn` starts are interchangeable, so that a proof
+/// need not try each of them in each role. Outside a check it only calls `spawn`.
+///
+/// They must run the same code on the same data, and nothing may tell them apart: not an
+/// index, a name or a `Thread`, nor which of their handles gives which result. If
+/// something does, the proof may miss a failure.
+///
+/// With `n` threads it divides the schedules by up to `n!`. It saves none if they
+/// begin with a timed wait, or if two threads of the model spin at once.
+///
+/// ```
+/// use selvedge::check::Check;
+/// use selvedge::sim::{self, sync::Mutex, thread};
+///
+/// let report = Check::exhaustive().assert(|| {
+///     let count = Mutex::new(0);
+///     let add = || *count.lock().unwrap() += 1;
+///     thread::scope(|scope| sim::identical_threads(|| (0..5).for_each(|_| _ = scope.spawn(add))));
+///     assert_eq!(count.into_inner().unwrap(), 5);
+/// });
+/// assert_eq!(report.schedules(), 1); // 120 without the declaration
+/// ```
+pub fn identical_threads<R>(spawn: impl FnOnce() -> R) -> R {
+    struct Group(Rc<Context>);
+
+    impl Drop for Group {
+        fn drop(&mut self) {
+            self.0.end_identical_threads();
+        }
+    }
+
+    let _group = Context::current().inspect(|cx| cx.begin_identical_threads()).map(Group);
+    spawn()
 }
 
 /// Marks a point that [`Check::must_reach`](crate::check::Check::must_reach) can

@@ -64,7 +64,7 @@ fn conforms(real: fn() -> String, model: fn() -> String, expected: &[String]) {
     }
     let found = Arc::new(Mutex::new(BTreeSet::new()));
     let sink = found.clone();
-    let report = Check::exhaustive().run(move || {
+    let report = Check::exhaustive().without_scouts().run(move || {
         let outcome = model();
         sink.lock().unwrap().insert(outcome);
     });

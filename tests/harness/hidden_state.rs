@@ -74,8 +74,8 @@ fn a_switch_may_follow_a_write_a_send_or_an_unlock() {
 }
 
 #[test]
-fn a_reduced_search_refuses_hidden_switches() {
-    let failure = Check::exhaustive().hidden_switches(1).run(|| ()).unwrap_err();
+fn loom_refuses_hidden_switches() {
+    let failure = Check::loom().hidden_switches(1).run(|| ()).unwrap_err();
     assert_eq!(failure.kind(), FailureKind::InvalidConfig, "{failure}");
 }
 

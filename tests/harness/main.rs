@@ -4,9 +4,14 @@
 
 mod bad_models;
 mod hidden_state;
+mod identical_threads;
+mod large_models;
+mod limits;
+mod lost_wakeups;
 mod neighbour;
 mod primitives;
 mod reports;
+mod scouts;
 mod spins;
 mod threads;
 mod time;
@@ -21,7 +26,8 @@ const SECOND: std::time::Duration = std::time::Duration::from_secs(1);
 fn engines() -> [Check; 4] {
     let skips_loom = std::env::var_os("SELVEDGE_UNDER_VALGRIND").is_some();
     let second = if skips_loom { Check::unreduced() } else { Check::loom() };
-    [Check::exhaustive(), second, Check::pct(1_000), Check::random(1_000)]
+    // Scouts could find an outcome that the proof had lost.
+    [Check::exhaustive().without_scouts(), second, Check::pct(1_000), Check::random(1_000)]
 }
 
 /// Every value that `body` can return.

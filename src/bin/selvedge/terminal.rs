@@ -50,6 +50,11 @@ impl Progress {
         Self { bar: bar.with_style(style), next_at: Instant::now() + Self::INTERVAL }
     }
 
+    /// Whether there is no terminal to show it on.
+    pub fn is_log(&self) -> bool {
+        self.bar.is_hidden()
+    }
+
     /// Prints a line that stays, as in a CI log.
     pub fn leave(&self, line: &str) {
         self.bar.suspend(|| complain("still running", line));

@@ -57,6 +57,15 @@ fn describe(cause: &Cause, names: &Names<'_>, limits: &Limits) -> (FailureKind, 
             let hint = if *has_main_returned { hint } else { "" };
             (FailureKind::Deadlock, format!("no thread can run, and no timeout is pending{hint}"))
         }
+        Cause::LostWakeup { threads } => {
+            let threads: Vec<_> = threads.iter().map(|&thread| names.thread(thread)).collect();
+            let message = format!(
+                "only a timeout can end the wait of {}: a lost wake-up, unless that wait is meant \
+                 to time out",
+                threads.join(", or of ")
+            );
+            (FailureKind::Deadlock, message)
+        }
         Cause::BlockedDestructor => (
             FailureKind::Deadlock,
             "a thread was left blocked, and a destructor of it then waited for ever".to_owned(),

@@ -3,8 +3,9 @@
 //! A warning says that this pass may hide a bug, and what to do. A budget that
 //! only ended a loop of retries, as it must, gets a note.
 
-use super::source_line;
+use super::{source_line, Explanation};
 use crate::check::shrink::Doubt;
+use crate::format::text::counted;
 use crate::rt::Observations;
 
 pub(in crate::check) fn warnings(seen: &Observations, is_vacuous: bool) -> Vec<String> {
@@ -48,7 +49,18 @@ pub(in crate::check) fn budget_notes(seen: &Observations) -> Vec<String> {
     let note = |(budget, site): (_, Option<_>)| {
         Some(format!("the budget of {budget} ran out at {}", source_line(site?)))
     };
-    cuts.into_iter().filter_map(note).collect()
+    let identical = seen.identical_threads.map(|site| {
+        format!("threads declared identical came to {} in one order only", source_line(site))
+    });
+    cuts.into_iter().filter_map(note).chain(identical).collect()
+}
+
+pub(in crate::check) fn scouting_stopped(why: &Explanation) -> String {
+    format!("scouting stopped early, because {}", why.message)
+}
+
+pub(in crate::check) fn preemptions_covered(most: usize) -> String {
+    format!("no failure with up to {}", counted(most as u64, "preemption"))
 }
 
 pub(in crate::check) fn doubt(doubt: Doubt) -> &'static str {

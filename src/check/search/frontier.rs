@@ -40,11 +40,36 @@ pub(crate) struct Frontier {
     /// Deepest last, and taken from the end, which keeps the list short.
     pending: Vec<Task>,
     issued: VecDeque<Task>,
+    schedules: u64,
+    /// Those that turned out only to repeat others.
+    redundant_schedules: u64,
 }
 
 impl Frontier {
     pub fn new(semantics: Semantics, pruning: Pruning) -> Self {
-        Self { semantics, pruning, pending: vec![Task::root()], issued: VecDeque::new() }
+        Self {
+            semantics,
+            pruning,
+            pending: vec![Task::root()],
+            issued: VecDeque::new(),
+            schedules: 0,
+            redundant_schedules: 0,
+        }
+    }
+
+    /// With every refinement that it has needed.
+    pub fn semantics(&self) -> Semantics {
+        self.semantics
+    }
+
+    /// The fewest schedules that the whole search can take.
+    pub fn least_total(&self) -> u64 {
+        self.schedules + (self.pending.len() + self.issued.len()) as u64
+    }
+
+    /// How many schedules it has run for each one that was new.
+    pub fn schedules_per_class(&self) -> f64 {
+        (self.schedules + 1) as f64 / (self.schedules - self.redundant_schedules + 1) as f64
     }
 
     pub fn is_exhausted(&self) -> bool {
@@ -82,6 +107,9 @@ impl Search for Frontier {
 
     fn absorb(&mut self, job: Subtree, seen: &Observations) {
         let task = self.issued.pop_front().expect("jobs come back in order");
+        let (schedules, redundant_schedules) = job.counts();
+        self.schedules += schedules;
+        self.redundant_schedules += redundant_schedules;
         if job.semantics() != self.semantics {
             return;
         }

@@ -43,8 +43,11 @@ pub(crate) struct LoomSearch {
 
 impl LoomSearch {
     pub fn new(semantics: Semantics) -> Self {
-        let semantics =
-            Semantics { eager: false, max_steps: semantics.max_steps.min(MAX_STEPS), ..semantics };
+        let semantics = Semantics {
+            eager: false,
+            max_steps: semantics.max_steps.min(MAX_STEPS),
+            ..semantics.with_distinct_threads()
+        };
         Self { semantics, queue: [Run::new(Script::new(), 0)].into(), known: HashSet::new() }
     }
 

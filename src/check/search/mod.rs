@@ -1,15 +1,22 @@
 //! Which schedules to run. A [`Search`] splits its work into jobs; a job that
 //! runs on shuttle is a [`Strategy`], and makes every decision of its schedules.
 
+mod bounds;
+mod estimate;
 mod frontier;
 #[cfg(feature = "loom")]
 pub(super) mod loom;
 mod node;
+mod order;
+mod preemptions;
+mod priorities;
 mod races;
 mod replay;
 mod sample;
 mod tree;
 
+pub(super) use bounds::RisingBound;
+pub(super) use estimate::Estimator;
 pub(super) use frontier::Frontier;
 pub(super) use replay::{LenientReplay, Once, Replay};
 pub(super) use sample::{Sampler, Sampling};

@@ -1,6 +1,6 @@
 //! One decision of a depth-first search, and what has been done with each branch.
 
-use crate::rt::{Execution, Footprint, Transition, WakeReason};
+use crate::rt::{Access, Execution, Footprint, Transition, WakeReason};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Mark {
@@ -8,7 +8,7 @@ pub(super) enum Mark {
     Wanted,
     /// Being explored, or explored.
     Taken,
-    /// Everything that begins with it is covered elsewhere.
+    /// Everything that begins with it is covered elsewhere, or is beyond the bound.
     Asleep,
 }
 
@@ -24,6 +24,10 @@ pub(super) struct Branch {
 impl Branch {
     pub fn by(&self) -> Transition {
         self.by
+    }
+
+    pub fn accesses(&self) -> &[Access] {
+        self.footprint.accesses()
     }
 
     pub fn mark(&self) -> Mark {
@@ -116,6 +120,10 @@ impl Node {
 
     pub fn want_all(&mut self) {
         self.branches.iter_mut().for_each(Branch::want);
+    }
+
+    pub fn rule_out(&mut self, branch: usize) {
+        self.branches[branch].mark = Mark::Asleep;
     }
 
     pub fn take(&mut self, branch: usize) {

@@ -20,36 +20,13 @@
 use std::ops::Range;
 
 use super::node::{Mark, Node};
-use crate::rt::{
-    Access, Execution, StepAccess, ThreadId, Trace, Transition, Untaken, VectorClock, WakeReason,
-};
-
-/// One step's access to an object.
-#[derive(Clone, Copy)]
-struct Visit {
-    step: usize,
-    access: StepAccess,
-    /// How many visits precede the latest write, and include it.
-    through_last_write: usize,
-}
+use super::order::Order;
+use crate::rt::{Access, Execution, Trace, Transition, Untaken, VectorClock, WakeReason};
 
 /// Scratch space, kept for its allocations.
-///
-/// A step's vector clock holds, for each thread, one more than the index of
-/// that thread's latest step that happens before it.
 #[derive(Default)]
 pub(super) struct Races {
-    clocks: Vec<VectorClock>,
-    /// By object.
-    visits: Vec<Vec<Visit>>,
-    /// By thread.
-    latest_step: Vec<Option<usize>>,
-    node_of_step: Vec<Option<usize>>,
-    /// Steps before this one are ordered before all others.
-    barrier: usize,
-    /// The clock of the step in hand.
-    clock: VectorClock,
-    /// What is ordered before it regardless of the access in hand.
+    /// What is ordered before the step in hand, regardless of the access in hand.
     ordered: VectorClock,
     rivals: Vec<usize>,
     /// By thread, its first step that does not depend on the rival in hand.
@@ -68,86 +45,45 @@ impl Races {
     /// is one of `untaken`, which are in order.
     pub fn reverse_all<'a>(
         &mut self,
+        order: &mut Order,
         execution: &Execution,
         new: Range<usize>,
         untaken: impl Iterator<Item = &'a Untaken>,
         nodes: &mut [Node],
     ) {
-        self.reset(execution, nodes);
+        order.reset(execution, nodes);
+        self.first_unaffected.resize(execution.thread_count(), 0);
         let (trace, mut untaken) = (execution.trace(), untaken.peekable());
         for index in 0..=new.end {
             while let Some(Untaken { by, footprint, racing, .. }) =
                 untaken.next_if(|untaken| untaken.before == index)
             {
-                self.start_clock(by.thread, footprint.accesses().iter().copied());
-                self.reverse(trace, index, *by, racing.accesses().iter().copied(), nodes);
+                order.begin_step(by.thread, footprint.accesses().iter().copied());
+                self.reverse(order, trace, index, *by, racing.accesses().iter().copied(), nodes);
             }
             if index == new.end {
                 break;
             }
             let (step, accesses) = (&trace.steps()[index], trace.accesses_of(index));
             if step.by.reason == WakeReason::Idle {
-                self.barrier = index + 1;
+                order.add_idling(index);
                 continue;
             }
-            self.start_clock(step.by.thread, accesses.iter().map(|own| own.access));
+            order.begin_step(step.by.thread, accesses.iter().map(|own| own.access));
             if index >= new.start {
                 let declared = accesses.iter().filter(|own| own.is_declared);
-                self.reverse(trace, index, step.by, declared.map(|own| own.access), nodes);
-                if let Some(node) = self.node_of_step[index].filter(|_| step.hides_a_wakeup) {
+                self.reverse(order, trace, index, step.by, declared.map(|own| own.access), nodes);
+                if let Some(node) = order.node_of(index).filter(|_| step.hides_a_wakeup) {
                     nodes[node].want_all();
                 }
             }
-            self.add_step(index, step.by.thread, accesses);
-        }
-    }
-
-    fn reset(&mut self, execution: &Execution, nodes: &[Node]) {
-        let steps = execution.trace().steps().len();
-        self.barrier = 0;
-        self.clocks.resize_with(self.clocks.len().max(steps), VectorClock::default);
-        self.visits.resize_with(self.visits.len().max(execution.object_count()), Vec::new);
-        self.visits.iter_mut().for_each(Vec::clear);
-        self.first_unaffected.resize(execution.thread_count(), 0);
-        self.latest_step.clear();
-        self.latest_step.resize(execution.thread_count(), None);
-        self.node_of_step.clear();
-        self.node_of_step.resize(steps, None);
-        for (index, node) in nodes.iter().enumerate().filter(|(_, node)| !node.picks_value()) {
-            self.node_of_step[node.step()] = Some(index);
-        }
-    }
-
-    /// Sets `clock` to everything that a step with these accesses comes after.
-    fn start_clock(&mut self, thread: ThreadId, accesses: impl Iterator<Item = Access>) {
-        self.clock.assign(self.latest_step[thread.index()].map(|step| &self.clocks[step]));
-        for access in accesses {
-            let visits = &self.visits[access.object.index()];
-            let through_last_write = visits.last().map_or(0, |last| last.through_last_write);
-            let end = if access.writes { visits.len() } else { through_last_write };
-            for visit in &visits[through_last_write.saturating_sub(1)..end] {
-                self.clock.join(&self.clocks[visit.step]);
-            }
-        }
-    }
-
-    fn add_step(&mut self, step: usize, thread: ThreadId, accesses: &[StepAccess]) {
-        self.clock.set(thread, step as u32 + 1);
-        std::mem::swap(&mut self.clocks[step], &mut self.clock);
-        self.latest_step[thread.index()] = Some(step);
-        for &access in accesses {
-            let visits = &mut self.visits[access.access.object.index()];
-            let through_last_write = if access.access.writes {
-                visits.len() + 1
-            } else {
-                visits.last().map_or(0, |last| last.through_last_write)
-            };
-            visits.push(Visit { step, access, through_last_write });
+            order.add_step(index, step.by.thread, accesses);
         }
     }
 
     fn reverse(
         &mut self,
+        order: &Order,
         trace: &Trace,
         index: usize,
         by: Transition,
@@ -155,25 +91,25 @@ impl Races {
         nodes: &mut [Node],
     ) {
         for access in accesses.clone().filter(|access| !access.awaits_signal()) {
-            self.ordered.assign(self.latest_step[by.thread.index()].map(|step| &self.clocks[step]));
+            self.ordered.assign(order.clock_of_thread(by.thread));
             for signal in accesses.clone().filter(|access| access.awaits_signal()) {
-                let mut visits = self.visits[signal.object.index()].iter();
+                let mut visits = order.visits_to(signal.object).iter();
                 if let Some(raiser) = visits.rfind(|visit| visit.access.access.writes) {
-                    self.ordered.join(&self.clocks[raiser.step]);
+                    self.ordered.join(order.clock_of(raiser.step));
                 }
             }
-            self.find_rivals(trace, access);
+            self.find_rivals(order, trace, access);
             while let Some(rival) = self.rivals.pop() {
-                if let Some(node) = self.node_of_step[rival] {
-                    self.want_reversal(trace, rival..index, by, &mut nodes[node]);
+                if let Some(node) = order.node_of(rival) {
+                    self.want_reversal(order, trace, rival..index, by, &mut nodes[node]);
                 }
             }
         }
     }
 
     /// Walks back through an object's visits for those that race with `access`.
-    fn find_rivals(&mut self, trace: &Trace, access: Access) {
-        let visits = &self.visits[access.object.index()];
+    fn find_rivals(&mut self, order: &Order, trace: &Trace, access: Access) {
+        let visits = order.visits_to(access.object);
         let mut remaining = visits.len();
         while remaining > 0 {
             let visit = visits[remaining - 1];
@@ -183,7 +119,7 @@ impl Races {
                 continue;
             }
             remaining -= 1;
-            if visit.step < self.barrier {
+            if order.precedes_idling(visit.step) {
                 return;
             }
             let is_ordered =
@@ -193,7 +129,7 @@ impl Races {
                     continue;
                 }
                 self.rivals.push(visit.step);
-                self.ordered.join(&self.clocks[visit.step]);
+                self.ordered.join(order.clock_of(visit.step));
             }
             if has_written {
                 return;
@@ -206,6 +142,7 @@ impl Races {
     /// sequence, unless such a one is already taken care of.
     fn want_reversal(
         &mut self,
+        order: &Order,
         trace: &Trace,
         race: Range<usize>,
         later: Transition,
@@ -216,9 +153,9 @@ impl Races {
         let mut candidate = None;
         for index in race.start + 1..=race.end {
             let (by, clock) = if index == race.end {
-                (later, &self.clock)
+                (later, order.clock_in_hand())
             } else {
-                (trace.steps()[index].by, &self.clocks[index])
+                (trace.steps()[index].by, order.clock_of(index))
             };
             let is_affected = index != race.end && clock.get(rival_thread) as usize > race.start;
             if is_affected || self.first_unaffected[by.thread.index()] != u32::MAX {

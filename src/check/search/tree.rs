@@ -11,6 +11,8 @@
 //!   other orders might have satisfied.
 
 use super::node::{Mark, Node};
+use super::order::Order;
+use super::preemptions::{can_go_on_plainly, want_before_opposed_steps};
 use super::races::Races;
 use super::Strategy;
 use crate::rt::{Cause, Choice, Divergence, Execution, Semantics, SpinEnd, Untaken, WakeReason};
@@ -22,6 +24,25 @@ pub(crate) enum Pruning {
     Reduced,
     /// Every schedule with at most this many preemptions.
     Preemptions(usize),
+    /// The same outcomes, without the preemptions that cannot matter (see `preemptions`).
+    ReducedPreemptions(usize),
+}
+
+impl Pruning {
+    /// The most preemptions of a schedule.
+    pub fn bound(self) -> usize {
+        match self {
+            Self::Reduced => usize::MAX,
+            Self::Preemptions(bound) | Self::ReducedPreemptions(bound) => bound,
+        }
+    }
+
+    pub fn with_bound(self, bound: usize) -> Self {
+        match self {
+            Self::Preemptions(_) => Self::Preemptions(bound),
+            Self::Reduced | Self::ReducedPreemptions(_) => Self::ReducedPreemptions(bound),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -42,6 +63,9 @@ pub(crate) struct Subtree {
     redundant_from: Option<usize>,
     /// What was impossible at that step, and so is never seen to run.
     left_waiting: Vec<Untaken>,
+    schedules: u64,
+    redundant_schedules: u64,
+    order: Order,
     races: Races,
     spare_nodes: Vec<Node>,
 }
@@ -60,6 +84,9 @@ impl Subtree {
             first_new_step: 0,
             redundant_from: None,
             left_waiting: Vec::new(),
+            schedules: 0,
+            redundant_schedules: 0,
+            order: Order::default(),
             races: Races::default(),
             spare_nodes: Vec::new(),
         }
@@ -67,6 +94,11 @@ impl Subtree {
 
     pub(super) fn semantics(&self) -> Semantics {
         self.semantics
+    }
+
+    /// How many schedules it has run, and how many of them only repeated others.
+    pub(super) fn counts(&self) -> (u64, u64) {
+        (self.schedules, self.redundant_schedules)
     }
 
     /// The decisions of the latest schedule, if there has been one.
@@ -93,13 +125,23 @@ impl Subtree {
         let mut node = self.spare_nodes.pop().unwrap_or_default();
         node.reuse_for_options(execution);
         match self.pruning {
-            Pruning::Preemptions(bound) => {
+            Pruning::Preemptions(bound) | Pruning::ReducedPreemptions(bound) => {
                 for (branch, &option) in execution.options().iter().enumerate() {
-                    if execution.preemptions() < bound || !execution.preempts(option) {
-                        node.want(branch);
+                    if execution.preemptions() >= bound && execution.preempts(option) {
+                        node.rule_out(branch);
                     }
                 }
                 node.take(0);
+                let is_plain = self.reads_steps() && can_go_on_plainly(execution);
+                if !is_plain {
+                    node.want_all();
+                }
+                // An eager step between the two is part of what the first one does.
+                if let Some(parent) =
+                    self.latest_step().filter(|parent| !is_plain || parent.step() + 1 < node.step())
+                {
+                    parent.want_all();
+                }
             }
             Pruning::Reduced => {
                 self.hand_down(Some(&mut node));
@@ -116,10 +158,31 @@ impl Subtree {
         self.nodes.push(node);
     }
 
+    fn latest_step(&mut self) -> Option<&mut Node> {
+        self.nodes.iter_mut().rfind(|node| !node.picks_value())
+    }
+
     fn hand_down(&mut self, next: Option<&mut Node>) {
-        if let Some(parent) = self.nodes.iter_mut().rfind(|node| !node.picks_value()) {
+        if let Some(parent) = self.latest_step() {
             parent.hand_down(next);
         }
+    }
+
+    /// Marks the branches that the schedule which has just ended calls for.
+    fn want_other_orders(&mut self, execution: &Execution) {
+        let new =
+            self.first_new_step..self.redundant_from.unwrap_or(execution.steps_before_ending());
+        if self.pruning != Pruning::Reduced {
+            self.latest_step().into_iter().for_each(Node::want_all);
+            return want_before_opposed_steps(&mut self.order, execution, new, &mut self.nodes);
+        }
+        if self.redundant_from.is_none() {
+            self.hand_down(None);
+        }
+        let passed_over =
+            execution.trace().untaken().iter().filter(|untaken| new.contains(&untaken.before));
+        let untaken = passed_over.chain(&self.left_waiting);
+        self.races.reverse_all(&mut self.order, execution, new.clone(), untaken, &mut self.nodes);
     }
 
     fn become_redundant(&mut self, execution: &Execution) {
@@ -143,7 +206,7 @@ impl Strategy for Subtree {
     }
 
     fn reads_steps(&self) -> bool {
-        self.pruning == Pruning::Reduced
+        !matches!(self.pruning, Pruning::Preemptions(_))
     }
 
     fn pick(&mut self, execution: &Execution) -> Result<usize, Divergence> {
@@ -195,20 +258,10 @@ impl Strategy for Subtree {
         if self.depth < self.nodes.len() {
             return Err(Cause::Nondeterministic(Divergence::EndedSooner));
         }
-        if self.pruning == Pruning::Reduced {
-            if self.redundant_from.is_none() {
-                self.hand_down(None);
-            }
-            let new =
-                self.first_new_step..self.redundant_from.unwrap_or(execution.steps_before_ending());
-            let passed_over =
-                execution.trace().untaken().iter().filter(|untaken| new.contains(&untaken.before));
-            self.races.reverse_all(
-                execution,
-                new.clone(),
-                passed_over.chain(&self.left_waiting),
-                &mut self.nodes,
-            );
+        self.schedules += 1;
+        self.redundant_schedules += u64::from(self.redundant_from.is_some());
+        if self.reads_steps() {
+            self.want_other_orders(execution);
         }
         Ok(())
     }

@@ -11,6 +11,7 @@ use crate::check::run::replay;
 use crate::check::shrink::{repeated, shown, shrink, Doubt};
 use crate::check::token::Token;
 use crate::check::{Check, Coverage};
+use crate::format::progress::Progress;
 use crate::format::test_run::{Answer, Request, Verdict, LEAVES_STATE};
 use crate::process::child::succeeds;
 use crate::rt::{Cause, Fault};
@@ -27,7 +28,7 @@ struct Test {
     identity: Identity,
 }
 
-pub(super) fn answer(request: &'static Request, body: Body) -> Answer {
+pub(super) fn answer(request: &'static Request, body: Body, progress: &dyn Fn(Progress)) -> Answer {
     let mut check = Check::exhaustive()
         .max_delay(request.max_delay)
         .early_timeouts(EARLY_TIMEOUTS)
@@ -40,10 +41,11 @@ pub(super) fn answer(request: &'static Request, body: Body) -> Answer {
         .stall_limit(request.schedule_limit)
         .stack_size(STACK_SIZE)
         .workers(request.workers);
+    check.semantics.deny_lost_wakeups = request.deny_lost_wakeups;
     check.time_limit = Some(request.time_limit).filter(|limit| !limit.is_zero());
     let test =
         Test { request, check, identity: Identity { test: request.test.clone(), ordinal: 0 } };
-    let plan = test.check.plan(body, &|_| {});
+    let plan = test.check.plan(body, progress);
     if request.token.is_empty() {
         test.search(plan)
     } else {
@@ -76,7 +78,7 @@ impl Test {
     }
 
     fn search(&self, plan: Plan<'_>) -> Answer {
-        let mut stages = Stages::begin(self.check.semantics, plan);
+        let mut stages = Stages::begin(self.check.tree_semantics(), plan);
         if self.request.is_trial && !stages.is_over() {
             return bare(Verdict::NeedsSearch, "");
         }
@@ -91,10 +93,11 @@ impl Test {
         let repeats = repeated(&fault, &plan).is_some();
         if !repeats && plan.workers > 1 && found.schedules > 1 {
             // Two schedules at once may have wanted the same file or port.
-            let alone = self.check.plan(plan.body, &|_| {});
+            let alone = self.check.plan(plan.body, plan.progress);
             return self.search(Plan { workers: 1, ..alone });
         }
-        if found.schedules > 1 && plain_schedule(self.check.semantics, &plan).fault.is_some() {
+        if found.schedules > 1 && plain_schedule(self.check.tree_semantics(), &plan).fault.is_some()
+        {
             // After several passes, it is the failure that left something behind.
             if found.schedules > 2 {
                 return self.describe(&fault, &found, Some(Doubt::NotRepeatable));
@@ -182,6 +185,11 @@ fn passed(found: &Findings) -> Answer {
         // A test that only runs checks has no schedule of its own to speak of.
         schedules: if own == 1 { inner.max(1) } else { own + inner },
         scouted: schedules - own,
+        preemption_bound: found
+            .preemptions
+            .filter(|_| proof.is_none() && !has_diverged && seen.inner_checks.is_empty()),
+        estimate: found.estimate,
+        estimate_without_delays: found.estimate_without_delays,
         threads: seen.most_threads,
         warnings,
         reached: seen.reached.iter().cloned().collect(),

@@ -3,11 +3,13 @@
 mod answer;
 mod stages;
 
+use std::path::PathBuf;
 use std::process::{ExitCode, Termination};
 use std::sync::Arc;
 use std::{env, fs, io};
 
-use crate::format::test_run::{Answer, Request, FILE_VARIABLE};
+use crate::format::progress::Progress;
+use crate::format::test_run::{Answer, Request, FILE_VARIABLE, PROGRESS_EXTENSION};
 use crate::process;
 use crate::rt::Context;
 use crate::sim::panic::{catch_unwind, resume_unwind};
@@ -53,11 +55,13 @@ fn judge(test: impl Fn() -> ExitCode, expected: Expected) {
 
 fn answer_request(body: super::executor::Body) -> ! {
     let path = env::var_os(FILE_VARIABLE).expect("this executable runs only under `selvedge test`");
+    let progress_file = PathBuf::from(&path).with_added_extension(PROGRESS_EXTENSION);
+    let progress = |progress: Progress| _ = fs::write(&progress_file, progress.encode());
     let answer = || -> io::Result<Answer> {
         let request =
             Request::decode(&fs::read_to_string(&path)?).ok_or(io::ErrorKind::InvalidData)?;
         process::forget_output();
-        Ok(answer::answer(process::begin(request)?, body))
+        Ok(answer::answer(process::begin(request)?, body, &progress))
     };
     let answer = answer().unwrap_or_else(|error| Answer {
         message: format!("cannot set up its process: {error}"),

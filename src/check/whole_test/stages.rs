@@ -2,20 +2,25 @@
 //!
 //! One plain schedule shows whether there is anything to reorder, and how long the test
 //! is. A short one then gets a proof, in rounds that alternate with samples; a long
-//! one gets samples alone. A proof knows nothing of hidden state, such as the counts of
+//! one gets samples alone. A proof that cannot finish gives its share to a rising bound on
+//! preemptions. A proof knows nothing of hidden state, such as the counts of
 //! an `Arc`, so a finished one is followed by a search for races on that.
 
 use std::time::{Duration, Instant};
 
+use crate::check::outlook::{Outlook, SideSearches};
 use crate::check::pool::{explore, Outcome, Plan};
 use crate::check::search::{Frontier, LenientReplay, Once, Pruning, Sampler, Sampling, Search};
 use crate::check::{executor::Job, Coverage};
+use crate::format::progress::Progress;
 use crate::rt::{Cause, Fault, Observations, Semantics};
 
 /// The most steps of a test whose proof gets half the schedules, and a quarter.
 const SHORT: u32 = 150;
 const PROVABLE: u32 = 1_500;
 const FIRST_ROUND: u64 = 200;
+/// A proof is given up if no more than this part of it can be done.
+const HOPELESS: f64 = 0.2;
 /// The search for hidden races covers this many preemptions, if that many schedules do.
 const HIDDEN_PREEMPTIONS: u32 = 2;
 const HIDDEN_SCHEDULES: u64 = 300;
@@ -37,6 +42,11 @@ pub(super) struct Findings {
     pub fault: Option<Fault>,
     /// The schedules of the proof, if there is one.
     pub proof: Option<u64>,
+    /// No schedule with up to this many preemptions fails.
+    pub preemptions: Option<usize>,
+    /// The schedules of a proof that has not finished.
+    pub estimate: Option<u64>,
+    pub estimate_without_delays: Option<u64>,
     /// The same decisions did not lead to the same steps.
     pub has_diverged: bool,
 }
@@ -46,6 +56,8 @@ pub(super) struct Stages<'a> {
     semantics: Semantics,
     found: Findings,
     is_out_of_time: bool,
+    /// What the schedules in all will come to, if a proof is to end the search.
+    expected: Option<u64>,
 }
 
 impl Findings {
@@ -86,9 +98,14 @@ impl<'a> Stages<'a> {
         }
         let mut semantics = Semantics { max_steps, ..semantics };
         semantics.refinements.include(seen.needs);
-        let found =
-            Findings { schedules, seen, fault, proof: is_alone.then_some(1), has_diverged: false };
-        Self { plan, semantics, found, is_out_of_time: false }
+        let found = Findings {
+            schedules,
+            seen,
+            fault,
+            proof: is_alone.then_some(1),
+            ..Findings::default()
+        };
+        Self { plan, semantics, found, is_out_of_time: false, expected: None }
     }
 
     pub fn is_over(&self) -> bool {
@@ -113,15 +130,16 @@ impl<'a> Stages<'a> {
             self.prove(&mut sampler, if steps <= SHORT { 1 } else { 3 });
         }
         match self.found.proof {
-            None => _ = self.run(&mut sampler, u64::MAX),
+            None => _ = self.explore(&mut sampler, u64::MAX),
             Some(_) if self.found.seen.most_threads == 1 => {}
             Some(proved) => {
-                let hidden = Semantics { hidden_switches: HIDDEN_PREEMPTIONS, ..self.semantics };
+                let hidden = Semantics { hidden_switches: HIDDEN_PREEMPTIONS, ..self.semantics }
+                    .with_distinct_threads();
                 let mut tree =
                     Frontier::new(hidden, Pruning::Preemptions(HIDDEN_PREEMPTIONS as usize));
-                self.run(&mut tree, HIDDEN_SCHEDULES);
+                self.explore(&mut tree, HIDDEN_SCHEDULES);
                 if !tree.is_exhausted() {
-                    self.run(&mut sampler, HIDDEN_SCHEDULES.max(proved * SAMPLES_PER_PROVED));
+                    self.explore(&mut sampler, HIDDEN_SCHEDULES.max(proved * SAMPLES_PER_PROVED));
                 }
             }
         }
@@ -129,31 +147,56 @@ impl<'a> Stages<'a> {
 
     fn prove(&mut self, sampler: &mut Sampler, samples_per_proved: u64) {
         let mut tree = Frontier::new(self.semantics, Pruning::Reduced);
-        let (mut round, mut proved) = (FIRST_ROUND, 0);
+        let prompt = Semantics { max_delay: Some(Duration::ZERO), ..self.semantics };
+        let mut outlook = Outlook::new(self.semantics, Pruning::Reduced, &[("", prompt)]);
+        let (mut round, mut proved, mut bounded, mut is_hopeless) = (FIRST_ROUND, 0, 0, false);
         while !self.is_spent() {
-            let Some((schedules, is_whole)) = self.run(&mut tree, round) else { return };
-            proved += schedules;
-            if !is_whole {
-                return;
+            if is_hopeless {
+                bounded += round;
+                outlook.raise_bound(bounded, self);
+                self.found.preemptions = outlook.preemptions();
+            } else {
+                let Some(schedules) = self.run(&mut tree, round) else { return };
+                proved += schedules;
+                if tree.is_exhausted() {
+                    self.found.proof = Some(proved);
+                    (self.found.estimate, self.found.estimate_without_delays) = (None, None);
+                    self.expected = None;
+                    return;
+                }
             }
-            if tree.is_exhausted() {
-                self.found.proof = Some(proved);
-                return;
-            }
-            self.run(sampler, round * samples_per_proved);
+            self.explore(sampler, round * samples_per_proved);
             round += round / 2;
+            outlook.refine_estimate(proved + bounded, self);
+            let Some(estimate) = outlook.estimate(&tree) else { continue };
+            self.found.estimate = Some(estimate);
+            // Each schedule of the proof brings its share of the others.
+            let in_all = estimate as f64 * self.found.schedules as f64 / (proved + bounded) as f64;
+            self.expected = Some(in_all as u64);
+            let in_time =
+                self.plan.deadline.map(|end| outlook.share_done_by(end, proved + bounded, &tree));
+            is_hopeless =
+                in_time.unwrap_or(1.0).min(self.plan.max_schedules as f64 / in_all) <= HOPELESS;
+            if is_hopeless {
+                outlook.weigh_savings(self);
+                self.found.estimate_without_delays =
+                    outlook.best_saving(&tree).map(|(_, left)| left);
+            }
         }
     }
 
     /// Returns how many schedules ran, and whether no budget cut one that the
     /// documentation does not name. `None` if the search ended badly, or at the time limit.
-    fn run<S: Search<Job: Job>>(&mut self, search: &mut S, most: u64) -> Option<(u64, bool)> {
+    fn explore<S: Search<Job: Job>>(&mut self, search: &mut S, most: u64) -> Option<(u64, bool)> {
         if self.is_spent() {
             return None;
         }
         let max_schedules = most.min(self.plan.max_schedules - self.found.schedules);
-        let Outcome { schedules, seen, fault, interruption } =
-            explore(search, &Plan { max_schedules, ..self.plan.clone() });
+        let (before, estimate, report) = (self.found.schedules, self.expected, self.plan.progress);
+        let progress =
+            |round: Progress| report(Progress { schedules: before + round.schedules, estimate });
+        let Outcome { schedules, seen, fault, interruption, .. } =
+            explore(search, &Plan { max_schedules, progress: &progress, ..self.plan.clone() });
         let is_whole = !seen.slice_cut && seen.loop_cut.is_none() && seen.timeout_cut.is_none();
         let is_sound = fault.is_none() && interruption.is_none();
         self.found.schedules += schedules;
@@ -168,5 +211,12 @@ impl<'a> Stages<'a> {
 
     pub fn into_findings(self) -> (Findings, Plan<'a>) {
         (self.found, self.plan)
+    }
+}
+
+impl SideSearches for Stages<'_> {
+    /// A search that a budget cut has ended badly, too.
+    fn run<S: Search<Job: Job>>(&mut self, search: &mut S, most: u64) -> Option<u64> {
+        self.explore(search, most).filter(|&(_, is_whole)| is_whole).map(|(schedules, _)| schedules)
     }
 }

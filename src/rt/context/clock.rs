@@ -103,7 +103,9 @@ impl Context {
             execution.time().tick();
         }
         let me = execution.current();
-        execution.time().now(me)
+        let now = execution.time().now(me);
+        execution.symmetry().observe(me, now.as_nanos() as u64);
+        now
     }
 
     /// Starts the timer of a wait that the current thread is about to begin.
@@ -146,7 +148,8 @@ impl Context {
         } else {
             Footprint::default()
         };
-        Timer { deadline, footprint, firing, ends_wait: false }
+        let needs_waking = self.execution().semantics().deny_lost_wakeups && !timeout.is_zero();
+        Timer { deadline, footprint, firing, ends_wait: false, needs_waking }
     }
 
     /// A timeout that was just worked out from a deadline ends at that deadline.
@@ -186,6 +189,7 @@ impl Context {
     pub fn sleep(&self, duration: Duration, site: Site) {
         self.count_in_slice(Effect::None, site);
         let timer = self.pause_timer(Some(duration), site);
+        let timer = timer.map(|timer| Timer { needs_waking: false, ..timer });
         let never = self.execution().prepare_wait();
         self.step(PendingOp::signal(Op::at(OpKind::Sleep, site), never).until(timer));
     }

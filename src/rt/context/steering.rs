@@ -42,6 +42,20 @@ impl Context {
         self.wait_until_idle(Op::at(OpKind::AwaitOthers, site), IdleWait::Watch);
     }
 
+    /// The threads that the current one spawns are identical, until the group ends.
+    pub fn begin_identical_threads(&self) {
+        let mut execution = self.execution();
+        if !execution.semantics().refinements.distinct_threads {
+            let me = execution.current();
+            execution.symmetry().begin_group(me);
+        }
+    }
+
+    pub fn end_identical_threads(&self) {
+        let me = self.current_thread();
+        self.execution().symmetry().end_group(me);
+    }
+
     pub fn track(&self, value: String, site: Site) -> TrackedId {
         let mut execution = self.execution();
         TrackedId { epoch: execution.epoch(), place: execution.track(value, site) }

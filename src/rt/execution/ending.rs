@@ -1,11 +1,13 @@
 //! Ending a schedule: finding its fault, and unwinding its threads.
 
+use std::time::Duration;
+
 use super::{Execution, Phase};
 use crate::rt::event::EventKind;
 use crate::rt::fault::{Cause, Fault, Panic, Scene, Sequel, Waiting};
 use crate::rt::ids::ThreadId;
 use crate::rt::legacy::Correction;
-use crate::rt::op::{PendingOp, Transition, WakeReason};
+use crate::rt::op::{PendingOp, Timer, Transition, WakeReason};
 use crate::site::Site;
 
 /// Destructors that take this many steps after the schedule ended are given up on.
@@ -160,24 +162,34 @@ impl Execution {
         if self.has_unhandled_panic() {
             return self.fail_panic(Some(Sequel::Deadlock));
         }
-        self.fail(Cause::Deadlock {
-            has_main_returned: self.threads[ThreadId::MAIN].is_finished(),
-        });
+        let has_main_returned = self.threads[ThreadId::MAIN].is_finished();
+        self.fail(self.lost_wakeup(Duration::MAX).unwrap_or(Cause::Deadlock { has_main_returned }));
     }
 
     pub(super) fn fail_livelock(&mut self) {
         if self.has_unhandled_panic() {
             return self.fail_panic(Some(Sequel::Livelock));
         }
-        self.fail(Cause::Livelock {
-            was_idle: self.was_idle_lately(),
-            steps: self.scheduling.steps,
-        });
+        // A thread that keeps polling must not hide a wait that is long past its deadline.
+        let was_idle = self.was_idle_lately();
+        let lost = self.lost_wakeup(self.time.now(self.current)).filter(|_| was_idle);
+        self.fail(lost.unwrap_or(Cause::Livelock { was_idle, steps: self.scheduling.steps }));
+    }
+
+    /// Blames the waits that need waking, and whose deadlines are no later than `latest`.
+    fn lost_wakeup(&self, latest: Duration) -> Option<Cause> {
+        let is_lost = |timer: &Timer| timer.needs_waking && timer.deadline <= latest;
+        let lost = self.threads.waiting().filter(|(_, _, wait)| wait.timers.iter().any(is_lost));
+        let threads: Vec<_> = lost.map(|(thread, ..)| thread).collect();
+        (!threads.is_empty()).then_some(Cause::LostWakeup { threads })
     }
 
     fn scene(&mut self) -> Scene {
+        // The order among identical threads matters only to a schedule that had some.
+        let mut semantics = self.semantics;
+        semantics.refinements.distinct_threads |= self.symmetry.is_empty();
         Scene {
-            semantics: self.semantics,
+            semantics,
             log: self.heartbeat.log(),
             has_reached_step_limit: self.scheduling.steps >= self.semantics.max_steps,
             threads: self

@@ -47,10 +47,8 @@ impl Execution {
         let mut waiting = self.threads.waiting().peekable();
         waiting.peek().is_some()
             && (self.may_end_blocked()
-                || self.time.alarm_deadlines().next().is_some()
-                || waiting.any(|(_, _, pending)| {
-                    !pending.timers.is_empty() || pending.idle_wait.is_some()
-                }))
+                || self.deadlines().next().is_some()
+                || waiting.any(|(_, _, pending)| pending.idle_wait.is_some()))
     }
 
     /// Whether the latter half of the schedule had a moment when nothing could run.
@@ -127,6 +125,7 @@ impl Execution {
 
     fn deadlines(&self) -> impl Iterator<Item = Duration> + '_ {
         let timers = self.threads.waiting().flat_map(|(_, _, pending)| &pending.timers);
+        let timers = timers.filter(|timer| !timer.needs_waking);
         timers.map(|timer| timer.deadline).chain(self.time.alarm_deadlines())
     }
 
@@ -134,9 +133,12 @@ impl Execution {
         Some(self.deadlines().min()?.saturating_sub(self.time.now(self.current)))
     }
 
-    fn next_in(&self, wait: IdleWait) -> Option<ThreadId> {
+    fn next_in(&mut self, wait: IdleWait) -> Option<ThreadId> {
         let waiting =
             self.threads.waiting().filter(|(_, _, pending)| pending.idle_wait == Some(wait));
+        // The tie-break tells identical threads apart.
+        self.observations.needs.distinct_threads |=
+            !self.symmetry.is_empty() && waiting.clone().count() > 1;
         waiting.min_by_key(|(_, thread, _)| (thread.idle_turns(), thread.key())).map(|(id, ..)| id)
     }
 
@@ -153,6 +155,6 @@ impl Execution {
         let rounds = if self.semantics.max_delay.is_some() { 0 } else { self.idling.timer_rounds };
         let due_by = self.time.pass_earliest(deadlines, leap(rounds, DEADLINES_BEFORE_LEAPS));
         let timers = self.threads.pending_mut().flat_map(|pending| &mut pending.timers);
-        timers.filter(|timer| timer.deadline <= due_by).for_each(Timer::make_due);
+        timers.filter(|timer| timer.deadline <= due_by).for_each(Timer::pass_deadline);
     }
 }

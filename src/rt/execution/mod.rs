@@ -21,6 +21,7 @@ use super::observations::Observations;
 use super::op::{Access, Op, PendingOp, Transition, WakeReason};
 use super::semantics::Semantics;
 use super::stacks::{StackId, Stacks};
+use super::symmetry::Symmetry;
 use super::threads::{Signals, Thread, Threads};
 use super::time::Time;
 use super::trace::Trace;
@@ -76,6 +77,7 @@ pub(crate) struct Execution {
     time: Time,
     idling: idle::Idling,
     scheduling: Scheduling,
+    symmetry: Symmetry,
     obligations: ending::Obligations,
     statics: Vec<(usize, Arc<dyn Any + Send + Sync>)>,
     trace: Trace,
@@ -110,6 +112,11 @@ impl Execution {
     /// Tells one of a thread's waits from the next.
     pub fn serial(&self, thread: ThreadId) -> u32 {
         self.threads[thread].serial()
+    }
+
+    /// What a thread waits to do.
+    pub fn next_op(&self, thread: ThreadId) -> Option<Op> {
+        self.threads[thread].pending().map(|pending| pending.op)
     }
 
     /// Names a thread alike in every schedule.
@@ -156,6 +163,7 @@ impl Execution {
         self.time.reset(&semantics);
         self.idling = idle::Idling::default();
         self.scheduling.reset();
+        self.symmetry.clear();
         self.obligations.reset();
         self.trace.reset(keeps_steps);
         self.heartbeat.begin(self.epoch, semantics);
@@ -186,6 +194,7 @@ impl Execution {
     /// Adds a child of the current thread. Its first step follows this one.
     pub(super) fn add_child(&mut self, name: Option<Arc<str>>, spawn: Op) -> ThreadId {
         let child = self.add_thread(Some(self.current), name);
+        self.symmetry.add_child(self.current, child);
         let Signals { wake, exited, .. } = self.threads[child].signals();
         self.set_signal(wake, true);
         self.note_op(spawn, exited.into());
@@ -220,6 +229,10 @@ impl Execution {
 
     pub(super) fn time(&mut self) -> &mut Time {
         &mut self.time
+    }
+
+    pub(super) fn symmetry(&mut self) -> &mut Symmetry {
+        &mut self.symmetry
     }
 
     pub(super) fn observations(&mut self) -> &mut Observations {
@@ -359,6 +372,7 @@ impl Execution {
     #[inline]
     pub(super) fn observe(&mut self, value: u64) {
         self.me().spins().observe(value);
+        self.symmetry.observe(self.current, value);
     }
 }
 

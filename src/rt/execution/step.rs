@@ -5,14 +5,18 @@ use crate::rt::decision_log::{fingerprint, mix};
 use crate::rt::event::{Event, EventKind};
 use crate::rt::fault::{Cause, Divergence};
 use crate::rt::ids::{ObjectId, ThreadId, Who};
-use crate::rt::op::{Access, Firing, OpKind, PendingOp, Transition, WakeReason};
+use crate::rt::objects::ObjectKind;
+use crate::rt::op::{Access, Conditions, Firing, OpKind, PendingOp, Transition, WakeReason};
 use crate::site::Site;
 
 impl Execution {
     /// The current thread stops, to wait for its step.
     #[inline]
-    pub(in crate::rt) fn arrive(&mut self, pending: PendingOp) {
+    pub(in crate::rt) fn arrive(&mut self, mut pending: PendingOp) {
         self.is_unwinding();
+        if !self.symmetry.is_empty() {
+            self.follow_identical_thread(&mut pending);
+        }
         let site = pending.op.site;
         self.expect_as_before(
             mix(std::ptr::from_ref(site) as u64, fingerprint(pending.ready.accesses())),
@@ -27,6 +31,18 @@ impl Execution {
             self.me().set_stack(stack);
         }
         self.me().wait_for(pending);
+    }
+
+    fn follow_identical_thread(&mut self, pending: &mut PendingOp) {
+        let me = self.current;
+        if self.has_ended() || self.threads[me].has_yielded() {
+            return self.symmetry.set_apart(me);
+        }
+        let add_signal = || self.objects.add_signal(ObjectKind::Thread(me), false);
+        if let Some(signal) = self.symmetry.arrive(me, pending, add_signal) {
+            pending.ready = pending.ready.clone().and(Access::read(signal).when(Conditions::READY));
+            self.observations.identical_threads.get_or_insert(pending.op.site);
+        }
     }
 
     /// Checks an event that the decisions so far should have determined.
@@ -97,6 +113,7 @@ impl Execution {
         self.determinism.differs(value as u64);
         self.heartbeat.decide(value);
         self.scheduling.choices.push(value);
+        self.symmetry.set_apart(self.current);
     }
 
     #[inline]
@@ -108,6 +125,9 @@ impl Execution {
         let pending = self.threads[by.thread].wake(by.reason);
         let accesses = pending.footprint(by.reason).expect("a way has a footprint").accesses();
         self.record(by, Some(pending.op.site), accesses);
+        if let Some(signal) = self.symmetry.take_signal(by.thread) {
+            self.set_signal(signal, true);
+        }
         self.observations.is_active = true;
         if !self.observations.is_contended && !pending.is_eager {
             self.note_users(by.thread, accesses);

@@ -93,9 +93,9 @@ fn the_reduction_loses_no_outcome() {
     for _ in 0..programs {
         let thread = |length| (0..length).map(|_| random.u8(..OPERATIONS)).collect();
         let program: [Vec<u8>; 2] = [2, 2].map(thread);
-        let (reduced, is_proof) = search(Check::exhaustive(), &program);
+        let (reduced, is_proof) = search(Check::exhaustive().without_scouts(), &program);
         let (found, is_complete) =
-            search(Check::unreduced().hidden_switches(0).max_schedules(400), &program);
+            search(Check::unreduced().without_scouts().hidden_switches(0).max_schedules(400), &program);
         assert!(is_proof && found.is_subset(&reduced), "{program:?}: {found:?} beside {reduced:?}");
         assert!(!is_complete || found == reduced, "{program:?}: {found:?} beside {reduced:?}");
         in_full += u32::from(is_complete && found.len() > 1);

@@ -33,6 +33,11 @@ pub struct Entry {
     pub spurious_wakeups: u32,
     pub yields: u32,
     pub allow_blocked: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub deny_lost_wakeups: bool,
+    /// Left out when a time limit decided it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preemption_bound: Option<usize>,
     pub reaches: Vec<String>,
 }
 
@@ -63,6 +68,8 @@ impl Entry {
             spurious_wakeups: report.spurious_wakeups,
             yields: report.yields,
             allow_blocked: report.allow_blocked,
+            deny_lost_wakeups: report.deny_lost_wakeups,
+            preemption_bound: report.preemption_bound.filter(|_| !report.is_timed()),
             reaches,
         }
     }

@@ -8,8 +8,9 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use cargo_metadata::{Artifact, Message};
+use selvedge::format::progress::{self, next_log_line};
 use selvedge::format::report::{Report, State, FOLDER_VARIABLE};
-use selvedge::format::text::{counted, grouped};
+use selvedge::format::text::counted;
 
 use super::libtest::{Process, Transcript};
 use super::model::read_reports;
@@ -17,8 +18,8 @@ use super::plan::Plan;
 use crate::child::{cannot_run, cargo, follow, target_name, Ending, Signals};
 use crate::terminal::Progress;
 
-/// How often a long run says what it is doing, even without a terminal.
-const NOTICE_INTERVAL: Duration = Duration::from_secs(60);
+/// A run of short checks says nothing to a log for this long.
+const FIRST_NOTICE: Duration = Duration::from_secs(60);
 
 pub struct Cargo<'a> {
     plan: &'a Plan,
@@ -98,7 +99,7 @@ impl<'a> Cargo<'a> {
         command.args(for_tests).env(FOLDER_VARIABLE, reports.path()).env_remove("SELVEDGE_REPLAY");
 
         let (mut transcript, mut progress) = (Transcript::default(), Progress::new(true));
-        let mut next_notice = Instant::now() + NOTICE_INTERVAL;
+        let mut next_notice = next_log_line(self.elapsed());
         let (mut last_advance, mut hung) = (None::<Instant>, None);
         let ending = follow(command, output, self.signals, |line| {
             if line.is_some_and(|line| transcript.read_line(line, &self.targets)) {
@@ -106,9 +107,16 @@ impl<'a> Cargo<'a> {
             }
             let describe = || self.describe_progress(transcript.tests_done(), reports.path());
             progress.show(describe);
-            if Instant::now() >= next_notice {
-                next_notice += NOTICE_INTERVAL;
-                progress.leave(&describe());
+            if progress.is_log() && self.elapsed() >= next_notice {
+                let is_long =
+                    |report: Report| report.seconds >= next_log_line(Duration::ZERO).as_secs_f64();
+                next_notice = self.elapsed() + Duration::from_secs(1);
+                if self.elapsed() >= FIRST_NOTICE
+                    || longest_running(reports.path()).is_some_and(is_long)
+                {
+                    next_notice = next_log_line(self.elapsed());
+                    progress.leave(&describe());
+                }
             }
             match last_advance.zip(self.timeout) {
                 Some((at, timeout)) if at.elapsed() >= timeout => {
@@ -132,11 +140,15 @@ impl<'a> Cargo<'a> {
     }
 
     fn describe_progress(&self, tests_done: u64, reports: &Path) -> String {
-        let reports = read_reports(reports).unwrap_or_default();
-        let running = reports.iter().filter(|report| report.state == State::Running);
-        let longest = running.max_by_key(|report| report.schedules);
-        let longest = longest
-            .map(|report| format!("; {} schedules of {}", grouped(report.schedules), report.test));
+        let longest = longest_running(reports).map(
+            |Report { test, schedules, estimate, seconds, .. }| {
+                let elapsed = Duration::try_from_secs_f64(seconds).unwrap_or_default();
+                format!(
+                    "; {test}: {}",
+                    progress::Progress { schedules, estimate }.describe(elapsed)
+                )
+            },
+        );
         format!(
             "{} s: {} done{}",
             self.elapsed().as_secs(),
@@ -144,6 +156,13 @@ impl<'a> Cargo<'a> {
             longest.unwrap_or_default()
         )
     }
+}
+
+fn longest_running(reports: &Path) -> Option<Report> {
+    let reports = read_reports(reports).unwrap_or_default().into_iter();
+    reports
+        .filter(|report| report.state == State::Running)
+        .max_by(|a, b| a.seconds.total_cmp(&b.seconds))
 }
 
 /// A test executable's file name, and its target.

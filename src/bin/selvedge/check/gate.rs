@@ -130,6 +130,17 @@ impl Judgement {
         if now.allow_blocked && !before.allow_blocked {
             self.regressions.push(format!("{name} now allows blocked threads"));
         }
+        if before.deny_lost_wakeups && !now.deny_lost_wakeups {
+            self.regressions.push(format!("{name} now allows lost wake-ups"));
+        }
+        let has_fallen = now.coverage != Coverage::Exhaustive
+            && model.report.preemption_bound < before.preemption_bound;
+        if let Some(most) = before.preemption_bound.filter(|_| has_fallen) {
+            self.regressions.push(format!(
+                "{name} no longer covers every schedule with up to {}",
+                counted(most as u64, "preemption")
+            ));
+        }
         let missed = before.reaches.iter().filter(|point| !model.report.reached.contains(point));
         self.regressions.extend(missed.map(|point| format!("{name} no longer reaches {point:?}")));
 

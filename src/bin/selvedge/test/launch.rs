@@ -5,14 +5,18 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use selvedge::format::test_run::{Answer, Request, Verdict, FILE_VARIABLE, LEAVES_STATE};
+use parking_lot::Mutex;
+use selvedge::format::progress::Progress;
+use selvedge::format::test_run::{
+    Answer, Request, Verdict, FILE_VARIABLE, LEAVES_STATE, PROGRESS_EXTENSION,
+};
 use tempfile::{NamedTempFile, TempDir};
 
 use super::output::{Outcome, Output};
@@ -38,6 +42,14 @@ pub struct Launcher<'a> {
     request: Request,
     signals: &'a Signals,
     files: TempDir,
+    /// Earliest first.
+    running: Mutex<Vec<Running>>,
+}
+
+struct Running {
+    test: String,
+    started: Instant,
+    progress_file: PathBuf,
 }
 
 impl<'a> Launcher<'a> {
@@ -45,7 +57,13 @@ impl<'a> Launcher<'a> {
         let files = tempfile::tempdir()
             .map_err(|error| format!("cannot make a temporary folder: {error}"))?;
         let (root, foreign) = suite.sources();
-        Ok(Self { suite, request: Request { root, foreign, ..request }, signals, files })
+        Ok(Self {
+            suite,
+            request: Request { root, foreign, ..request },
+            signals,
+            files,
+            running: Mutex::default(),
+        })
     }
 
     pub fn search(&self, tests: &[&'a Test], cores: usize, output: &mut Output<'a>) {
@@ -107,14 +125,26 @@ impl<'a> Launcher<'a> {
                     }
                     Ok((index, Some(outcome))) => output.add(tests[index], outcome),
                     Ok((_, None)) => {}
-                    Err(mpsc::RecvTimeoutError::Timeout) => output
-                        .show_progress(&tests[started.load(SeqCst).clamp(1, tests.len()) - 1].name),
+                    Err(mpsc::RecvTimeoutError::Timeout) => {
+                        output.show_progress(|| self.describe_earliest())
+                    }
                     Err(mpsc::RecvTimeoutError::Disconnected) => break,
                 }
             }
         });
         unsettled.sort_unstable();
         unsettled.into_iter().map(|index| tests[index]).collect()
+    }
+
+    /// The test that has been running for longest, and how far it has got.
+    fn describe_earliest(&self) -> Option<(String, Duration)> {
+        let running = self.running.lock();
+        let Running { test, started, progress_file } = running.first()?;
+        let progress =
+            fs::read_to_string(progress_file).ok().and_then(|text| Progress::decode(&text));
+        let progress =
+            progress.map(|progress| format!(": {}", progress.describe(started.elapsed())));
+        Some((format!("{test}{}", progress.unwrap_or_default()), started.elapsed()))
     }
 
     /// Finds the test whose token it is, and runs that schedule.
@@ -167,9 +197,16 @@ impl<'a> Launcher<'a> {
         let mut command = command(test, &[], file.path());
         command.stdin(Stdio::null()).stdout(printed.try_clone()?).stderr(printed.try_clone()?);
         let limit = Some(request.time_limit).filter(|limit| !limit.is_zero());
-        let Some(status) =
-            self.wait(command, limit.map(|limit| limit.saturating_mul(15).saturating_add(GRACE)))?
-        else {
+        let progress_file = file.path().with_added_extension(PROGRESS_EXTENSION);
+        self.running.lock().push(Running {
+            test: test.name.clone(),
+            started: Instant::now(),
+            progress_file: progress_file.clone(),
+        });
+        let status =
+            self.wait(command, limit.map(|limit| limit.saturating_mul(15).saturating_add(GRACE)));
+        self.running.lock().retain(|other| other.progress_file != progress_file);
+        let Some(status) = status? else {
             return Ok(Outcome::bare(
                 Verdict::Unfinished,
                 "its process did not keep to the time limit".to_owned(),

@@ -44,6 +44,9 @@ pub struct Arguments {
     /// The longest that a thread is held up: 500us, 3ms or 1s
     #[arg(long, value_name = "DURATION", default_value = "3ms", value_parser = delay)]
     max_delay: Duration,
+    /// Fail a test in which only its timeout can end a wait
+    #[arg(long)]
+    deny_lost_wakeups: bool,
     /// Run only the schedule of a failure's token, or of the token in a file: @FILE
     #[arg(long, value_name = "TOKEN")]
     replay: Option<String>,
@@ -159,6 +162,7 @@ impl Arguments {
             schedules: self.schedules.map_or(u64::MAX, NonZeroU64::get),
             seed,
             max_delay: self.max_delay,
+            deny_lost_wakeups: self.deny_lost_wakeups,
             workers: 1,
             token,
             unfolds: self.unfold,

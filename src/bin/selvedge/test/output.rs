@@ -4,6 +4,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
+use selvedge::format::progress::{about, next_log_line};
 use selvedge::format::test_run::{Answer, Verdict};
 use selvedge::format::text::{counted, grouped, padded, safe, safe_lines};
 use serde_json::json;
@@ -38,6 +39,7 @@ pub struct Output<'a> {
     entries: Vec<Entry<'a>>,
     progress: Progress,
     started: Instant,
+    next_log_line: Duration,
 }
 
 impl Outcome {
@@ -62,12 +64,29 @@ impl Entry<'_> {
             Verdict::Passed if !message.is_empty() => {
                 format!("{}, since {message}", counted(*schedules, "schedule"))
             }
-            Verdict::Passed => format!("{}, {coverage}", counted(*schedules, "schedule")),
+            Verdict::Passed => {
+                format!("{}, {coverage}{}", counted(*schedules, "schedule"), self.outlook())
+            }
             Verdict::Failed if *schedules > 0 => {
                 format!("{kind} in schedule {}", grouped(*schedules))
             }
             _ => message.clone(),
         }
+    }
+
+    /// What is known of a proof that did not finish.
+    fn outlook(&self) -> String {
+        let answer = &self.outcome.answer;
+        let parts = [
+            answer.preemption_bound.map(|most| {
+                format!("; no failure with up to {}", counted(most as u64, "preemption"))
+            }),
+            answer.estimate.map(|estimate| format!("; a proof takes {}", about(estimate))),
+            answer
+                .estimate_without_delays
+                .map(|left| format!(", or {} with --max-delay 0ms", about(left))),
+        ];
+        parts.into_iter().flatten().collect()
     }
 
     fn json(&self) -> serde_json::Value {
@@ -80,6 +99,8 @@ impl Entry<'_> {
             "coverage": some(&answer.coverage),
             "schedules": answer.schedules,
             "scouted": answer.scouted,
+            "preemption_bound": answer.preemption_bound,
+            "estimate": answer.estimate,
             "threads": answer.threads,
             "seconds": elapsed.as_secs_f64(),
             "warnings": answer.warnings,
@@ -126,6 +147,7 @@ impl<'a> Output<'a> {
             entries: Vec::new(),
             progress: Progress::new(true),
             started: Instant::now(),
+            next_log_line: next_log_line(Duration::ZERO),
         }
     }
 
@@ -193,11 +215,20 @@ impl<'a> Output<'a> {
         self.entries.push(entry);
     }
 
-    pub fn show_progress(&mut self, latest: &str) {
-        let (seconds, done, expected) =
-            (self.started.elapsed().as_secs(), self.entries.len(), self.expected);
-        self.progress
-            .show(|| format!("{seconds} s: {done} of {expected} tests done; running {latest}"));
+    /// `running` gives a test's progress, and how long it has been running.
+    pub fn show_progress(&mut self, running: impl Fn() -> Option<(String, Duration)>) {
+        let (elapsed, done, expected) = (self.started.elapsed(), self.entries.len(), self.expected);
+        let line = |running: &str| {
+            format!("{} s: {done} of {expected} tests done; {running}", elapsed.as_secs())
+        };
+        self.progress.show(|| line(&running().unwrap_or_default().0));
+        if self.progress.is_log() && elapsed >= self.next_log_line {
+            let is_long = |(_, time): &(String, Duration)| *time >= next_log_line(Duration::ZERO);
+            if let Some((running, _)) = running().filter(is_long) {
+                self.next_log_line = next_log_line(elapsed);
+                self.progress.leave(&line(&running));
+            }
+        }
     }
 
     pub fn count(&self, verdict: Verdict) -> usize {

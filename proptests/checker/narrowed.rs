@@ -1,0 +1,99 @@
+//! Under each setting that narrows a search, the reduced one must still find what
+//! the unreduced one does.
+
+use std::cell::Cell;
+
+use proptest::prelude::*;
+use selvedge::check::Check;
+
+use super::program::{programs, Op, Program};
+use super::{limited, proof, reduced, search, unreduced, within_budgets};
+use crate::runner::for_all;
+
+/// Returns whether the setting took an outcome from some program.
+fn compare_under(
+    name: &str,
+    quick_cases: u32,
+    programs: impl Strategy<Value = (Program, usize)>,
+    setting: fn(Check, &Program, usize) -> Check,
+) -> bool {
+    let (compared, complete, narrowed) = (Cell::new(0), Cell::new(0), Cell::new(false));
+    for_all(quick_cases, programs, |(program, number)| {
+        let under =
+            |check| search(limited(setting(check, &program, number), 3_000, &program), &program);
+        let (expected, true) = under(proof()) else { return };
+        let (found, is_complete) = under(unreduced().hidden_switches(0));
+        assert!(
+            if is_complete { found == expected } else { found.is_subset(&expected) },
+            "the unreduced search found {found:?}, and the reduced one {expected:?}"
+        );
+        compared.set(compared.get() + 1);
+        complete.set(complete.get() + u32::from(is_complete));
+        narrowed
+            .set(narrowed.get() || reduced(&program).is_some_and(|all| !all.is_subset(&expected)));
+    });
+    println!("{name}: {} programs compared, {} of them in full", compared.get(), complete.get());
+    assert!(compared.get() * 4 >= quick_cases * 3 && complete.get() * 2 >= compared.get());
+    narrowed.get()
+}
+
+#[test]
+fn a_bound_on_delays_loses_no_outcome_to_the_reduction() {
+    // One wait then fits in the delay, and two in a row do not.
+    let bounded = |check: Check, program: &Program, _| check.max_delay(program.tick * 3 / 2);
+    assert!(compare_under("a bound on delays", 200, (programs(), Just(0)), bounded));
+}
+
+#[test]
+fn a_bound_on_preemptions_loses_no_outcome_to_the_reduction() {
+    let bounded = |check: Check, _: &Program, bound| check.preemption_bound(bound);
+    assert!(compare_under("a bound on preemptions", 400, (programs(), 0..=2usize), bounded));
+}
+
+#[test]
+fn denying_lost_wakeups_loses_no_outcome_to_the_reduction() {
+    let denying = |check: Check, _: &Program, _| check.deny_lost_wakeups();
+    assert!(compare_under("lost wake-ups", 150, (programs(), Just(0)), denying));
+}
+
+/// The last thread is repeated, and its outcomes are compared in any order.
+fn programs_with_identical_threads() -> impl Strategy<Value = Program> {
+    let can_tell_apart = |op: &Op| matches!(op, Op::Unpark(_) | Op::IsFinished(_));
+    let programs =
+        programs().prop_filter("no handles", move |program| !program.uses(&can_tell_apart));
+    programs.prop_map(|program| {
+        let last = program.threads.last().unwrap();
+        let identical = if last.len() == 1 { 3 } else { 2 };
+        let threads = [vec![program.threads[0].clone()], vec![last.clone(); identical]].concat();
+        Program { threads, identical, ..program }
+    })
+}
+
+#[test]
+fn identical_threads_lose_no_outcome() {
+    let (compared, fewer) = (Cell::new(0), Cell::new(0));
+    for_all(200, programs_with_identical_threads(), |program| {
+        let (expected, true) = search(limited(proof(), 2_000, &program), &program) else { return };
+        // Neither of these follows the declaration.
+        for other in [limited(unreduced().hidden_switches(0), 2_000, &program), Check::random(200)]
+        {
+            let (found, is_complete) = search(other, &program);
+            assert!(
+                if is_complete { found == expected } else { found.is_subset(&expected) },
+                "{found:?} and {expected:?}"
+            );
+        }
+        let own = program.clone();
+        let report = within_budgets(proof(), &program).run(move || _ = super::run_in_harness(&own));
+        fewer.set(
+            fewer.get() + u32::from(report.unwrap().to_string().contains("declared identical")),
+        );
+        compared.set(compared.get() + 1);
+    });
+    println!(
+        "identical threads: {} programs compared, {} of them in fewer orders",
+        compared.get(),
+        fewer.get()
+    );
+    assert!(compared.get() >= 150 && fewer.get() * 2 >= compared.get());
+}
