@@ -1,10 +1,14 @@
 //! Every speed target, as a ratio to a peer doing the same work in the same run.
 //!
-//!     cargo bench --all-features [-- search|queue|records|scaling|forks|bugs]
+//!     cargo bench --all-features [-- search|schedules|queue|records|scaling|forks|bugs]
 
+#[path = "../tests/harness/large_models.rs"]
+mod large_models;
+mod pools;
 mod queue;
 mod records;
 mod scaling;
+mod schedules;
 mod search;
 #[cfg(feature = "cli")]
 #[path = "../tests/unmodified/subject.rs"]
@@ -23,9 +27,12 @@ fn main() {
     table::heading();
     let groups: &[(&str, fn())] = &[
         ("search", search::run),
+        ("schedules", schedules::run),
         ("queue", queue::run),
         ("records", records::run),
         ("scaling", scaling::run),
+        #[cfg(feature = "cli")]
+        ("schedules", unmodified::proofs),
         #[cfg(feature = "cli")]
         ("forks", unmodified::rates),
         #[cfg(feature = "cli")]

@@ -19,6 +19,13 @@ pub fn medians<const N: usize>(rounds: usize, contestants: [&dyn Fn(); N]) -> [f
     })
 }
 
+/// The median of a count, and all five for the table.
+pub fn median_of_five_seeds(count: impl FnMut(u64) -> u64) -> (f64, String) {
+    let mut counts: Vec<u64> = (0..5).map(count).collect();
+    counts.sort_unstable();
+    (counts[2] as f64, format!("{counts:?}"))
+}
+
 pub enum Target {
     AtLeast(f64),
     AtMost(f64),

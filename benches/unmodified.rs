@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::subject::{manifest, Run, Subject, PUBLISHED};
-use crate::table::{medians, row, seconds, Target};
+use crate::table::{median_of_five_seeds, medians, row, seconds, Target};
 
 const SCHEDULES: u32 = 10_000;
 const CAP: Duration = Duration::from_secs(60);
@@ -51,6 +51,47 @@ fn on_real_threads() {
 }
 "#;
 
+/// Items through crossbeam-channel's smallest buffer, to a receiver that tries again after a timeout.
+const BOUNDED: &str = r#"
+fn pass(items: u32) {
+    let (tx, rx) = crossbeam_channel::bounded(1);
+    let sender = std::thread::spawn(move || (0..items).for_each(|item| tx.send(item).unwrap()));
+    for item in 0..items {
+        let mut tries = std::iter::repeat_with(|| rx.recv_timeout(std::time::Duration::from_secs(1)));
+        assert_eq!(tries.find_map(Result::ok), Some(item));
+    }
+    sender.join().unwrap();
+}
+
+#[test]
+fn one_item() {
+    pass(1);
+}
+
+#[test]
+fn two_items() {
+    pass(2);
+}
+"#;
+
+pub fn proofs() {
+    let manifest = manifest("bounded", "crossbeam-channel = '0.5.15'\n[workspace]");
+    let subject = Subject::new("bounded", &[("Cargo.toml", &manifest), ("src/lib.rs", BOUNDED)]);
+    for test in ["one_item", "two_items"] {
+        let result = Run::of(&mut subject.test(&format!("--json -- {test}"))).tests(0).remove(0);
+        let figures = ["coverage", "schedules", "preemption_bound", "estimate"]
+            .map(|key| format!("{key} {}", result[key]));
+        let is_proved = result["coverage"] == "exhaustive";
+        let seconds = if is_proved { result["seconds"].as_f64().unwrap() } else { f64::INFINITY };
+        row(
+            &format!("crossbeam bounded(1), {test}: seconds to a proof"),
+            seconds,
+            Target::AtMost(10.0),
+            &figures.join(", "),
+        );
+    }
+}
+
 pub fn rates() {
     let subject = Subject::new(
         "small",
@@ -96,6 +137,17 @@ pub fn bugs() {
         let [faulty, fixed] = bug.3;
         let failure = Run::of(&mut bug.subject(faulty, "").test("--json")).tests(1).remove(0);
         Run::of(&mut bug.subject(fixed, "").test("--json")).tests(0);
+        let subject = bug.subject(faulty, "");
+        let (median, all) = median_of_five_seeds(|seed| {
+            let words = format!("--json --schedules 100000 --seed {seed}");
+            Run::of(&mut subject.test(&words)).tests(1)[0]["schedules"].as_u64().unwrap()
+        });
+        row(
+            &format!("{} {faulty}: schedules to the failure", bug.1),
+            median,
+            Target::AtMost(2_000.0),
+            &all,
+        );
 
         let test = LOOP
             .replace("TEST", failure["test"].as_str().unwrap())
@@ -121,7 +173,7 @@ pub fn bugs() {
             format!("{:.2} s", said.unwrap_or(time))
         };
         let ours = failure["seconds"].as_f64().unwrap();
-        let figures = format!("schedule {}; real threads: {real}", failure["schedules"]);
+        let figures = format!("real threads: {real}");
         row(
             &format!("{} {faulty}: seconds to a shrunk report", bug.1),
             ours,

@@ -58,9 +58,9 @@ fn denying_lost_wakeups_loses_no_outcome_to_the_reduction() {
 
 /// The last thread is repeated, and its outcomes are compared in any order.
 fn programs_with_identical_threads() -> impl Strategy<Value = Program> {
-    let can_tell_apart = |op: &Op| matches!(op, Op::Unpark(_) | Op::IsFinished(_));
-    let programs =
-        programs().prop_filter("no handles", move |program| !program.uses(&can_tell_apart));
+    // Handles tell threads apart. Several spin-waits are slow, and back-offs test the same rule.
+    let is_unfit = |op: &Op| matches!(op, Op::Unpark(_) | Op::IsFinished(_) | Op::SpinWait);
+    let programs = programs().prop_filter("unfit", move |program| !program.uses(&is_unfit));
     programs.prop_map(|program| {
         let last = program.threads.last().unwrap();
         let identical = if last.len() == 1 { 3 } else { 2 };

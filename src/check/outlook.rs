@@ -32,13 +32,13 @@ pub(super) struct Outlook {
 }
 
 impl Outlook {
-    pub fn new(semantics: Semantics, pruning: Pruning, savings: &[Saving]) -> Self {
+    pub fn new(semantics: Semantics, pruning: Pruning, savings: &[Saving], seed: u64) -> Self {
         let savings = savings.iter().filter(|(_, smaller)| *smaller != semantics);
         Self {
             started: Instant::now(),
-            estimator: Estimator::new(semantics, pruning),
+            estimator: Estimator::new(semantics, pruning, seed),
             savings: savings
-                .map(|&(name, smaller)| (name, Estimator::new(smaller, pruning)))
+                .map(|&(name, smaller)| (name, Estimator::new(smaller, pruning, seed)))
                 .collect(),
             bounds: RisingBound::new(semantics, pruning),
             spent_on_bounds: 0,

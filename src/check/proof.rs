@@ -49,7 +49,7 @@ impl<'a> Proof<'a> {
     pub fn search(check: &Check, plan: &'a Plan<'a>) -> (Outcome, Scouting, bool) {
         let (semantics, pruning) = (check.tree_semantics(), check.pruning());
         let mut tree = Frontier::new(semantics, pruning);
-        let mut outlook = Outlook::new(semantics, pruning, &savings(semantics));
+        let mut outlook = Outlook::new(semantics, pruning, &savings(semantics), check.seed);
         let mut scouts = (pruning == Pruning::Reduced).then(|| {
             Sampler::new(check.semantics, Sampling::Mixed, check.seed).with_jobs_of(SCOUTS_PER_JOB)
         });

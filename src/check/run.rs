@@ -195,7 +195,9 @@ impl Check {
             return Err(self.bare_failure(FailureKind::Unreached, message, identity, schedules));
         }
 
-        let has_one_order = schedules == 1 || !matches!(self.method, Method::Exhaustive);
+        let has_one_order = schedules == 1
+            || !matches!(self.method, Method::Exhaustive)
+            || self.preemption_bound.is_some();
         let is_vacuous = !is_replay
             && if seen.most_threads > 1 {
                 !seen.is_contended && has_one_order

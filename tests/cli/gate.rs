@@ -29,6 +29,20 @@ fn each_way_to_prove_less_exits_1() {
 }
 
 #[test]
+fn a_lower_bound_on_preemptions_or_allowing_lost_wakeups_exits_1() {
+    let scratch = Scratch::new();
+    scratch.expect("one preemption", &["--bless"], 0, "");
+    scratch.expect(
+        "no preemption",
+        &[],
+        1,
+        "no longer covers every schedule with up to 1 preemption",
+    );
+    let text = scratch.expect("", &[], 1, "now allows lost wake-ups");
+    assert!(text.contains("1 regression"), "{text}");
+}
+
+#[test]
 fn an_expected_failure_and_a_changed_count_hold() {
     let scratch = Scratch::new();
     scratch.expect("", &[], 0, "holds: finds its panic");

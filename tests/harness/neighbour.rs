@@ -1,6 +1,7 @@
 //! Output and environment, seen from outside the process.
 
-use std::process::Command;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
 
 use selvedge::check::Check;
 use selvedge::sim::{self, thread};
@@ -133,6 +134,27 @@ fn a_warning_shows_though_output_is_captured() {
     command.args(["neighbour::vacuous", "--exact", "--ignored"]).env_remove("SELVEDGE_REPORTS");
     let printed = String::from_utf8(command.output().unwrap().stderr).unwrap();
     assert!(printed.starts_with("warning: neighbour::vacuous: the body used no"), "{printed}");
+}
+
+#[test]
+#[ignore = "run by the test below"]
+fn endless() {
+    Check::exhaustive().assert(|| {
+        let mutex = sim::sync::Mutex::new(());
+        let turns = || (0..8).for_each(|_| drop(mutex.lock()));
+        thread::scope(|scope| (0..3).for_each(|_| _ = scope.spawn(turns)));
+    });
+}
+
+#[test]
+fn a_long_search_tells_a_log_how_far_it_has_got() {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args(["neighbour::endless", "--exact", "--ignored"]).env_remove("SELVEDGE_REPORTS");
+    let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let line = BufReader::new(child.stderr.take().unwrap()).lines().next().unwrap().unwrap();
+    child.kill().and_then(|()| child.wait()).unwrap();
+    let parts = ["still running: neighbour::endless: ", " of about ", " a second; ", " to go"];
+    assert!(parts.iter().all(|part| line.contains(part)), "{line}");
 }
 
 #[test]

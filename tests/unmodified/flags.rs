@@ -24,6 +24,26 @@ fn the_result_depends_on_the_seed_and_not_on_the_cores() {
 }
 
 #[test]
+fn a_lost_wakeup_fails_only_if_it_is_denied() {
+    plain("-- flagged::a_timeout_hides_a_lost_wakeup", 0);
+    let failure =
+        plain("--deny-lost-wakeups -- flagged::a_timeout_hides_a_lost_wakeup", 1).remove(0);
+    assert!(text(&failure, "message").starts_with("only a timeout can end the wait of main"));
+    assert_eq!(crate::replay(&PLAIN, &failure)["kind"], "deadlock");
+}
+
+#[test]
+fn a_proof_that_cannot_finish_leaves_a_bound_an_estimate_and_a_line_in_the_log() {
+    let result = plain("--schedules 1500 -- flagged::twenty_additions", 0).remove(0);
+    assert_eq!((text(&result, "coverage"), &result["preemption_bound"]), ("sampled", &2.into()));
+    let orders = 184_756;
+    assert!((orders / 3..orders * 3).contains(&result["estimate"].as_u64().unwrap()), "{result}");
+    let run = Run::of(&mut PLAIN.test("--time-limit 4 -- flagged::twenty_additions"));
+    let line = run.stderr.lines().find(|line| line.starts_with("still running")).unwrap();
+    assert!(line.contains("twenty_additions: ") && line.contains(" a second"), "{line}");
+}
+
+#[test]
 fn partitions_cover_each_test_once() {
     let names = |words: &str| {
         plain(&format!("{words} -- single::"), 0).into_iter().map(|test| test["test"].to_string())

@@ -25,14 +25,15 @@ const HEAVIEST: f64 = 1e100;
 pub(crate) struct Estimator {
     semantics: Semantics,
     pruning: Pruning,
+    seed: u64,
     issued: u64,
     walks: u64,
     total_weight: f64,
 }
 
 impl Estimator {
-    pub fn new(semantics: Semantics, pruning: Pruning) -> Self {
-        Self { semantics, pruning, issued: 0, walks: 0, total_weight: 0.0 }
+    pub fn new(semantics: Semantics, pruning: Pruning, seed: u64) -> Self {
+        Self { semantics, pruning, seed, issued: 0, walks: 0, total_weight: 0.0 }
     }
 
     pub fn walks(&self) -> u64 {
@@ -53,6 +54,7 @@ impl Search for Estimator {
         let job = Walks {
             semantics: self.semantics,
             pruning: self.pruning,
+            seed: self.seed,
             numbers: self.issued - count..self.issued,
             rng: Rng::with_seed(0),
             weight: 0.0,
@@ -80,6 +82,7 @@ impl Search for Estimator {
 pub(crate) struct Walks {
     semantics: Semantics,
     pruning: Pruning,
+    seed: u64,
     numbers: Range<u64>,
     rng: Rng,
     /// The logarithm of one over this walk's probability.
@@ -150,7 +153,7 @@ fn steps_that_could_come_next(execution: &Execution) -> Vec<usize> {
 
 impl Strategy for Walks {
     fn begin(&mut self) -> Option<Semantics> {
-        self.rng = Rng::with_seed(mix(mix(2, 0), self.numbers.next()?));
+        self.rng = Rng::with_seed(mix(mix(2, self.seed), self.numbers.next()?));
         self.typical_decisions = self.typical_decisions.max(self.decisions.len());
         self.weight = 0.0;
         self.decisions.clear();

@@ -127,7 +127,7 @@ impl<'a> Stages<'a> {
         let per_job = (STEPS_PER_JOB / u64::from(steps.max(1))).clamp(2, 100);
         let mut sampler = Sampler::new(sampled, Sampling::Mixed, seed).with_jobs_of(per_job);
         if steps <= PROVABLE && !self.is_over() {
-            self.prove(&mut sampler, if steps <= SHORT { 1 } else { 3 });
+            self.prove(&mut sampler, if steps <= SHORT { 1 } else { 3 }, seed);
         }
         match self.found.proof {
             None => _ = self.explore(&mut sampler, u64::MAX),
@@ -145,10 +145,11 @@ impl<'a> Stages<'a> {
         }
     }
 
-    fn prove(&mut self, sampler: &mut Sampler, samples_per_proved: u64) {
+    fn prove(&mut self, sampler: &mut Sampler, samples_per_proved: u64, seed: u64) {
         let mut tree = Frontier::new(self.semantics, Pruning::Reduced);
         let prompt = Semantics { max_delay: Some(Duration::ZERO), ..self.semantics };
-        let mut outlook = Outlook::new(self.semantics, Pruning::Reduced, &[("", prompt)]);
+        let mut outlook =
+            Outlook::new(self.semantics, Pruning::Reduced, &[("--max-delay 0ms", prompt)], seed);
         let (mut round, mut proved, mut bounded, mut is_hopeless) = (FIRST_ROUND, 0, 0, false);
         while !self.is_spent() {
             if is_hopeless {

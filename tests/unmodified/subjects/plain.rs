@@ -532,3 +532,27 @@ mod ignored {
         panic!()
     }
 }
+
+/// Each is run by a test of one flag.
+mod flagged {
+    use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+    use std::sync::{Condvar, Mutex};
+    use std::{thread, time::Duration};
+
+    #[test]
+    fn a_timeout_hides_a_lost_wakeup() {
+        let (mutex, condvar) = (Mutex::new(()), Condvar::new());
+        thread::scope(|scope| {
+            scope.spawn(|| condvar.notify_one());
+            drop(condvar.wait_timeout(mutex.lock().unwrap(), Duration::from_secs(30)));
+        });
+    }
+
+    #[test]
+    fn twenty_additions() {
+        let count = AtomicU32::new(0);
+        let add = || (0..10).for_each(|_| _ = count.fetch_add(1, SeqCst));
+        thread::scope(|scope| (scope.spawn(add), add()).1);
+        assert_eq!(count.into_inner(), 20);
+    }
+}
