@@ -12,6 +12,8 @@ const FIRST_WALKS: u64 = 100;
 const PROVED_PER_WALK: u64 = 64;
 /// A smaller saving could be the error of the estimates.
 const LEAST_SAVING: f64 = 1.5;
+/// A proof with no estimate is taken to be this many times as long as it is known to be.
+const OUTGROWN: u64 = 4;
 
 /// Runs schedules that are no part of the proof.
 pub(super) trait SideSearches {
@@ -78,14 +80,15 @@ impl Outlook {
         self.preemptions
     }
 
-    /// The schedules of the whole proof.
+    /// The schedules of the whole proof. There is no estimate once the proof has outgrown it.
     pub fn estimate(&self, tree: &Frontier) -> Option<u64> {
         let estimate = self.estimator.schedules()? * tree.schedules_per_class();
-        Some((estimate as u64).max(tree.least_total()))
+        Some(estimate.round() as u64).filter(|&estimate| estimate >= tree.least_total())
     }
 
     /// The setting that saves most, and the schedules that the proof would have with it.
     pub fn best_saving(&self, tree: &Frontier) -> Option<(&'static str, u64)> {
+        self.estimate(tree)?;
         let savings = self.savings.iter().filter(|(_, smaller)| smaller.walks() > 0);
         let (name, least) = savings
             .filter_map(|(name, smaller)| Some((*name, smaller.schedules()?)))
@@ -98,7 +101,12 @@ impl Outlook {
     pub fn share_done_by(&self, deadline: Instant, proved: u64, tree: &Frontier) -> f64 {
         let time = deadline.saturating_duration_since(self.started);
         let affordable = proved as f64 * time.div_duration_f64(self.started.elapsed());
-        self.estimate(tree).map_or(1.0, |estimate| affordable / estimate as f64)
+        affordable / self.assumed_length(tree)
+    }
+
+    /// The estimate, or failing that a guess, by which to share out the schedules.
+    pub fn assumed_length(&self, tree: &Frontier) -> f64 {
+        self.estimate(tree).unwrap_or(tree.least_total() * OUTGROWN) as f64
     }
 }
 

@@ -14,6 +14,7 @@ mod races;
 mod replay;
 mod sample;
 mod tree;
+mod walks;
 
 pub(super) use bounds::RisingBound;
 pub(super) use estimate::Estimator;

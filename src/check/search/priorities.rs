@@ -3,6 +3,7 @@
 use fastrand::Rng;
 
 use crate::rt::{mix, Execution, Transition, WakeReason};
+use crate::site::Site;
 
 /// Depths are mixed: a schedule with too many change points misses shallow bugs.
 const CHANGE_POINTS: [usize; 8] = [0, 1, 1, 1, 2, 2, 3, 4];
@@ -10,6 +11,11 @@ const CHANGE_POINTS: [usize; 8] = [0, 1, 1, 1, 2, 2, 3, 4];
 /// Drawn as a u64, so that every platform draws alike.
 pub(super) fn below(rng: &mut Rng, bound: usize) -> usize {
     rng.u64(..bound as u64) as usize
+}
+
+/// The same in every run, as an address is not.
+pub(super) fn hash_of(site: Site) -> u64 {
+    mix(u64::from(site.line()) << 32 | u64::from(site.column()), site.file().len() as u64)
 }
 
 /// What operations must have in common to share a priority, besides their place in the source.
@@ -145,12 +151,7 @@ impl Rank {
 }
 
 fn kind_of(execution: &Execution, option: Transition, likeness: Likeness) -> u64 {
-    let site = execution.next_op(option.thread).map_or(0, |op| {
-        mix(
-            u64::from(op.site.line()) << 32 | u64::from(op.site.column()),
-            op.site.file().len() as u64,
-        )
-    });
+    let site = execution.next_op(option.thread).map_or(0, |op| hash_of(op.site));
     let detail = match likeness {
         Likeness::Position => execution.serial(option.thread) as usize,
         Likeness::Access => {

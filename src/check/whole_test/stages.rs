@@ -169,11 +169,11 @@ impl<'a> Stages<'a> {
             self.explore(sampler, round * samples_per_proved);
             round += round / 2;
             outlook.refine_estimate(proved + bounded, self);
-            let Some(estimate) = outlook.estimate(&tree) else { continue };
-            self.found.estimate = Some(estimate);
+            self.found.estimate = outlook.estimate(&tree);
             // Each schedule of the proof brings its share of the others.
-            let in_all = estimate as f64 * self.found.schedules as f64 / (proved + bounded) as f64;
-            self.expected = Some(in_all as u64);
+            let each = self.found.schedules as f64 / (proved + bounded) as f64;
+            let in_all = outlook.assumed_length(&tree) * each;
+            self.expected = self.found.estimate.map(|_| in_all as u64);
             let in_time =
                 self.plan.deadline.map(|end| outlook.share_done_by(end, proved + bounded, &tree));
             is_hopeless =
