@@ -130,6 +130,13 @@ macro_rules! interpreter {
                             shared.condvar.notify_one();
                         }
                     }
+                    Op::WaitBlindly => {
+                        let mut count = self.lock(0);
+                        if *count % 2 == 0 {
+                            count = shared.condvar.wait_timeout(count, tick).unwrap_or_else(PoisonError::into_inner).0;
+                        }
+                        self.log(visit(&mut count));
+                    }
                     Op::WaitWhile => {
                         let waited = shared.condvar.wait_timeout_while(self.lock(0), tick, |count| *count % 2 == 0);
                         self.log(*waited.unwrap_or_else(PoisonError::into_inner).0);

@@ -185,6 +185,7 @@ fn unwrapped_shuttle_agrees_on_untimed_programs() {
                 | LotNotify
                 | LotWaitUntil
                 | LockUntil
+                | WaitBlindly
                 | WaitWhile
                 | TimedRead(_)
                 | TimedWrite(_)

@@ -29,6 +29,8 @@ pub enum Op {
         locked: bool,
     },
     /// Waits, for one tick in all, while mutex 0's count is even.
+    /// A timed wait whose result nobody reads.
+    WaitBlindly,
     WaitWhile,
     LotWait,
     LotWaitUntil,
@@ -114,6 +116,8 @@ fn groups() -> Vec<Vec<Op>> {
         vec![Locked(0, None), PanicHolding(0), ClearPoison(0), TimedLock(None), TimedLock(None)],
         [&[Wait { timed: false }, Wait { timed: false }, Locked(0, None)], &notifies[..]].concat(),
         [&[Wait { timed: false }, Wait { timed: true }, WaitWhile], &notifies[..]].concat(),
+        [&[WaitBlindly, WaitBlindly, Wait { timed: false }, Locked(0, None)], &notifies[..]]
+            .concat(),
         vec![LotWait, LotWaitUntil, LotNotify, LotNotify, TimedLock(None), LockUntil],
         vec![Read(None), Read(None), Write, Write, TryRead, TryWrite, Downgrade],
         vec![TimedRead(None), TimedWrite(None), Sleep(1)],

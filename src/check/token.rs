@@ -30,7 +30,8 @@ const MAX_DELAY: u32 = 32;
 const SLICE: u32 = 64;
 const DENY_LOST_WAKEUPS: u32 = 128;
 const IDENTICAL_THREADS: u32 = 256;
-const FIRST_UNKNOWN_FLAG: u32 = 512;
+const TIMEOUT_RESULTS: u32 = 512;
+const FIRST_UNKNOWN_FLAG: u32 = 1024;
 
 #[derive(Clone, Debug)]
 pub(super) struct Token {
@@ -66,6 +67,7 @@ impl Token {
             (MAX_DELAY, semantics.max_delay.is_some()),
             (SLICE, semantics.slice > 0),
             (DENY_LOST_WAKEUPS, semantics.deny_lost_wakeups),
+            (TIMEOUT_RESULTS, semantics.refinements.timeout_results),
             (IDENTICAL_THREADS, !semantics.refinements.distinct_threads),
         ];
         let flags = flags.iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag).sum();
@@ -139,6 +141,7 @@ impl Token {
             refinements: Refinements {
                 release_steps: flags & RELEASE_STEPS != 0,
                 clock_steps: flags & CLOCK_STEPS != 0,
+                timeout_results: flags & TIMEOUT_RESULTS != 0,
                 distinct_threads: flags & IDENTICAL_THREADS == 0,
             },
         };

@@ -49,6 +49,8 @@ pub(crate) struct Refinements {
     pub release_steps: bool,
     /// Reading and moving the clock are declared accesses, so their order is explored.
     pub clock_steps: bool,
+    /// A wait on std's condvar may time out after it has been notified.
+    pub timeout_results: bool,
     /// Threads that were declared identical run in every order all the same.
     pub distinct_threads: bool,
 }
@@ -59,6 +61,7 @@ impl Refinements {
         let before = *self;
         self.release_steps |= needed.release_steps;
         self.clock_steps |= needed.clock_steps;
+        self.timeout_results |= needed.timeout_results;
         self.distinct_threads |= needed.distinct_threads;
         *self != before
     }

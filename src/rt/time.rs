@@ -42,6 +42,9 @@ pub(super) struct Time {
     compared: Who,
     is_order_observed: bool,
     was_read: bool,
+    /// A wait was not allowed to time out once notified, as if nobody would ask which it did.
+    has_withheld_timeout: bool,
+    was_result_read: bool,
     alarms: Vec<Option<Alarm>>,
 }
 
@@ -57,6 +60,8 @@ impl Default for Time {
             compared: Who::Nobody,
             is_order_observed: false,
             was_read: false,
+            has_withheld_timeout: false,
+            was_result_read: false,
             alarms: Vec::new(),
         }
     }
@@ -73,6 +78,8 @@ impl Time {
         self.compared = Who::Nobody;
         self.is_order_observed = false;
         self.was_read = false;
+        self.has_withheld_timeout = false;
+        self.was_result_read = false;
         self.alarms.clear();
     }
 
@@ -128,6 +135,19 @@ impl Time {
             (fired, compared) => fired == Who::Several || fired != compared,
         };
         self.is_order_observed || saw_anothers_timeout
+    }
+
+    pub fn withhold_timeout(&mut self) {
+        self.has_withheld_timeout = true;
+    }
+
+    pub fn read_result(&mut self) {
+        self.was_result_read = true;
+    }
+
+    /// Whether this schedule could have told a timeout that was withheld from a notification.
+    pub fn needs_results(&self) -> bool {
+        self.has_withheld_timeout && (self.was_result_read || self.compared != Who::Nobody)
     }
 
     pub fn fire(&mut self, thread: ThreadId, deadline: Duration, is_early: bool) {

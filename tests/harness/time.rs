@@ -2,7 +2,7 @@
 
 use selvedge::check::{Check, FailureKind};
 use selvedge::sim::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use selvedge::sim::sync::{mpsc, Condvar, Mutex};
+use selvedge::sim::sync::{mpsc, Condvar, Mutex, WaitTimeoutResult};
 use selvedge::sim::time::{Duration, Instant};
 use selvedge::sim::{hint, thread};
 
@@ -20,6 +20,34 @@ fn one_timed_wait() -> (bool, bool, bool) {
         let (flag, wait) = condvar.wait_timeout(guard, SECOND).unwrap();
         (wait.timed_out(), *flag, start.elapsed() >= SECOND)
     })
+}
+
+#[test]
+fn any_look_at_a_result_shows_a_timeout_that_came_with_the_change() {
+    fn wait(look: impl Fn(WaitTimeoutResult) -> bool) -> (bool, bool) {
+        let (flag, condvar) = (Mutex::new(false), Condvar::new());
+        let guard = flag.lock().unwrap();
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                let mut flag = flag.lock().unwrap();
+                *flag = true;
+                condvar.notify_one();
+            });
+            let (flag, result) = condvar.wait_timeout(guard, SECOND).unwrap();
+            (look(result), *flag)
+        })
+    }
+    static IN_TIME: std::sync::LazyLock<WaitTimeoutResult> = std::sync::LazyLock::new(|| {
+        let mutex = Mutex::new(());
+        let waited = Condvar::new().wait_timeout_while(mutex.lock().unwrap(), SECOND, |_| false);
+        let (_guard, result) = waited.unwrap();
+        result
+    });
+    std::sync::LazyLock::force(&IN_TIME);
+    let all = [(false, false), (false, true), (true, false), (true, true)];
+    assert_outcomes(&all, || wait(|result| result.timed_out()));
+    assert_outcomes(&all, || wait(|result| result != *IN_TIME));
+    assert_outcomes(&all, || wait(|result| format!("{result:?}") == "WaitTimeoutResult(true)"));
 }
 
 #[test]

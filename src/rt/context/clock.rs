@@ -181,6 +181,17 @@ impl Context {
         Timer { footprint: ending, ends_wait: true, ..timer }
     }
 
+    /// Whether a timer that has been through `ending_wait` could end its wait early.
+    pub(in crate::rt) fn may_end_wait(&self, timer: &Timer) -> bool {
+        let is_free = timer.firing == Firing::Free || timer.needs_waking;
+        timer.ends_wait && (is_free || self.execution().me().may_time_out_early())
+    }
+
+    /// Says that this model asks whether its waits timed out.
+    pub fn read_timeout_result(&self) {
+        self.execution().time().read_result();
+    }
+
     /// After a timeout: whether that has ended the wait.
     pub(in crate::rt) fn has_timeout_ended_wait(&self) -> bool {
         self.execution().me().fired().is_some_and(|timer| timer.ends_wait)

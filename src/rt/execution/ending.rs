@@ -109,6 +109,7 @@ impl Execution {
         }
         self.observations.most_steps = self.observations.most_steps.max(self.scheduling.steps);
         self.observations.needs.clock_steps |= self.time.needs_steps();
+        self.observations.needs.timeout_results |= self.time.needs_results();
         // Whatever else went wrong, a thread that the search cannot see may be why.
         let foreign = self.heartbeat.end().filter(|_| self.has(Correction::ForeignThreads));
         let cause = foreign.map(|(kind, created)| Cause::ForeignThread { kind, created }).or(cause);

@@ -10,6 +10,7 @@
 //!
 //! The deadline's three steps are merged wherever no outcome needs them apart. Joining
 //! and leaving commute, since any waiter may be picked, so they count as reads.
+//! Until a model asks whether a wait timed out, a notified wait does not.
 
 use std::time::Duration;
 
@@ -21,7 +22,9 @@ use crate::rt::handle::Primitive;
 use crate::rt::ids::{ObjectId, ThreadId};
 use crate::rt::legacy::Correction;
 use crate::rt::objects::{Machine, ObjectKind, Ref};
-use crate::rt::op::{Access, Conditions, Firing, Footprint, Op, OpKind, PendingOp, WakeReason};
+use crate::rt::op::{
+    Access, Conditions, Firing, Footprint, Op, OpKind, PendingOp, Timer, WakeReason,
+};
 use crate::site::Site;
 
 /// What a wait promises.
@@ -40,6 +43,8 @@ pub(crate) enum Contract {
 struct Waiter {
     thread: ThreadId,
     mutex: Ref<Mutex>,
+    /// A notification rules out its timeout, as it does a spurious wake-up.
+    is_timeout_withheld: bool,
 }
 
 #[derive(Default)]
@@ -116,10 +121,6 @@ impl Context {
         release_data();
         let mut execution = self.execution();
         let (me, wake) = (execution.current(), execution.prepare_wait());
-        execution.update_unobservably(condvar, |condvar| {
-            condvar.singled_out.retain(|&thread| thread != me);
-            condvar.waiters.push(Waiter { thread: me, mutex });
-        });
         Mutex::release(&mut execution, mutex);
         let leaving = waiter_access(&execution, condvar);
         drop(execution);
@@ -132,9 +133,20 @@ impl Context {
             Contract::ParkingLot => unnotified.clone().and(leaving),
             Contract::Std | Contract::StdWithoutResult => Footprint::of(relock).and(leaving),
         };
+        let mut timer = timer.map(|timer| self.ending_wait(timer, ending()));
+        let withheld = timer.as_mut().filter(|timer| self.withholds_timeout(timer, contract));
+        let is_timeout_withheld = withheld.is_some();
+        if let Some(timer) = withheld {
+            timer.footprint = unnotified.clone().and(relock).and(leaving);
+            self.execution().time().withhold_timeout();
+        }
+        self.execution().update_unobservably(condvar, |condvar| {
+            condvar.singled_out.retain(|&thread| thread != me);
+            condvar.waiters.push(Waiter { thread: me, mutex, is_timeout_withheld });
+        });
         let mut wait = PendingOp::new(Op::at(OpKind::Wait, site), notified.and(relock))
             .about(condvar)
-            .until(timer.map(|timer| self.ending_wait(timer, ending())));
+            .until(timer);
         if contract != Contract::ParkingLot {
             wait.spurious = Some(unnotified.and(relock).and(leaving));
         }
@@ -148,6 +160,13 @@ impl Context {
         }
         Mutex::acquire(&mut self.execution(), mutex);
         has_timed_out
+    }
+
+    /// Timing out once notified differs from waking only in what the wait reports.
+    fn withholds_timeout(&self, timer: &Timer, contract: Contract) -> bool {
+        contract == Contract::Std
+            && self.may_end_wait(timer)
+            && !self.execution().semantics().refinements.timeout_results
     }
 
     fn begin_wait(&self, condvar: Ref<Condvar>, mutex: Ref<Mutex>, contract: Contract, site: Site) {
@@ -261,9 +280,9 @@ fn leave(execution: &mut Execution, condvar: Ref<Condvar>) {
     });
 }
 
-fn notify(execution: &mut Execution, Waiter { thread, mutex }: Waiter) {
+fn notify(execution: &mut Execution, Waiter { thread, mutex, is_timeout_withheld }: Waiter) {
     let waiter = &execution.threads()[thread];
-    let could_wake = waiter.may_wake_spuriously()
+    let could_wake = (is_timeout_withheld || waiter.may_wake_spuriously())
         && waiter.pending().is_some_and(|pending| pending.spurious.is_some());
     if could_wake
         && execution

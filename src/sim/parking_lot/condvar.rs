@@ -4,7 +4,7 @@ use std::fmt;
 use std::panic::Location;
 use std::time::Duration;
 
-use super::MutexGuard;
+use super::{MutexGuard, WaitTimeoutResult};
 use crate::rt::sync::{self, Contract};
 use crate::rt::Handle;
 use crate::sim::time::Instant;
@@ -13,18 +13,6 @@ use crate::sim::time::Instant;
 pub struct Condvar {
     handle: Handle<sync::Condvar>,
     real: parking_lot::Condvar,
-}
-
-/// Whether a timed wait timed out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct WaitTimeoutResult(pub(in crate::sim) bool);
-
-impl WaitTimeoutResult {
-    /// Whether the wait is known to have timed out.
-    #[must_use]
-    pub fn timed_out(&self) -> bool {
-        self.0
-    }
 }
 
 impl Condvar {
@@ -100,7 +88,7 @@ impl Condvar {
     ) -> WaitTimeoutResult {
         let Some(deadline) = Instant::own_now().checked_add(timeout) else {
             self.wait_while(guard, condition);
-            return WaitTimeoutResult(false);
+            return WaitTimeoutResult::new(false);
         };
         self.wait_while_until(guard, condition, deadline)
     }
@@ -113,7 +101,7 @@ impl Condvar {
         mut condition: F,
         deadline: Instant,
     ) -> WaitTimeoutResult {
-        let mut result = WaitTimeoutResult(false);
+        let mut result = WaitTimeoutResult::new(false);
         while !result.timed_out() && condition(guard) {
             result = self.wait_until(guard, deadline);
         }
@@ -127,7 +115,7 @@ impl Condvar {
         guard: &mut MutexGuard<'_, T>,
         timeout: Option<Duration>,
     ) -> WaitTimeoutResult {
-        WaitTimeoutResult(guard.wait_on(
+        WaitTimeoutResult::new(guard.wait_on(
             &self.handle,
             &self.real,
             contract,

@@ -7,8 +7,10 @@
 mod condvar;
 mod mutex;
 mod rwlock;
+mod timeout_result;
 pub(super) mod traits;
 
-pub use condvar::{Condvar, WaitTimeoutResult};
+pub use condvar::Condvar;
 pub use mutex::{const_mutex, Mutex, MutexGuard};
 pub use rwlock::{const_rwlock, RwLock, RwLockReadGuard, RwLockWriteGuard};
+pub use timeout_result::WaitTimeoutResult;

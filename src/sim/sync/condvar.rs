@@ -101,13 +101,13 @@ impl Condvar {
         while condition(&mut guard) {
             let left = timeout.saturating_sub(Instant::own_now() - start);
             if left.is_zero() {
-                return Ok((guard, WaitTimeoutResult(true)));
+                return Ok((guard, WaitTimeoutResult::new(true)));
             }
             let (inner, poison) = guard.parts();
             let result = self.0.wait_as(Contract::StdWithoutResult, inner, Some(left));
             guard = poison.check((guard, result))?.0;
         }
-        Ok((guard, WaitTimeoutResult(false)))
+        Ok((guard, WaitTimeoutResult::new(false)))
     }
 }
 
