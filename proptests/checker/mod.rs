@@ -143,7 +143,10 @@ fn a_private_clock_agrees_with_a_shared_one() {
 fn running_a_back_off_alone_loses_no_outcome() {
     let share = cross_check("interleaved back-offs", 600, 2, |program, _| {
         // A back-off that sleeps is compared too, but time is not part of the outcome.
-        let backs_off = program.uses(&|op| matches!(op, Op::BackOff { .. }));
+        let is_back_off = |op: &Op| matches!(op, Op::BackOff { .. });
+        // Every operation here has one line, so these three are one loop, whose turn's number matters.
+        let is_one_loop = |ops: &Vec<Op>| matches!(&ops[..], [a, Op::Load(0), b] if is_back_off(a) && is_back_off(b));
+        let backs_off = program.uses(&is_back_off) && !program.threads.iter().any(is_one_loop);
         let check = limited(proof().yields(BACK_OFF * 3), 10_000, program);
         (backs_off && !program.uses(&|op| *op == Op::Now)).then(|| search(check, program))
     });

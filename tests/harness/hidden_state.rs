@@ -100,3 +100,20 @@ fn a_warning_can_be_made_a_failure() {
         assert!(failure.to_string().contains("no `sim` primitive"), "{failure}");
     }
 }
+
+#[test]
+fn a_hidden_switch_does_not_hide_a_resumed_panic_from_poisoning() {
+    let outcomes = outcomes_under(Check::random(2_000), || {
+        let mutex = Mutex::new(());
+        let poison = || {
+            mutex.clear_poison();
+            let _ = std::panic::catch_unwind(|| {
+                let _guard = mutex.lock();
+                std::panic::resume_unwind(Box::new(()))
+            });
+        };
+        thread::scope(|scope| _ = [scope.spawn(poison), scope.spawn(poison)]);
+        mutex.is_poisoned()
+    });
+    assert_eq!(outcomes, [true]);
+}

@@ -60,6 +60,8 @@ impl Execution {
             && self.threads.unfinished() > 1
             && !self.has_ended()
             && !self.me().spins().is_alone()
+            // While one thread unwinds, another's use of std's `resume_unwind` goes unseen.
+            && (cfg!(selvedge_runtime) || !std::thread::panicking())
     }
 
     /// Takes one of the options. Returns the thread to resume, unless it idled.
