@@ -323,7 +323,8 @@ impl Check {
     /// By default the timeout rescues it, which hides a lost wake-up.
     ///
     /// Sleeps still end, and so may any wait while other threads can run or are asleep.
-    /// A model in which a wait is meant to time out cannot use this.
+    /// It hides no failure that the default finds. A model in which a wait is meant to
+    /// time out cannot use this, since the clock may run far past that wait's deadline.
     ///
     /// ```
     /// use selvedge::check::{Check, FailureKind};

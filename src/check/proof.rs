@@ -21,8 +21,10 @@ const FIRST_UNREDUCED_ROUND: u64 = 10_000;
 const MATCHED: u64 = 1_000;
 const PROVED_PER_SCOUT: u64 = 16;
 const PROVED_PER_BOUNDED: u64 = 4;
-/// A finished proof leaves only races on hidden state, which get this many samples.
+/// A finished proof leaves only races on hidden state, which get this many samples,
 const HIDDEN_SCOUTS: u64 = 200;
+/// or as many as take this many steps.
+const HIDDEN_STEPS: u64 = 200_000;
 const SCOUTS_PER_JOB: u64 = 100;
 
 /// What was learnt beside a proof.
@@ -90,10 +92,13 @@ impl<'a> Proof<'a> {
         }
         proof.scouting.estimate = None;
         proof.scouting.preemptions = check.preemption_bound;
-        let may_hide_races =
-            proof.outcome.seen.most_threads > 1 && check.semantics.hidden_switches > 0;
+        // Scouts also test a declaration of identical threads.
+        let seen = &proof.outcome.seen;
+        let may_hide_races = seen.identical_threads.is_some()
+            || (seen.most_threads > 1 && check.semantics.hidden_switches > 0);
+        let most = HIDDEN_SCOUTS.min(HIDDEN_STEPS.div_ceil(seen.most_steps.max(1).into()));
         if let Some(scouts) = scouts.filter(|_| may_hide_races) {
-            proof.run(&mut scouts.always_switching(), HIDDEN_SCOUTS.min(plan.max_schedules));
+            proof.run(&mut scouts.always_switching(), most.min(plan.max_schedules));
             proof.outcome.interruption = None;
         }
         (proof.outcome, proof.scouting, true)

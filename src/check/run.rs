@@ -180,7 +180,10 @@ impl Check {
             #[cfg(selvedge_runtime)]
             let fault = super::shrink::shown(&fault, &plan).unwrap_or(fault);
             let mut failure = self.failure(&fault, identity, schedules + scouting.schedules);
-            failure.0.remark = doubt.map(render::doubt);
+            let follows_stall = failure.kind() == FailureKind::Stalled
+                && scouting.obstacle.is_some_and(|obstacle| obstacle.is_like(&fault));
+            failure.0.remark =
+                doubt.map(render::doubt).or(follows_stall.then_some(render::SCOUT_HOLDS_LOCK));
             return Err(failure);
         }
         let missed: Vec<_> =

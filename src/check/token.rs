@@ -31,7 +31,8 @@ const SLICE: u32 = 64;
 const DENY_LOST_WAKEUPS: u32 = 128;
 const IDENTICAL_THREADS: u32 = 256;
 const TIMEOUT_RESULTS: u32 = 512;
-const FIRST_UNKNOWN_FLAG: u32 = 1024;
+const USUAL_TIMING: u32 = 1024;
+const FIRST_UNKNOWN_FLAG: u32 = 2048;
 
 #[derive(Clone, Debug)]
 pub(super) struct Token {
@@ -68,6 +69,7 @@ impl Token {
             (SLICE, semantics.slice > 0),
             (DENY_LOST_WAKEUPS, semantics.deny_lost_wakeups),
             (TIMEOUT_RESULTS, semantics.refinements.timeout_results),
+            (USUAL_TIMING, semantics.refinements.usual_timing),
             (IDENTICAL_THREADS, !semantics.refinements.distinct_threads),
         ];
         let flags = flags.iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag).sum();
@@ -142,6 +144,7 @@ impl Token {
                 release_steps: flags & RELEASE_STEPS != 0,
                 clock_steps: flags & CLOCK_STEPS != 0,
                 timeout_results: flags & TIMEOUT_RESULTS != 0,
+                usual_timing: flags & USUAL_TIMING != 0,
                 distinct_threads: flags & IDENTICAL_THREADS == 0,
             },
         };

@@ -53,6 +53,8 @@ pub(crate) struct Refinements {
     pub timeout_results: bool,
     /// Threads that were declared identical run in every order all the same.
     pub distinct_threads: bool,
+    /// Where lost wake-ups are denied, a schedule first chooses whether to allow them after all.
+    pub usual_timing: bool,
 }
 
 impl Refinements {
@@ -63,6 +65,7 @@ impl Refinements {
         self.clock_steps |= needed.clock_steps;
         self.timeout_results |= needed.timeout_results;
         self.distinct_threads |= needed.distinct_threads;
+        self.usual_timing |= needed.usual_timing;
         *self != before
     }
 }

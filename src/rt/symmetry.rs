@@ -22,6 +22,9 @@ pub(super) struct Symmetry {
 
 struct Member {
     thread: ThreadId,
+    /// The first thread of its group.
+    first: ThreadId,
+    joined_by: Option<ThreadId>,
     /// The thread that it follows, for as long as the two have been alike.
     previous: Option<ThreadId>,
     /// A hash of its operations, and of all that it has read.
@@ -56,15 +59,35 @@ impl Symmetry {
     pub fn add_child(&mut self, parent: ThreadId, thread: ThreadId) {
         self.set_apart(parent);
         if let Some((_, latest)) = self.groups.iter_mut().rfind(|group| group.0 == parent) {
+            let previous = latest.replace(thread);
+            let first = previous.and_then(|previous| self.member(previous)).map(|own| own.first);
             self.members.push(Member {
                 thread,
-                previous: latest.replace(thread),
+                first: first.unwrap_or(thread),
+                joined_by: None,
+                previous,
                 history: 0,
                 steps: Vec::new(),
                 to_raise: None,
                 has_only_read: true,
             });
         }
+    }
+
+    pub fn join(&mut self, joiner: ThreadId, thread: ThreadId) {
+        if let Some(member) = self.member(thread) {
+            member.joined_by = Some(joiner);
+        }
+    }
+
+    /// Whether it has joined a part of some group.
+    pub fn has_joined_some(&self, joiner: ThreadId) -> bool {
+        // Comparing each member with its group's first one covers every pair.
+        self.members.iter().any(|member| {
+            let first = self.members.iter().find(|first| first.thread == member.first);
+            let is_joined = |member: &Member| member.joined_by == Some(joiner);
+            first.is_some_and(|first| is_joined(first) != is_joined(member))
+        })
     }
 
     /// Says that a thread has done something that its history does not show.

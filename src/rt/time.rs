@@ -45,6 +45,7 @@ pub(super) struct Time {
     /// A wait was not allowed to time out once notified, as if nobody would ask which it did.
     has_withheld_timeout: bool,
     was_result_read: bool,
+    denies_lost_wakeups: bool,
     alarms: Vec<Option<Alarm>>,
 }
 
@@ -62,6 +63,7 @@ impl Default for Time {
             was_read: false,
             has_withheld_timeout: false,
             was_result_read: false,
+            denies_lost_wakeups: false,
             alarms: Vec::new(),
         }
     }
@@ -72,6 +74,7 @@ impl Time {
         let is_legacy = !semantics.version.has(Correction::OneClock);
         self.now = Duration::ZERO;
         self.max_delay = semantics.max_delay;
+        self.denies_lost_wakeups = semantics.deny_lost_wakeups;
         self.renew_horizon();
         self.legacy = is_legacy.then(|| PrivateClocks::new(semantics.refinements.clock_steps));
         self.fired_early = Who::Nobody;
@@ -139,6 +142,14 @@ impl Time {
 
     pub fn withhold_timeout(&mut self) {
         self.has_withheld_timeout = true;
+    }
+
+    pub fn denies_lost_wakeups(&self) -> bool {
+        self.denies_lost_wakeups
+    }
+
+    pub fn allow_lost_wakeups(&mut self) {
+        self.denies_lost_wakeups = false;
     }
 
     pub fn read_result(&mut self) {

@@ -30,7 +30,8 @@ pub fn choose(values: usize) -> usize {
 ///
 /// They must run the same code on the same data, and nothing may tell them apart: not an
 /// index, a name or a `Thread`, nor which of their handles gives which result. If
-/// something does, the proof may miss a failure.
+/// something does, the proof may miss a failure. Join them all at once: if a thread acts
+/// between two joins, or polls a handle, the declaration is ignored.
 ///
 /// With `n` threads it divides the schedules by up to `n!`. It saves none if they
 /// begin with a timed wait, or if two threads of the model spin at once.

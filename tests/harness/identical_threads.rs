@@ -80,3 +80,19 @@ fn scouts_ignore_a_false_declaration() {
     assert!(report.to_string().contains("note: threads declared identical"), "{report}");
     assert!(Check::exhaustive().run(body).is_err());
 }
+
+#[test]
+fn acting_between_two_joins_tells_the_threads_apart() {
+    let failure = Check::exhaustive().without_scouts().run(|| {
+        let (tx, rx) = selvedge::sim::sync::mpsc::channel();
+        let rx = Mutex::new(rx);
+        thread::scope(|scope| {
+            let spawn = |()| scope.spawn(|| rx.lock().unwrap().recv().unwrap());
+            for worker in sim::identical_threads(|| [(); 2].map(spawn)) {
+                tx.send(()).unwrap();
+                worker.join().unwrap();
+            }
+        });
+    });
+    assert_eq!(failure.unwrap_err().kind(), FailureKind::Deadlock);
+}

@@ -111,3 +111,39 @@ fn the_report_names_the_setting_that_multiplies_most() {
         assert!(report.to_string().contains(&format!("saves most is `{setting}`")), "{report}");
     }
 }
+
+#[test]
+fn a_switch_where_a_thread_could_have_blocked_is_no_preemption() {
+    fn looks_during(wait: fn(&dyn Fn(u32))) {
+        let value = AtomicU32::new(0);
+        thread::scope(|scope| {
+            scope.spawn(|| assert_ne!(value.load(SeqCst), 1));
+            wait(&|new| value.store(new, SeqCst));
+            value.store(0, SeqCst);
+        });
+    }
+    let waits: [fn(&dyn Fn(u32)); 3] = [
+        |store| {
+            store(1);
+            thread::spawn(|| {}).join().unwrap();
+        },
+        |store| {
+            let child = thread::spawn(|| {});
+            store(1);
+            child.join().unwrap();
+        },
+        |store| {
+            let (tx, rx) = selvedge::sim::sync::mpsc::channel();
+            let child = thread::spawn(move || (rx.recv(), rx));
+            tx.send(()).unwrap();
+            store(1);
+            drop(child.join());
+        },
+    ];
+    for wait in waits {
+        for check in [Check::exhaustive(), Check::unreduced()] {
+            let failure = check.preemption_bound(0).run(move || looks_during(wait)).unwrap_err();
+            assert_eq!(failure.preemptions(), 0);
+        }
+    }
+}

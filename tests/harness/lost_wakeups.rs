@@ -96,3 +96,23 @@ fn a_thread_that_keeps_ticking_does_not_hide_it() {
     });
     assert_lost(&failure.unwrap_err());
 }
+
+#[test]
+fn the_setting_hides_no_failure_of_the_usual_timing() {
+    let gives_up = || {
+        let (tx, rx) = mpsc::channel();
+        thread::spawn(move || {
+            thread::sleep(100 * SECOND);
+            tx.send(())
+        });
+        assert!((0..5).any(|_| rx.recv_timeout(SECOND).is_ok()), "gave up");
+    };
+    for check in engines() {
+        let failure = check.deny_lost_wakeups().run(gives_up).unwrap_err();
+        assert!(failure.to_string().contains("gave up"), "{failure}");
+        assert_eq!(
+            Check::replay(&failure.token()).run(gives_up).unwrap_err().kind(),
+            failure.kind()
+        );
+    }
+}

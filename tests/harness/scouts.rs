@@ -106,3 +106,31 @@ fn a_real_lock_that_stalls_a_scout_is_a_warning() {
         "{report}"
     );
 }
+
+#[test]
+fn a_proof_that_stalls_on_a_scouts_lock_says_so() {
+    static LOG: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let body = || {
+        let count = Mutex::new(0);
+        let add = || {
+            let count = count.lock().unwrap();
+            let _log = LOG.lock();
+            drop(count);
+        };
+        thread::scope(|scope| (0..5).for_each(|_| _ = scope.spawn(add)));
+    };
+    let check = Check::exhaustive().stall_limit(Duration::from_millis(500));
+    check.clone().hidden_switches(0).assert(body);
+    let failure = check.run(body).unwrap_err();
+    assert!(failure.to_string().contains("a scout stalled earlier"), "{failure}");
+}
+
+#[test]
+fn a_long_schedule_gets_few_scouts_after_its_proof() {
+    let report = Check::exhaustive().assert(|| {
+        let count = AtomicU32::new(0);
+        let add = || (0..20_000).for_each(|_| _ = count.fetch_add(1, SeqCst));
+        thread::scope(|scope| _ = scope.spawn(add));
+    });
+    assert_eq!((report.schedules(), report.scouted()), (1, 10));
+}

@@ -12,7 +12,9 @@ mod words;
 #[cfg(selvedge_runtime)]
 pub(super) use message::unsupported_call;
 pub(super) use message::{explain, Limits};
-pub(super) use remarks::{budget_notes, doubt, preemptions_covered, scouting_stopped, warnings};
+pub(super) use remarks::{
+    budget_notes, doubt, preemptions_covered, scouting_stopped, warnings, SCOUT_HOLDS_LOCK,
+};
 pub(super) use words::kind_name;
 
 use super::FailureKind;

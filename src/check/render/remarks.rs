@@ -55,6 +55,10 @@ pub(in crate::check) fn budget_notes(seen: &Observations) -> Vec<String> {
     cuts.into_iter().filter_map(note).chain(identical).collect()
 }
 
+pub(in crate::check) const SCOUT_HOLDS_LOCK: &str =
+    "a scout stalled earlier, and any real lock that it held is still locked; with \
+     `Check::hidden_switches(0)`, scouts switch threads only where the proof does";
+
 pub(in crate::check) fn scouting_stopped(why: &Explanation) -> String {
     format!("scouting stopped early, because {}", why.message)
 }

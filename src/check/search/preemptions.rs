@@ -21,6 +21,7 @@ pub(super) fn can_go_on_plainly(execution: &Execution) -> bool {
     execution.running().is_some_and(|running| {
         execution.options()[0] == Transition::ready(running)
             && execution.optional_ways(running).is_empty()
+            && !execution.is_beside_eager_steps(running)
     })
 }
 

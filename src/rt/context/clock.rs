@@ -148,7 +148,7 @@ impl Context {
         } else {
             Footprint::default()
         };
-        let needs_waking = self.execution().semantics().deny_lost_wakeups && !timeout.is_zero();
+        let needs_waking = self.execution().time().denies_lost_wakeups() && !timeout.is_zero();
         Timer { deadline, footprint, firing, ends_wait: false, needs_waking }
     }
 

@@ -56,7 +56,7 @@ impl Context {
                 return None;
             }
             if let Some(thread) = execution.survey() {
-                execution.step(Transition::ready(thread));
+                execution.take_eagerly(thread);
                 return Some(thread);
             }
             if execution.has_ended() {

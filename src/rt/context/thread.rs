@@ -65,6 +65,11 @@ impl Context {
 
     /// Runs the main thread of a schedule.
     pub fn run_main(&self, body: &dyn Fn()) {
+        // Holding timeouts back changes a model's timing, so the usual timing is checked too.
+        let semantics = *self.execution().semantics();
+        if semantics.refinements.usual_timing && self.choose_among(2) == 1 {
+            self.execution().time().allow_lost_wakeups();
+        }
         self.run_thread(Location::caller(), body);
     }
 
@@ -173,7 +178,10 @@ impl Context {
             // A scope's borrows would end too soon, so this thread must never go on.
             self.abandon();
         }
-        self.execution().thread_mut(thread).panics_mut().mark_joined();
+        let mut execution = self.execution();
+        execution.thread_mut(thread).panics_mut().mark_joined();
+        let me = execution.current();
+        execution.symmetry().join(me, thread);
     }
 
     pub fn is_finished(&self, child: Child, site: Site) -> bool {

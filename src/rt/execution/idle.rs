@@ -64,6 +64,9 @@ impl Execution {
         if self.may_end_blocked() {
             return self.conclude();
         }
+        let mut timers = self.threads.waiting().flat_map(|(_, _, pending)| &pending.timers);
+        self.observations.needs.usual_timing |= timers.any(|timer| timer.needs_waking);
+        drop(timers);
         if self.end_slices() {
             return;
         }

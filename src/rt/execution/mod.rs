@@ -1,5 +1,6 @@
 //! One schedule's state. Outside the runtime it can only be read.
 
+mod blocking;
 mod ending;
 mod idle;
 mod step;
@@ -18,7 +19,7 @@ use super::ids::{ObjectId, ThreadId, Who};
 use super::legacy::Correction;
 use super::objects::{Machine, ObjectKind, Objects, Ref, Signal};
 use super::observations::Observations;
-use super::op::{Access, Op, PendingOp, Transition, WakeReason};
+use super::op::{Access, Conditions, Op, PendingOp, Transition, WakeReason};
 use super::semantics::Semantics;
 use super::stacks::{StackId, Stacks};
 use super::symmetry::Symmetry;
@@ -51,6 +52,7 @@ struct Scheduling {
     /// The thread that has just come to a hidden switch point.
     at_hidden_switch: Option<ThreadId>,
     hidden_switches_made: u32,
+    blocking: blocking::Blocking,
     /// While it can run, no other thread does.
     favoured: Option<ThreadId>,
     /// The first thread to use each object, until one is seen to be shared.
@@ -284,7 +286,7 @@ impl Execution {
         change: impl FnOnce(&mut M) -> R,
     ) -> R {
         let (result, before) = self.objects.update(object, change);
-        self.trace.add_write(Access::write(object), before);
+        self.add_write(object.into(), before);
         result
     }
 
@@ -301,11 +303,17 @@ impl Execution {
     #[inline]
     pub(super) fn set_signal(&mut self, signal: Ref<Signal>, is_raised: bool) {
         let before = self.objects.set_signal(signal, is_raised);
-        self.trace.add_write(Access::write(signal), before);
+        self.add_write(signal.into(), before);
+    }
+
+    #[inline]
+    fn add_write(&mut self, object: ObjectId, before: Conditions) {
+        self.trace.add_write(Access::write(object), before);
+        self.scheduling.blocking.add_write(self.current, object);
     }
 
     pub(super) fn is_raised(&self, signal: Ref<Signal>) -> bool {
-        self.objects.conditions(signal.into()) == super::op::Conditions::READY
+        self.objects.conditions(signal.into()) == Conditions::READY
     }
 
     /// Lowers the current thread's wake signal, ready for a wait.
@@ -348,6 +356,7 @@ impl Execution {
 
     /// Notes an operation that is no step of its own.
     pub(super) fn note_op(&mut self, op: Op, subject: ObjectId) {
+        self.expect_identical_threads_alike(op);
         if !op.is_silent() && !self.me().spins().is_alone() {
             let kind = EventKind::Op {
                 kind: op.kind,

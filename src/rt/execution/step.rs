@@ -6,7 +6,7 @@ use crate::rt::event::{Event, EventKind};
 use crate::rt::fault::{Cause, Divergence};
 use crate::rt::ids::{ObjectId, ThreadId, Who};
 use crate::rt::objects::ObjectKind;
-use crate::rt::op::{Access, Conditions, Firing, OpKind, PendingOp, Transition, WakeReason};
+use crate::rt::op::{Access, Conditions, Firing, Op, OpKind, PendingOp, Transition, WakeReason};
 use crate::site::Site;
 
 impl Execution {
@@ -33,8 +33,21 @@ impl Execution {
         self.me().wait_for(pending);
     }
 
+    /// To act after joining only some identical threads, or to poll one, tells them apart.
+    #[inline]
+    pub(super) fn expect_identical_threads_alike(&mut self, op: Op) {
+        self.observations.needs.distinct_threads |= !self.symmetry.is_empty()
+            && !self.has_ended()
+            && match op.kind {
+                OpKind::Join | OpKind::HiddenSwitch | OpKind::SliceEnd => false,
+                OpKind::PollThread => true,
+                _ => self.symmetry.has_joined_some(self.current),
+            };
+    }
+
     fn follow_identical_thread(&mut self, pending: &mut PendingOp) {
         let me = self.current;
+        self.expect_identical_threads_alike(pending.op);
         if self.has_ended() || self.threads[me].has_yielded() {
             return self.symmetry.set_apart(me);
         }
@@ -97,6 +110,9 @@ impl Execution {
             hidden => {
                 self.scheduling.hidden_switches_made += u32::from(hidden.is_some());
                 self.scheduling.last_mover = Some(option.thread);
+                let pending = self.threads[option.thread].pending();
+                let footprint = pending.and_then(|pending| pending.footprint(option.reason));
+                self.scheduling.blocking.begin_picked_step(option.thread, footprint);
             }
         }
         let pending = self.threads[option.thread].pending();
@@ -108,6 +124,15 @@ impl Execution {
         }
         self.step(option);
         Some(option.thread)
+    }
+
+    #[inline]
+    pub(in crate::rt) fn take_eagerly(&mut self, thread: ThreadId) {
+        if let Some(pending) = self.threads[thread].pending() {
+            let is_running = self.scheduling.last_mover == Some(thread);
+            self.scheduling.blocking.begin_eager_step(thread, &pending.ready, is_running);
+        }
+        self.step(Transition::ready(thread));
     }
 
     /// Records the value that the executor picked for a choice.

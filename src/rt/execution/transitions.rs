@@ -17,7 +17,20 @@ impl Execution {
     /// Whether taking this option interrupts a thread that could go on.
     pub fn preempts(&self, option: Transition) -> bool {
         let first = self.scheduling.options[0];
-        self.running().map(Transition::ready) == Some(first) && option.thread != first.thread
+        self.running().map(Transition::ready) == Some(first)
+            && option.thread != first.thread
+            && !self.could_have_blocked(first.thread)
+    }
+
+    fn could_have_blocked(&self, running: ThreadId) -> bool {
+        let next = self.footprint_of(Transition::ready(running));
+        self.scheduling.last_mover == Some(running)
+            && next.is_some_and(|next| self.scheduling.blocking.could_block(running, next))
+    }
+
+    /// Whether what counts as a preemption depends on when this thread takes its next step.
+    pub fn is_beside_eager_steps(&self, running: ThreadId) -> bool {
+        self.could_have_blocked(running) || self.scheduling.blocking.has_written_early(running)
     }
 
     /// Whether this option is an early timeout or a spurious wake-up, which need
