@@ -1,4 +1,4 @@
-//! Under each setting that narrows a search, the reduced one must still find what
+//! Under each setting that changes what a search covers, the reduced one must still find what
 //! the unreduced one does.
 
 use std::cell::Cell;
@@ -10,14 +10,20 @@ use super::program::{programs, Op, Program};
 use super::{limited, proof, reduced, search, unreduced, within_budgets};
 use crate::runner::for_all;
 
-/// Returns whether the setting took an outcome from some program.
+/// What a setting did to the outcomes of some program.
+#[derive(Clone, Copy, Debug, Default)]
+struct Effect {
+    took_one: bool,
+    added_one: bool,
+}
+
 fn compare_under(
     name: &str,
     quick_cases: u32,
     programs: impl Strategy<Value = (Program, usize)>,
     setting: fn(Check, &Program, usize) -> Check,
-) -> bool {
-    let (compared, complete, narrowed) = (Cell::new(0), Cell::new(0), Cell::new(false));
+) -> Effect {
+    let (compared, complete, effect) = (Cell::new(0), Cell::new(0), Cell::<Effect>::default());
     for_all(quick_cases, programs, |(program, number)| {
         let under =
             |check| search(limited(setting(check, &program, number), 3_000, &program), &program);
@@ -29,31 +35,36 @@ fn compare_under(
         );
         compared.set(compared.get() + 1);
         complete.set(complete.get() + u32::from(is_complete));
-        narrowed
-            .set(narrowed.get() || reduced(&program).is_some_and(|all| !all.is_subset(&expected)));
+        let Some(usual) = reduced(&program) else { return };
+        effect.set(Effect {
+            took_one: effect.get().took_one || !usual.is_subset(&expected),
+            added_one: effect.get().added_one || !expected.is_subset(&usual),
+        });
     });
     println!("{name}: {} programs compared, {} of them in full", compared.get(), complete.get());
     assert!(compared.get() * 4 >= quick_cases * 3 && complete.get() * 2 >= compared.get());
-    narrowed.get()
+    effect.get()
 }
 
 #[test]
 fn a_bound_on_delays_loses_no_outcome_to_the_reduction() {
     // One wait then fits in the delay, and two in a row do not.
     let bounded = |check: Check, program: &Program, _| check.max_delay(program.tick * 3 / 2);
-    assert!(compare_under("a bound on delays", 200, (programs(), Just(0)), bounded));
+    assert!(compare_under("a bound on delays", 200, (programs(), Just(0)), bounded).took_one);
 }
 
 #[test]
 fn a_bound_on_preemptions_loses_no_outcome_to_the_reduction() {
     let bounded = |check: Check, _: &Program, bound| check.preemption_bound(bound);
-    assert!(compare_under("a bound on preemptions", 400, (programs(), 0..=2usize), bounded));
+    let effect = compare_under("a bound on preemptions", 400, (programs(), 0..=2usize), bounded);
+    assert!(effect.took_one && !effect.added_one, "{effect:?}");
 }
 
 #[test]
 fn denying_lost_wakeups_loses_no_outcome_to_the_reduction() {
     let denying = |check: Check, _: &Program, _| check.deny_lost_wakeups();
-    assert!(compare_under("lost wake-ups", 150, (programs(), Just(0)), denying));
+    let effect = compare_under("lost wake-ups", 150, (programs(), Just(0)), denying);
+    assert!(effect.added_one && !effect.took_one, "{effect:?}");
 }
 
 /// The last thread is repeated, and its outcomes are compared in any order.
