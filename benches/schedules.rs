@@ -37,8 +37,10 @@ pub fn run() {
         first_failure(&format!("Skipped stage, {crowd:?}"), 10_000.0, move || skipped_stage(crowd));
     }
 
-    let pools: [(&str, fn(bool)); 2] =
-        [("channels", crate::pools::on_channels), ("a condvar", crate::pools::on_a_condvar)];
+    let pools = [
+        ("channels", crate::pools::on_channels as fn(bool)),
+        ("a condvar", crate::pools::on_a_condvar),
+    ];
     for ((name, pool), released) in pools.into_iter().zip(RELEASED) {
         let [plain, declared] = [false, true].map(|are_identical| {
             let check = Check::exhaustive().spurious_wakeups(0).workers(2);

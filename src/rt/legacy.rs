@@ -47,6 +47,8 @@ pub(crate) enum Correction {
     /// A timeout and what it ends were always separate steps, each timer read the
     /// clock, and every use of a condvar or a channel conflicted with every other.
     FewerOrders,
+    /// A switch counted as a preemption where only an eager step had kept a thread from blocking.
+    FreeSwitches,
 }
 
 impl Version {

@@ -120,7 +120,7 @@ pub fn elastic_pool(counts_late: bool) {
     let jobs: [Job<'_>; 3] = [
         Box::new(|| ()),
         Box::new(move || finish.send(given.recv().unwrap()).unwrap()),
-        Box::new(move || give.send(()).unwrap()),
+        Box::new(move || give.send(1).unwrap()),
     ];
     thread::scope(|scope| {
         for job in jobs {

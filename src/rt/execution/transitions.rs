@@ -4,6 +4,7 @@
 
 use super::Execution;
 use crate::rt::ids::ThreadId;
+use crate::rt::legacy::Correction;
 use crate::rt::op::{Firing, Footprint, IdleWait, PendingOp, Timer, Transition, WakeReason};
 use crate::rt::threads::Thread;
 use crate::rt::trace::Untaken;
@@ -24,7 +25,8 @@ impl Execution {
 
     fn could_have_blocked(&self, running: ThreadId) -> bool {
         let next = self.footprint_of(Transition::ready(running));
-        self.scheduling.last_mover == Some(running)
+        self.has(Correction::FreeSwitches)
+            && self.scheduling.last_mover == Some(running)
             && next.is_some_and(|next| self.scheduling.blocking.could_block(running, next))
     }
 
