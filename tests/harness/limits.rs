@@ -122,7 +122,8 @@ fn a_switch_where_a_thread_could_have_blocked_is_no_preemption() {
             value.store(0, SeqCst);
         });
     }
-    let waits: [fn(&dyn Fn(u32)); 3] = [
+    type Wait = fn(&dyn Fn(u32));
+    let waits: [Wait; 3] = [
         |store| {
             store(1);
             thread::spawn(|| {}).join().unwrap();
