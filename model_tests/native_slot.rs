@@ -1,9 +1,10 @@
 //! The native slot is the one piece of blocking code that `Sim` replaces. Here
-//! its source file is compiled twice more: on the harness's primitives, for
-//! timeouts and spurious wake-ups, and on unwrapped loom, for memory ordering.
+//! its source file is compiled twice more: on the harness's primitives, and on
+//! unwrapped loom, for a second opinion on its memory ordering.
 
 #![expect(clippy::duplicate_mod, reason = "one file, on two sets of primitives")]
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::Arc;
 
 use selvedge::sim;
@@ -112,6 +113,24 @@ fn a_wait_ends_with_the_value_or_after_its_deadline() {
 }
 
 #[test]
+fn a_filled_slot_publishes_what_came_before() {
+    prove(&["seen filled", "waited"], || {
+        let (slot, data) =
+            (on_harness::slot::OneShot::empty(), sim::sync::atomic::AtomicU8::new(0));
+        sim::thread::scope(|scope| {
+            scope.spawn(|| {
+                data.store(1, Relaxed);
+                slot.put(7);
+            });
+            let is_filled = slot.is_filled();
+            reach_either(is_filled, "seen filled", "waited");
+            assert!(!is_filled || data.load(Relaxed) == 1);
+            assert_eq!((slot.take(None), data.load(Relaxed)), (Some(7), 1));
+        });
+    });
+}
+
+#[test]
 fn on_unwrapped_loom_a_filled_slot_publishes_what_came_before() {
     loom::model(|| {
         let shared = loom::sync::Arc::new((
@@ -120,11 +139,11 @@ fn on_unwrapped_loom_a_filled_slot_publishes_what_came_before() {
         ));
         let filler = shared.clone();
         let thread = loom::thread::spawn(move || {
-            filler.1.store(1, std::sync::atomic::Ordering::Relaxed);
+            filler.1.store(1, Relaxed);
             filler.0.put(7);
         });
         if shared.0.is_filled() {
-            assert_eq!(shared.1.load(std::sync::atomic::Ordering::Relaxed), 1);
+            assert_eq!(shared.1.load(Relaxed), 1);
         }
         assert_eq!(shared.0.take(None), Some(7));
         thread.join().unwrap();

@@ -3,6 +3,8 @@
 
 #[cfg(feature = "loom")]
 mod checker;
+#[cfg(feature = "loom")]
+mod litmus;
 #[path = "../fuzz/properties/mod.rs"]
 mod properties;
 #[cfg(feature = "loom")]

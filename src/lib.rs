@@ -68,5 +68,6 @@ pub use pipeline::{
 #[cfg(all(doctest, feature = "shuttle"))]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/tutorial.md")]
+#[doc = include_str!("../docs/memory.md")]
 #[doc = include_str!("../docs/pipeline.md")]
 struct Manual;

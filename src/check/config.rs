@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::search::Pruning;
+use crate::format::{STALE_READS, WEAK_FAILURES};
 use crate::rt::{Refinements, Semantics, Version};
 
 /// How often a loop's turn may be new. A tree search pays for each with more
@@ -110,6 +111,10 @@ impl Check {
                 version: Version::V2,
                 early_timeouts: 1,
                 spurious_wakeups: 1,
+                stale_reads: STALE_READS,
+                weak_failures: WEAK_FAILURES,
+                is_sequential: false,
+                skips_weak_outcomes: false,
                 yields: 2,
                 max_steps: 100_000,
                 max_delay: None,
@@ -147,8 +152,8 @@ impl Check {
         let reduced = Semantics { hidden_switches: 0, ..self.semantics };
         match self.pruning() {
             Pruning::Reduced => reduced,
-            Pruning::ReducedPreemptions(_) => reduced.with_distinct_threads(),
-            Pruning::Preemptions(_) => self.semantics.with_distinct_threads(),
+            Pruning::ReducedPreemptions(_) => reduced.unreduced(),
+            Pruning::Preemptions(_) => self.semantics.unreduced(),
         }
     }
 
@@ -317,6 +322,44 @@ impl Check {
     pub fn allow_detached_panics(mut self) -> Self {
         self.semantics.allow_detached_panics = true;
         self
+    }
+
+    /// How often a thread may miss one store, by finding an older value in its atomic. The
+    /// default is 4. After that it sees the store, as it does once no thread can run.
+    pub fn stale_reads(mut self, per_store: u32) -> Self {
+        self.semantics.stale_reads = per_store;
+        self
+    }
+
+    /// How many of each thread's calls of `compare_exchange_weak` may fail although the
+    /// value is as expected. The default is 1.
+    pub fn weak_failures(mut self, per_thread: u32) -> Self {
+        self.semantics.weak_failures = per_thread;
+        self
+    }
+
+    /// Takes every ordering as `SeqCst`, and every weak exchange as strong. The search
+    /// is smaller, and finds no bug that needs a weak ordering.
+    ///
+    /// ```
+    /// use selvedge::check::Check;
+    /// use selvedge::sim::sync::atomic::{AtomicU32, Ordering::Relaxed};
+    /// use selvedge::sim::thread;
+    ///
+    /// fn publish() {
+    ///     let (data, ready) = (AtomicU32::new(0), AtomicU32::new(0));
+    ///     thread::scope(|scope| {
+    ///         scope.spawn(|| (data.store(7, Relaxed), ready.store(1, Relaxed)));
+    ///         assert!(ready.load(Relaxed) == 0 || data.load(Relaxed) == 7);
+    ///     });
+    /// }
+    ///
+    /// assert!(Check::exhaustive().run(publish).is_err());
+    /// Check::exhaustive().sequential_consistency().assert(publish);
+    /// ```
+    pub fn sequential_consistency(mut self) -> Self {
+        self.semantics.is_sequential = true;
+        self.stale_reads(0).weak_failures(0)
     }
 
     /// Makes a wait that only its timeout could end a [`Deadlock`](super::FailureKind::Deadlock).

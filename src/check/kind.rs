@@ -37,4 +37,8 @@ pub enum FailureKind {
     Crash,
     /// Under `selvedge test`: the body made a call that cannot be modelled.
     Unsupported,
+    /// Neither of two accesses to a [`cell`](crate::sim::cell), one a write, happens before the other.
+    DataRace,
+    /// A [`counted::Arc`](crate::sim::sync::counted::Arc) outlived every thread.
+    Leak,
 }

@@ -57,7 +57,9 @@ impl Outlook {
     /// The walks are the same as the estimate's, so a setting with no effect saves nothing.
     pub fn weigh_savings(&mut self, side: &mut impl SideSearches) {
         for (_, smaller) in &mut self.savings {
-            walk(smaller, self.estimator.walks(), side);
+            if smaller.could_differ_from(&self.estimator) {
+                walk(smaller, self.estimator.walks(), side);
+            }
         }
     }
 

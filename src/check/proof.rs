@@ -164,10 +164,12 @@ impl SideSearches for Proof<'_> {
     }
 }
 
-fn savings(semantics: Semantics) -> [Saving; 3] {
+fn savings(semantics: Semantics) -> [Saving; 5] {
     [
         ("early_timeouts(0)", Semantics { early_timeouts: 0, ..semantics }),
         ("spurious_wakeups(0)", Semantics { spurious_wakeups: 0, ..semantics }),
+        ("weak_failures(0)", Semantics { weak_failures: 0, ..semantics }),
+        ("stale_reads(1)", Semantics { stale_reads: semantics.stale_reads.min(1), ..semantics }),
         ("yields(1)", Semantics { yields: semantics.yields.min(1), ..semantics }),
     ]
 }

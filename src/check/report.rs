@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::format::progress::about;
 use crate::format::text::counted;
+use crate::format::{STALE_READS, WEAK_FAILURES};
 use crate::rt::Semantics;
 
 /// How much of a model's behaviour a check covered.
@@ -43,14 +44,33 @@ pub struct Budgets {
     pub hidden_switches: u32,
     /// See [`Check::max_delay`](super::Check::max_delay).
     pub max_delay: Option<Duration>,
+    /// See [`Check::stale_reads`](super::Check::stale_reads).
+    pub stale_reads: u32,
+    /// See [`Check::weak_failures`](super::Check::weak_failures).
+    pub weak_failures: u32,
 }
 
 impl Budgets {
     pub(super) fn of(semantics: &Semantics) -> Self {
         let &Semantics {
-            early_timeouts, spurious_wakeups, yields, hidden_switches, max_delay, ..
+            early_timeouts,
+            spurious_wakeups,
+            yields,
+            hidden_switches,
+            max_delay,
+            stale_reads,
+            weak_failures,
+            ..
         } = semantics;
-        Self { early_timeouts, spurious_wakeups, yields, hidden_switches, max_delay }
+        Self {
+            early_timeouts,
+            spurious_wakeups,
+            yields,
+            hidden_switches,
+            max_delay,
+            stale_reads,
+            weak_failures,
+        }
     }
 }
 
@@ -63,6 +83,14 @@ impl fmt::Display for Budgets {
             counted(self.spurious_wakeups.into(), "spurious wake-up"),
             counted(self.yields.into(), "yield"),
         )?;
+        if (self.stale_reads, self.weak_failures) != (STALE_READS, WEAK_FAILURES) {
+            write!(
+                f,
+                "; {} and {} per store",
+                counted(self.weak_failures.into(), "weak failure"),
+                counted(self.stale_reads.into(), "stale read"),
+            )?;
+        }
         if let Some(delay) = self.max_delay {
             write!(f, "; delays of up to {delay:?}")?;
         }

@@ -12,6 +12,7 @@ use super::render::{kind_name, Row};
 use super::{Check, Coverage, Failure, Report};
 use crate::format::progress::Progress;
 use crate::format::report::{self as file, Event, State, FOLDER_VARIABLE};
+use crate::format::{STALE_READS, WEAK_FAILURES};
 
 pub(super) struct ReportFile {
     path: PathBuf,
@@ -36,6 +37,8 @@ impl ReportFile {
             yields: check.semantics.yields,
             allow_blocked: check.semantics.allow_blocked,
             deny_lost_wakeups: check.semantics.deny_lost_wakeups,
+            stale_reads: Some(check.semantics.stale_reads).filter(|&n| n != STALE_READS),
+            weak_failures: Some(check.semantics.weak_failures).filter(|&n| n != WEAK_FAILURES),
             ..file::Report::default()
         };
         let file = Self { path: folder.join(name), heading };

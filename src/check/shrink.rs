@@ -38,11 +38,13 @@ pub(super) fn shrink(
             | Cause::Livelock { .. }
             | Cause::Panic { .. }
             | Cause::Unsettled { .. }
+            | Cause::DataRace { .. }
+            | Cause::Leak(_)
             | Cause::Crash { .. }
     );
-    let Some(scene) = fault.scene.as_deref().filter(|_| is_shrinkable && !limit.is_zero()) else {
+    if fault.scene.is_none() || !is_shrinkable || limit.is_zero() {
         return (fault, None);
-    };
+    }
     let plan = Plan {
         wanted: Some(&fault),
         workers: 1,
@@ -51,7 +53,12 @@ pub(super) fn shrink(
         progress: &|_| {},
         ..plan.clone()
     };
-    let mut semantics = Semantics { eager: true, ..scene.semantics }.with_distinct_threads();
+    let fault = drop_weak_outcomes(fault.clone(), &plan);
+    let Some(scene) = fault.scene.as_deref() else { return (fault, None) };
+    // A bug that needs no weak outcome is shown without one, even at more preemptions.
+    let skips_weak_outcomes = scene.weak_outcomes() == 0;
+    let mut semantics =
+        Semantics { eager: true, skips_weak_outcomes, ..scene.semantics }.unreduced();
     semantics.refinements.include(needs);
     let fewest = match search_by_preemptions(&fault, semantics, &plan) {
         Ok(simplest) => return (simplest, None),
@@ -63,6 +70,7 @@ pub(super) fn shrink(
         return (fault, doubt);
     }
     let best = edit_schedule(shorten(fault.clone(), &plan), &plan);
+    let best = drop_weak_outcomes(best, &plan);
     let doubt = (best.preemptions() > fewest).then_some(Doubt::Unfinished);
     (best, doubt)
 }
@@ -110,14 +118,51 @@ fn simpler_than(
 ) -> Result<Fault, Option<Cause>> {
     let scene = best.scene.as_deref().ok_or(None)?;
     let replay = LenientReplay::new(scene.semantics, transitions, scene.choices.clone());
-    let found = explore(&mut Once(Some(replay)), plan).fault.ok_or(None)?;
     let is_simpler =
-        found.is_like(best) && found.scene.as_deref().is_some_and(|new| cost(new) < cost(scene));
-    if is_simpler {
+        |new: &Scene| cost(new) < cost(scene) && new.weak_outcomes() <= scene.weak_outcomes();
+    again(best, replay, is_simpler, plan)
+}
+
+fn again(
+    best: &Fault,
+    replay: LenientReplay,
+    is_simpler: impl Fn(&Scene) -> bool,
+    plan: &Plan<'_>,
+) -> Result<Fault, Option<Cause>> {
+    let found = explore(&mut Once(Some(replay)), plan).fault.ok_or(None)?;
+    if found.is_like(best) && found.scene.as_deref().is_some_and(is_simpler) {
         Ok(found)
     } else {
         Err(Some(found.cause))
     }
+}
+
+/// Gives choices their first value, all at once and then in ever shorter runs, where the
+/// fault then needs fewer weak outcomes.
+fn drop_weak_outcomes(mut best: Fault, plan: &Plan<'_>) -> Fault {
+    let (mut length, mut skipped) = (usize::MAX, 0);
+    for _ in 0..MOST_EDITS {
+        let Some(scene) = best.scene.as_deref().filter(|scene| scene.weak_outcomes() > 0) else {
+            break;
+        };
+        let unusual = scene.choices.iter().filter(|&&value| value > 0).count();
+        if skipped >= unusual {
+            (length, skipped) = (length.min(unusual) / 2, 0);
+        }
+        if length == 0 || is_out_of_time(plan) {
+            break;
+        }
+        let mut choices = scene.choices.clone();
+        let run = choices.iter_mut().filter(|value| **value > 0).skip(skipped).take(length);
+        run.for_each(|value| *value = 0);
+        let replay = LenientReplay::new(scene.semantics, scene.transitions.clone(), choices);
+        match again(&best, replay, |new| new.weak_outcomes() < scene.weak_outcomes(), plan) {
+            Ok(simpler) => best = simpler,
+            Err(Some(Cause::Stalled { .. })) => break,
+            Err(_) => skipped = skipped.saturating_add(length),
+        }
+    }
+    best
 }
 
 /// A sampled schedule switches threads all the time. This regroups long stretches of

@@ -8,7 +8,7 @@
 //! | The check's identity, flags, and budgets of early timeouts, spurious wake-ups and yields | Yes | Yes |
 //! | The budget of new turns, and one more than that of hidden switches | | Yes |
 //! | Whether the step limit was reached | 0 or 1 | 0, or the limit |
-//! | If their flags say so, the longest delay in seconds and nanoseconds, and the time slice | | Yes |
+//! | If their flags say so, the longest delay in seconds and nanoseconds, the time slice, and the budgets of stale reads and weak failures | | Yes |
 //! | The steps, and their hash | Yes | Yes |
 //! | A (gap, option) pair for each departure, and a checksum of all that | Yes | Yes |
 
@@ -16,6 +16,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use crate::format::{STALE_READS, WEAK_FAILURES};
 use crate::rt::{mix, DecisionLog, Refinements, Semantics, Version};
 
 const VERSIONS: [Version; 2] = [Version::V1, Version::V2];
@@ -32,7 +33,10 @@ const DENY_LOST_WAKEUPS: u32 = 128;
 const IDENTICAL_THREADS: u32 = 256;
 const TIMEOUT_RESULTS: u32 = 512;
 const USUAL_TIMING: u32 = 1024;
-const FIRST_UNKNOWN_FLAG: u32 = 2048;
+const WEAK_MEMORY: u32 = 2048;
+const EVERY_STALE_READ: u32 = 4096;
+const SEQUENTIAL: u32 = 8192;
+const FIRST_UNKNOWN_FLAG: u32 = 16384;
 
 #[derive(Clone, Debug)]
 pub(super) struct Token {
@@ -59,7 +63,11 @@ fn checksum(version: Version, numbers: &[u32]) -> u32 {
 impl Token {
     fn to_numbers(&self) -> Vec<u32> {
         let Self { check, semantics, has_reached_step_limit, log } = self;
+        let Refinements { weak_memory, every_stale_read, .. } = semantics.refinements;
         let flags = [
+            (WEAK_MEMORY, weak_memory),
+            (EVERY_STALE_READ, weak_memory && every_stale_read),
+            (SEQUENTIAL, semantics.is_sequential),
             (EAGER, semantics.eager),
             (RELEASE_STEPS, semantics.refinements.release_steps),
             (ALLOW_BLOCKED, semantics.allow_blocked),
@@ -92,6 +100,9 @@ impl Token {
             numbers.extend([delay.as_secs() as u32, delay.subsec_nanos()]);
         }
         numbers.extend((semantics.slice > 0).then_some(semantics.slice));
+        if weak_memory {
+            numbers.extend([semantics.stale_reads, semantics.weak_failures]);
+        }
         numbers.extend([log.steps(), log.short_hash()]);
         let mut next = 0;
         for &(decision, option) in log.departures() {
@@ -111,6 +122,10 @@ impl Token {
         let (&limit, rest) = rest.split_first()?;
         let (delay, rest) = rest.split_at_checked(if flags & MAX_DELAY != 0 { 2 } else { 0 })?;
         let (slice, rest) = rest.split_at_checked(usize::from(flags & SLICE != 0))?;
+        let (&[stale_reads, weak_failures], rest) = match flags & WEAK_MEMORY {
+            0 => (&[STALE_READS, WEAK_FAILURES], rest),
+            _ => rest.split_first_chunk()?,
+        };
         let (&[steps, hash], pairs) = rest.split_first_chunk()?;
         let (pairs, []) = pairs.as_chunks() else { return None };
         let (mut departures, mut next) = (Vec::new(), 0u32);
@@ -123,6 +138,10 @@ impl Token {
             version,
             early_timeouts,
             spurious_wakeups,
+            stale_reads,
+            weak_failures,
+            is_sequential: flags & SEQUENTIAL != 0,
+            skips_weak_outcomes: false,
             yields,
             new_turns,
             hidden_switches: hidden_switches.wrapping_sub(1),
@@ -144,6 +163,8 @@ impl Token {
                 release_steps: flags & RELEASE_STEPS != 0,
                 clock_steps: flags & CLOCK_STEPS != 0,
                 timeout_results: flags & TIMEOUT_RESULTS != 0,
+                weak_memory: flags & WEAK_MEMORY != 0,
+                every_stale_read: flags & EVERY_STALE_READ != 0,
                 usual_timing: flags & USUAL_TIMING != 0,
                 distinct_threads: flags & IDENTICAL_THREADS == 0,
             },

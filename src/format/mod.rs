@@ -6,3 +6,8 @@ pub mod progress;
 pub mod report;
 pub mod test_run;
 pub mod text;
+
+/// The default budget of stale reads, which tokens, reports and baselines may leave out.
+pub const STALE_READS: u32 = 4;
+/// Likewise, of weak exchanges that fail spuriously.
+pub const WEAK_FAILURES: u32 = 1;

@@ -26,6 +26,11 @@ pub struct Report {
     pub allow_blocked: bool,
     #[serde(default)]
     pub deny_lost_wakeups: bool,
+    /// Each of these two is left out if it is the default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stale_reads: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub weak_failures: Option<u32>,
     pub state: State,
     pub schedules: u64,
     #[serde(default)]

@@ -34,6 +34,7 @@ pub struct Request {
     pub seed: u64,
     pub max_delay: Duration,
     pub deny_lost_wakeups: bool,
+    pub is_sequential: bool,
     pub workers: usize,
     /// Answer [`Verdict::NeedsSearch`] if one schedule is not enough.
     pub is_trial: bool,
@@ -87,7 +88,6 @@ pub struct Answer {
     pub token: String,
     pub warnings: Vec<String>,
     pub reached: Vec<String>,
-    pub has_weak_orderings: bool,
 }
 
 impl Verdict {
@@ -200,10 +200,10 @@ macro_rules! message {
 
 message!(
     Request: test, target, time_limit, schedule_limit, schedules, seed, max_delay, deny_lost_wakeups,
-    workers, is_trial, token, is_debugging, unfolds, replay_arguments, root, foreign
+    is_sequential, workers, is_trial, token, is_debugging, unfolds, replay_arguments, root, foreign
 );
 message!(
     Answer: verdict, coverage, schedules, scouted, threads, kind, message, report, token, warnings,
-    reached, has_weak_orderings, preemption_bound, estimate, estimate_without_delays
+    reached, preemption_bound, estimate, estimate_without_delays
 );
 message!(Progress: schedules, estimate);

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::ids::{ObjectId, ThreadId};
+use super::memory::Origin;
 use super::op::{OpKind, WakeReason};
 use super::stacks::StackId;
 use crate::site::Site;
@@ -19,6 +20,8 @@ pub(crate) enum Value {
     Time(Duration),
     Thread(ThreadId),
     Exchanged(bool),
+    FailedSpuriously,
+    LastOwner,
     Finished(bool),
     WouldBlock,
     TimedOut,
@@ -27,6 +30,18 @@ pub(crate) enum Value {
     NotifiedLate,
     NotificationUsedUp,
     NotificationMissed,
+}
+
+/// An operation on an atomic that came before a store which had already run.
+#[derive(Clone, Debug)]
+pub(crate) struct Miss {
+    pub object: ObjectId,
+    pub order: std::sync::atomic::Ordering,
+    /// `None` for a store.
+    pub read: Option<Value>,
+    /// The value and the origin of the first store that it missed.
+    pub newer: Value,
+    pub origin: Option<Origin>,
 }
 
 #[derive(Clone, Debug)]
@@ -50,6 +65,8 @@ pub(crate) enum EventKind {
         value: usize,
         values: usize,
     },
+    /// It follows the operation's own event.
+    Stale(Box<Miss>),
     /// This many turns of a loop ran with no other thread between them.
     SpunAlone(u32),
     /// The thread read the clock this much later than it could have.

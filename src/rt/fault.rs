@@ -4,8 +4,9 @@
 //!   of the process that ran the schedule.
 
 use super::decision_log::DecisionLog;
-use super::event::Event;
+use super::event::{Event, EventKind, Value};
 use super::ids::{ObjectId, ThreadId};
+use super::memory::Touch;
 use super::objects::{ObjectInfo, ObjectKind};
 use super::op::{Op, Transition};
 use super::semantics::Semantics;
@@ -45,6 +46,13 @@ pub(crate) enum Cause {
         created: Site,
         dropped_by: Option<ThreadId>,
     },
+    DataRace {
+        object: ObjectId,
+        earlier: Touch,
+        later: Touch,
+    },
+    /// A counted `Arc` outlived every thread.
+    Leak(ObjectId),
     Nondeterministic(Divergence),
     CarriedOver {
         kind: ObjectKind,
@@ -148,6 +156,23 @@ pub(crate) struct Scene {
     /// What the strategy picked.
     pub transitions: Vec<Transition>,
     pub choices: Vec<usize>,
+}
+
+impl Scene {
+    /// The operations on atomics that were stale, or failed spuriously.
+    pub fn weak_outcomes(&self) -> usize {
+        let is_weak = |event: &&Event| {
+            matches!(
+                event.kind,
+                EventKind::Stale(_) | EventKind::Op { result: Some(Value::FailedSpuriously), .. }
+            )
+        };
+        self.events.iter().filter(is_weak).count()
+    }
+
+    pub fn has_counted_arc(&self) -> bool {
+        self.objects.iter().any(|object| object.kind == ObjectKind::Arc)
+    }
 }
 
 /// A thread that had not finished.

@@ -21,6 +21,8 @@ pub(crate) enum ObjectKind {
     Channel,
     Barrier,
     Atomic,
+    Cell,
+    Arc,
     Slot,
     /// All the files, pipes and sockets of the process.
     Descriptors,
@@ -147,6 +149,11 @@ impl Objects {
     #[inline]
     pub fn allow(&self, footprint: &Footprint) -> bool {
         footprint.accesses().iter().all(|&access| self.permits(access))
+    }
+
+    #[cfg(selvedge_runtime)]
+    pub fn kind(&self, object: ObjectId) -> ObjectKind {
+        self.0[object.index()].info.kind
     }
 
     pub fn holders(&self, object: ObjectId) -> Option<&[ThreadId]> {

@@ -15,8 +15,10 @@ pub(crate) struct Observations {
     pub is_active: bool,
     /// Two threads used one object.
     pub is_contended: bool,
-    /// A weak ordering on an atomic that threads share.
-    pub weak_ordering: Option<Site>,
+    /// A weak ordering on a shared atomic, which was taken as `SeqCst`.
+    pub ignored_ordering: Option<Site>,
+    /// An access that could not find an older store, for want of budget.
+    pub stale_cut: Option<Site>,
     /// A loop whose turns may have effects ran some without interleaving.
     pub loop_cut: Option<Site>,
     /// Any loop that ran turns without interleaving.
@@ -59,7 +61,8 @@ impl Observations {
         self.most_threads = self.most_threads.max(other.most_threads);
         self.is_active |= other.is_active;
         self.is_contended |= other.is_contended;
-        self.weak_ordering = self.weak_ordering.or(other.weak_ordering);
+        self.ignored_ordering = self.ignored_ordering.or(other.ignored_ordering);
+        self.stale_cut = self.stale_cut.or(other.stale_cut);
         self.loop_cut = self.loop_cut.or(other.loop_cut);
         self.turns_cut = self.turns_cut.or(other.turns_cut);
         self.timeout_cut = self.timeout_cut.or(other.timeout_cut);

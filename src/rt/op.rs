@@ -52,6 +52,13 @@ pub(crate) enum OpKind {
     Store,
     /// A read-modify-write, by the name of its method.
     Update(&'static &'static str),
+    /// Of a cell.
+    Create,
+    Read,
+    Write,
+    /// Of an `Arc` or a `Weak`.
+    AddOwner,
+    DropOwner,
     CheckPoison,
     Poison,
     ClearPoison,

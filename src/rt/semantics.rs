@@ -11,6 +11,14 @@ pub(crate) struct Semantics {
     pub early_timeouts: u32,
     /// For each thread.
     pub spurious_wakeups: u32,
+    /// How often each thread may miss each store.
+    pub stale_reads: u32,
+    /// For each thread, the weak exchanges that may fail spuriously.
+    pub weak_failures: u32,
+    /// Every ordering counts as `SeqCst`.
+    pub is_sequential: bool,
+    /// A tree search tries only the first outcome of each atomic operation. No rule changes.
+    pub skips_weak_outcomes: bool,
     /// The turns of a loop that are free although nothing has changed.
     pub yields: u32,
     /// How often a change lets a thread's loop start that count again.
@@ -39,6 +47,12 @@ impl Semantics {
         self.refinements.distinct_threads = true;
         self
     }
+
+    /// For a search that does not reverse races, and so would not find a stale value in another order.
+    pub fn unreduced(mut self) -> Self {
+        self.refinements.every_stale_read = true;
+        self.with_distinct_threads()
+    }
 }
 
 /// What costs schedules to model, and is left out until a model shows that it
@@ -55,6 +69,10 @@ pub(crate) struct Refinements {
     pub distinct_threads: bool,
     /// Where lost wake-ups are denied, a schedule first chooses whether to allow them after all.
     pub usual_timing: bool,
+    /// What happens before what is tracked, and atomics may be stale or fail spuriously.
+    pub weak_memory: bool,
+    /// A stale value is offered even if another order of the same steps finds it fresh.
+    pub every_stale_read: bool,
 }
 
 impl Refinements {
@@ -66,6 +84,7 @@ impl Refinements {
         self.timeout_results |= needed.timeout_results;
         self.distinct_threads |= needed.distinct_threads;
         self.usual_timing |= needed.usual_timing;
+        self.weak_memory |= needed.weak_memory;
         *self != before
     }
 }

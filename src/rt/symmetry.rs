@@ -56,6 +56,13 @@ impl Symmetry {
         }
     }
 
+    /// The parent's later children are not identical to its earlier ones.
+    pub fn restart_group(&mut self, parent: ThreadId) {
+        if let Some((_, latest)) = self.groups.iter_mut().rfind(|group| group.0 == parent) {
+            *latest = None;
+        }
+    }
+
     pub fn add_child(&mut self, parent: ThreadId, thread: ThreadId) {
         self.set_apart(parent);
         if let Some((_, latest)) = self.groups.iter_mut().rfind(|group| group.0 == parent) {

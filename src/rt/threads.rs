@@ -45,6 +45,7 @@ pub(super) struct Thread {
     is_finished: bool,
     early_timeouts: u32,
     spurious_wakeups: u32,
+    weak_failures: u32,
     was_held_up: bool,
     /// Where it last timed out, and its serial just after.
     last_timeout: Option<(Site, u32)>,
@@ -100,6 +101,7 @@ impl Threads {
             is_finished: false,
             early_timeouts: semantics.early_timeouts,
             spurious_wakeups: semantics.spurious_wakeups,
+            weak_failures: semantics.weak_failures,
             was_held_up: false,
             last_timeout: None,
             fired: None,
@@ -208,6 +210,14 @@ impl Thread {
 
     pub fn mark_held_up(&mut self) {
         self.was_held_up = true;
+    }
+
+    pub fn may_fail_exchange(&self) -> bool {
+        self.weak_failures > 0
+    }
+
+    pub fn spend_weak_failure(&mut self) {
+        self.weak_failures -= 1;
     }
 
     pub fn may_wake_spuriously(&self) -> bool {

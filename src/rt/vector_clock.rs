@@ -1,9 +1,18 @@
 //! Vector clocks: for each thread, how much of its history is known to have happened.
 
+use smallvec::SmallVec;
+
 use super::ids::ThreadId;
 
-#[derive(Clone, Debug, Default)]
-pub(crate) struct VectorClock(Vec<u32>);
+#[derive(Debug, Default)]
+pub(crate) struct VectorClock(SmallVec<[u32; 6]>);
+
+impl Clone for VectorClock {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self(SmallVec::from_slice(&self.0))
+    }
+}
 
 impl VectorClock {
     #[inline]
@@ -30,7 +39,7 @@ impl VectorClock {
     #[inline]
     pub fn assign(&mut self, other: Option<&Self>) {
         self.0.clear();
-        self.0.extend_from_slice(other.map_or(&[], |other| &other.0));
+        self.0.extend_from_slice(other.map_or(&[], Self::times));
     }
 
     /// Each thread's time, by the thread's index.

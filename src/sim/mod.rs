@@ -16,6 +16,7 @@
 
 #[cfg(not(selvedge_runtime))]
 mod backend;
+pub mod cell;
 pub mod hint;
 pub mod panic;
 pub mod parking_lot;

@@ -16,6 +16,7 @@ fn each_way_to_prove_less_exits_1() {
         ("", &["--", "--features", "shuttle,ignore"], "is ignored"),
         ("bounded", &[], "was exhaustive, and is now bounded"),
         ("lowered", &[], "spurious wake-ups lowered from 1 to 0"),
+        ("sequential", &[], "stale reads lowered from 4 to 0"),
         ("unreached", &[], "fails: unreached point"),
         ("unrequired", &[], "no longer reaches \"the end\""),
         ("", &["--", "ordinary"], "no model ran"),

@@ -55,6 +55,7 @@ fn proof() {
         _ if is_beside_a_check() => drop(check.assert(|| (0..2).for_each(|_| _ = BESIDE.wait()))),
         Ok("bounded") => drop(check.max_schedules(1).assert(model)),
         Ok("lowered") => drop(check.spurious_wakeups(0).assert(model)),
+        Ok("sequential") => drop(check.sequential_consistency().assert(model)),
         Ok("one preemption") => drop(check.preemption_bound(1).deny_lost_wakeups().assert(model)),
         Ok("no preemption") => drop(check.preemption_bound(0).deny_lost_wakeups().assert(model)),
         Ok("swallowed") => drop(check.run(model)),

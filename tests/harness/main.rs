@@ -3,11 +3,13 @@
 #![cfg(feature = "loom")]
 
 mod bad_models;
+mod counted;
 mod hidden_state;
 mod identical_threads;
 mod large_models;
 mod limits;
 mod lost_wakeups;
+mod memory;
 mod neighbour;
 mod primitives;
 mod reports;
@@ -20,6 +22,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use selvedge::check::{Check, Coverage, Failure, FailureKind};
+use selvedge::sim::thread;
 
 const SECOND: std::time::Duration = std::time::Duration::from_secs(1);
 
@@ -28,6 +31,14 @@ fn engines() -> [Check; 4] {
     let second = if skips_loom { Check::unreduced() } else { Check::loom() };
     // Scouts could find an outcome that the proof had lost.
     [Check::exhaustive().without_scouts(), second, Check::pct(1_000), Check::random(1_000)]
+}
+
+/// Runs both at once.
+fn race<A: Send, B>(other: impl FnOnce() -> A + Send, own: impl FnOnce() -> B) -> (A, B) {
+    thread::scope(|scope| {
+        let (other, own) = (scope.spawn(other), own());
+        (other.join().unwrap(), own)
+    })
 }
 
 /// Every value that `body` can return.

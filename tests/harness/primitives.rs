@@ -7,15 +7,7 @@ use selvedge::sim::sync::atomic::{AtomicBool, AtomicU32, Ordering::*};
 use selvedge::sim::sync::{mpsc, Arc, Barrier, Condvar, LazyLock, Mutex, Once, OnceLock, RwLock};
 use selvedge::sim::{self, parking_lot, thread, time::Instant};
 
-use crate::{assert_fails, assert_outcomes, outcomes_under, SECOND};
-
-/// Runs both at once.
-fn race<A: Send, B>(other: impl FnOnce() -> A + Send, own: impl FnOnce() -> B) -> (A, B) {
-    thread::scope(|scope| {
-        let (other, own) = (scope.spawn(other), own());
-        (other.join().unwrap(), own)
-    })
-}
+use crate::{assert_fails, assert_outcomes, outcomes_under, race, SECOND};
 
 #[test]
 fn try_lock_can_see_a_short_critical_section() {
@@ -122,7 +114,7 @@ fn one_initialiser_wins() {
 }
 
 #[test]
-fn atomics_interleave_and_weak_orderings_are_reported() {
+fn atomics_interleave() {
     let lost_update = || {
         let count = AtomicU32::new(0);
         let add = || count.store(count.load(Relaxed) + 1, SeqCst);
@@ -130,11 +122,6 @@ fn atomics_interleave_and_weak_orderings_are_reported() {
         count.into_inner()
     };
     assert_outcomes(&[1, 2], lost_update);
-    let report = Check::exhaustive().assert(move || _ = lost_update());
-    assert!(
-        report.to_string().contains("primitives.rs")
-            && report.warnings()[0].contains("sequentially consistent")
-    );
 }
 
 #[test]

@@ -4,6 +4,7 @@
 
 mod builds;
 mod flags;
+mod memory;
 mod subject;
 mod verdicts;
 

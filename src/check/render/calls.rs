@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use super::source_line;
-use crate::rt::{Event, EventKind, OpKind, Scene, StackId, WakeReason};
+use crate::rt::{Event, EventKind, OpKind, Scene, StackId, Value, WakeReason};
 use crate::site::Site;
 
 /// What one stack says.
@@ -100,6 +100,7 @@ impl Calls {
         let mut preemptions = Vec::new();
         for (position, event) in events.iter().enumerate() {
             let is_ordinary = match event.kind {
+                EventKind::Op { result: Some(Value::FailedSpuriously), .. } => false,
                 EventKind::Op { kind, reason, .. } => {
                     reason == WakeReason::Ready && kind != OpKind::Spawn
                 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::names::Names;
 use super::words::noun;
-use super::{timeline, Explanation};
+use super::{memory, timeline, Explanation};
 use crate::check::FailureKind;
 use crate::rt::{Cause, Crash, Divergence, Fault, Panic, Scene, Sequel, ThreadId};
 use crate::site::Site;
@@ -31,12 +31,14 @@ pub(in crate::check) fn explain(fault: &Fault, limits: &Limits) -> Explanation {
     let (kind, message) = describe(&fault.cause, &names, limits);
     let is_sudden = matches!(
         fault.cause,
-        Cause::Panic { sequel: None | Some(Sequel::DoublePanic), .. } | Cause::Crash { .. }
+        Cause::Panic { sequel: None | Some(Sequel::DoublePanic), .. }
+            | Cause::Crash { .. }
+            | Cause::DataRace { .. }
     );
     let waiting = scene.waiting.iter().filter(|_| !is_sudden);
     Explanation {
         kind,
-        message,
+        message: message + &memory::sequel(scene, &fault.cause, &names),
         threads: (0..scene.threads.len())
             .map(|index| names.thread(ThreadId::from_index(index)))
             .collect(),
@@ -86,6 +88,10 @@ fn describe(cause: &Cause, names: &Names<'_>, limits: &Limits) -> (FailureKind, 
             };
             (FailureKind::Unsettled, message)
         }
+        Cause::DataRace { object, earlier, later } => {
+            (FailureKind::DataRace, memory::data_race(*object, [earlier, later], names))
+        }
+        Cause::Leak(object) => (FailureKind::Leak, memory::leak(*object, names)),
         Cause::Nondeterministic(divergence) => {
             (FailureKind::Nondeterministic, describe_divergence(*divergence, names))
         }

@@ -1,6 +1,7 @@
 //! All the wording of reports: a fault's message and timeline, and a pass's warnings.
 
 mod calls;
+mod memory;
 mod message;
 mod names;
 mod remarks;

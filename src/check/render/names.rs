@@ -82,6 +82,8 @@ impl<'a> Names<'a> {
             Value::Pointer(_) => "a pointer",
             Value::Exchanged(true) => "Ok",
             Value::Exchanged(false) => "Err",
+            Value::FailedSpuriously => "Err, SPURIOUSLY",
+            Value::LastOwner => "the last",
             Value::Finished(true) => "finished",
             Value::Finished(false) => "running",
             Value::WouldBlock => "would block",

@@ -18,13 +18,6 @@ pub(in crate::check) fn warnings(seen: &Observations, is_vacuous: bool) -> Vec<S
              anything, it is not a `sim` primitive, and its orders may not have been explored"
         ),
     });
-    // std's own idioms use them, so `selvedge test` says so once for all tests.
-    let weak = seen.weak_ordering.filter(|_| !cfg!(selvedge_runtime)).map(|site| {
-        format!(
-            "{site} uses a weaker ordering than SeqCst between threads, but atomics were explored \
-             as sequentially consistent only"
-        )
-    });
     let loops = seen.loop_cut.map(|site| {
         format!(
             "the loop at {site} outran the budget of yields, so its later turns were not \
@@ -37,13 +30,14 @@ pub(in crate::check) fn warnings(seen: &Observations, is_vacuous: bool) -> Vec<S
              on another; raise `Check::early_timeouts`"
         )
     });
-    [vacuous, weak, loops, timeouts].into_iter().flatten().collect()
+    [vacuous, loops, timeouts].into_iter().flatten().collect()
 }
 
 pub(in crate::check) fn budget_notes(seen: &Observations) -> Vec<String> {
     let cuts = [
         ("early timeouts", seen.retry_cut),
         ("spurious wake-ups", seen.spurious_cut),
+        ("stale reads", seen.stale_cut),
         ("yields", seen.turns_cut),
     ];
     let note = |(budget, site): (_, Option<_>)| {
@@ -52,7 +46,10 @@ pub(in crate::check) fn budget_notes(seen: &Observations) -> Vec<String> {
     let identical = seen.identical_threads.map(|site| {
         format!("threads declared identical came to {} in one order only", source_line(site))
     });
-    cuts.into_iter().filter_map(note).chain(identical).collect()
+    let ignored = seen.ignored_ordering.map(|site| {
+        format!("weak orderings were taken as SeqCst, as on the atomic at {}", source_line(site))
+    });
+    cuts.into_iter().filter_map(note).chain(identical).chain(ignored).collect()
 }
 
 pub(in crate::check) const SCOUT_HOLDS_LOCK: &str =

@@ -11,7 +11,7 @@ use super::words::{doing, done};
 use super::Row;
 use crate::format::text::counted;
 use crate::rt::{
-    race_positions, Cause, Event, EventKind, OpKind, Scene, ThreadId, Waiting, WakeReason,
+    race_positions, Cause, Event, EventKind, OpKind, Scene, ThreadId, Value, Waiting, WakeReason,
 };
 
 /// A timeline up to this long is shown whole.
@@ -82,10 +82,12 @@ fn select(events: &[Event], races: &BTreeSet<usize>, is_livelock: bool) -> BTree
         return shown;
     }
     let is_unusual = |&position: &usize| match events[position].kind {
+        EventKind::Op { result: Some(Value::FailedSpuriously), .. } => true,
         EventKind::Op { reason, .. } => reason != WakeReason::Ready,
         EventKind::Panic(_)
         | EventKind::Dropped(_)
         | EventKind::Choice { .. }
+        | EventKind::Stale(_)
         | EventKind::SpunAlone(_)
         | EventKind::HeldUp(_)
         | EventKind::Log(_) => true,
@@ -148,6 +150,7 @@ fn row(event: &Event, names: &Names<'_>) -> Option<Row> {
             names.phrase(*kind, done(*kind), *subject) + &result.unwrap_or_default()
         }
         EventKind::Choice { value, values } => format!("chooses {value} of 0..{values}"),
+        EventKind::Stale(miss) => super::memory::miss_row(miss, names),
         EventKind::SpunAlone(yields) => format!("yields {yields} more times, alone"),
         EventKind::Folded(steps) => {
             format!("{}: {}", names.calls().callee(event.stack)?, counted(*steps, "step"))

@@ -17,7 +17,7 @@ pub(crate) struct RisingBound {
 impl RisingBound {
     /// It stops short of the bound that `pruning` has.
     pub fn new(semantics: Semantics, pruning: Pruning) -> Self {
-        let tree = Frontier::new(semantics.with_distinct_threads(), pruning.with_bound(0));
+        let tree = Frontier::new(semantics.unreduced(), pruning.with_bound(0));
         Self { bounds: 0..pruning.bound(), pruning, tree }
     }
 

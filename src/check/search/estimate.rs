@@ -47,6 +47,14 @@ impl Estimator {
         self.walks
     }
 
+    /// False if they differ only in budgets for memory, which `other` has not needed.
+    pub fn could_differ_from(&self, other: &Self) -> bool {
+        let Semantics { stale_reads, weak_failures, refinements, .. } = other.semantics;
+        refinements.weak_memory
+            || Semantics { stale_reads, weak_failures, refinements, ..self.semantics }
+                != other.semantics
+    }
+
     pub fn schedules(&self) -> Option<f64> {
         (self.total_weight > 0.0).then(|| self.total_weight / self.walks as f64)
     }

@@ -46,7 +46,7 @@ impl LoomSearch {
         let semantics = Semantics {
             eager: false,
             max_steps: semantics.max_steps.min(MAX_STEPS),
-            ..semantics.with_distinct_threads()
+            ..semantics.unreduced()
         };
         Self { semantics, queue: [Run::new(Script::new(), 0)].into(), known: HashSet::new() }
     }

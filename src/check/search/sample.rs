@@ -24,6 +24,8 @@ const HIDDEN_SHARE: u64 = 3;
 const BACK_OFF_SHARE: u64 = 4;
 /// Running an endless loop alone takes long, so one in this many tries it again.
 const ENDLESS_SHARE: usize = 256;
+/// In a schedule, one atomic operation in this many has a weak outcome, if it can.
+const WEAK_ODDS: [Option<usize>; 4] = [Some(2), Some(8), Some(32), None];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Sampling {
@@ -229,6 +231,13 @@ impl Strategy for Samples {
             },
             // Early in one schedule and late in another, since each thread has one.
             Choice::Delay => usize::from(self.below(4 << (self.numbers.start % 5 * 2)) == 0),
+            // Often, seldom or never, by schedule, so that neither kind of bug hides the other.
+            Choice::Memory(values) => {
+                match WEAK_ODDS[mix(self.numbers.start, 0) as usize % WEAK_ODDS.len()] {
+                    Some(odds) if self.below(odds) == 0 => 1 + self.below(values - 1),
+                    _ => 0,
+                }
+            }
             _ => self.below(choice.values()),
         })
     }

@@ -225,7 +225,8 @@ impl Strategy for Subtree {
     }
 
     fn choose(&mut self, execution: &Execution, choice: Choice) -> Result<usize, Divergence> {
-        if self.redundant_from.is_some() {
+        let is_skipped = self.semantics.skips_weak_outcomes && matches!(choice, Choice::Memory(_));
+        if self.redundant_from.is_some() || is_skipped {
             return Ok(0);
         }
         // The number of turns is not known until they have been tried.

@@ -42,6 +42,9 @@ pub(super) fn answer(request: &'static Request, body: Body, progress: &dyn Fn(Pr
         .stack_size(STACK_SIZE)
         .workers(request.workers);
     check.semantics.deny_lost_wakeups = request.deny_lost_wakeups;
+    if request.is_sequential {
+        check = check.sequential_consistency();
+    }
     check.time_limit = Some(request.time_limit).filter(|limit| !limit.is_zero());
     let test =
         Test { request, check, identity: Identity { test: request.test.clone(), ordinal: 0 } };
@@ -193,7 +196,6 @@ fn passed(found: &Findings) -> Answer {
         threads: seen.most_threads,
         warnings,
         reached: seen.reached.iter().cloned().collect(),
-        has_weak_orderings: seen.weak_ordering.is_some(),
         ..bare(
             Verdict::Passed,
             if found.is_vacuous() { "its threads share nothing that the search sees" } else { "" },

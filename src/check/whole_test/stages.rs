@@ -133,8 +133,8 @@ impl<'a> Stages<'a> {
             None => _ = self.explore(&mut sampler, u64::MAX),
             Some(_) if self.found.seen.most_threads == 1 => {}
             Some(proved) => {
-                let hidden = Semantics { hidden_switches: HIDDEN_PREEMPTIONS, ..self.semantics }
-                    .with_distinct_threads();
+                let hidden =
+                    Semantics { hidden_switches: HIDDEN_PREEMPTIONS, ..self.semantics }.unreduced();
                 let mut tree =
                     Frontier::new(hidden, Pruning::Preemptions(HIDDEN_PREEMPTIONS as usize));
                 self.explore(&mut tree, HIDDEN_SCHEDULES);

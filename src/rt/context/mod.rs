@@ -39,12 +39,14 @@ pub(crate) enum Choice {
     Turns(Site),
     /// Whether the thread is held up (1) before it reads the clock.
     Delay,
+    /// One of this many outcomes of an operation on an atomic. Only 0 is sequentially consistent.
+    Memory(usize),
 }
 
 impl Choice {
     pub fn values(self) -> usize {
         match self {
-            Self::Value(values) => values,
+            Self::Value(values) | Self::Memory(values) => values,
             Self::Spin(_) | Self::Delay => 2,
             Self::Turns(_) => MOST_TURNS,
         }

@@ -40,6 +40,9 @@ impl Context {
 
     pub fn wait_until_blocked(&self, site: Site) {
         self.wait_until_idle(Op::at(OpKind::AwaitOthers, site), IdleWait::Watch);
+        let mut execution = self.execution();
+        let me = execution.current();
+        execution.memory().into_iter().for_each(|memory| memory.acquire_all(me));
     }
 
     /// The threads that the current one spawns are identical, until the group ends.
@@ -80,7 +83,9 @@ impl Context {
             {
                 return value.clone();
             }
+            self.execution().begin_static();
             let value = make();
+            self.execution().end_static();
             self.execution().statics().push((key, value));
         }
     }

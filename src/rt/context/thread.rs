@@ -15,10 +15,15 @@ use crate::rt::event::Value;
 use crate::rt::fault::{Cause, Sequel};
 use crate::rt::ids::ThreadId;
 use crate::rt::legacy::Correction;
+use crate::rt::memory::Part;
 use crate::rt::objects::{ObjectKind, Ref, Signal};
 use crate::rt::op::{Access, Op, OpKind, PendingOp};
 use crate::rt::threads::Signals;
 use crate::site::Site;
+
+/// The part of a stack in which atomics are expected.
+#[cfg(selvedge_runtime)]
+const REUSED_STACK: usize = 1 << 20;
 
 /// A thread of one schedule, as its spawner knows it.
 #[derive(Clone, Copy, Debug)]
@@ -77,6 +82,12 @@ impl Context {
         let me = self.current_thread();
         let Signals { published, returned, exited, .. } = self.execution().me().signals();
         let has_stages = self.has(Correction::ThreadLifecycle);
+        #[cfg(selvedge_runtime)]
+        {
+            // An earlier thread may have had this stack.
+            let top = std::ptr::from_ref(&me).addr();
+            self.forget_atomics(top.saturating_sub(REUSED_STACK)..top);
+        }
         let has_panicked = self.survive(move || {
             self.hidden_switch(site);
             self.unwind_if_ended();
@@ -93,6 +104,7 @@ impl Context {
                 execution.set_signal(published, true);
             }
             execution.set_signal(returned, true);
+            execution.release(returned, Part::Whole);
         }
         self.destroy_locals(me, site);
         if !has_stages {
@@ -103,6 +115,7 @@ impl Context {
         let mut execution = self.execution();
         execution.expect_as_before(u64::MAX, None);
         execution.set_signal(exited, true);
+        execution.release(exited, Part::Whole);
         execution.finish_current();
     }
 
@@ -123,7 +136,9 @@ impl Context {
             let published = self.execution().me().signals().published;
             self.leave_loop();
             self.before_release(Op::at(OpKind::Silent, site), published.into());
-            self.execution().set_signal(published, true);
+            let mut execution = self.execution();
+            execution.set_signal(published, true);
+            execution.release(published, Part::Whole);
         }
     }
 
@@ -137,6 +152,7 @@ impl Context {
                 Op::at(OpKind::DropHandle, child.spawned),
                 Access::read(published),
             ));
+            self.execution().acquire(published, Part::Whole);
         }
     }
 
@@ -180,6 +196,7 @@ impl Context {
         }
         let mut execution = self.execution();
         execution.thread_mut(thread).panics_mut().mark_joined();
+        execution.acquire(signal, Part::Whole);
         let me = execution.current();
         execution.symmetry().join(me, thread);
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Execution, Phase};
 use crate::rt::event::EventKind;
 use crate::rt::fault::{Cause, Fault, Panic, Scene, Sequel, Waiting};
-use crate::rt::ids::ThreadId;
+use crate::rt::ids::{ObjectId, ThreadId};
 use crate::rt::legacy::Correction;
 use crate::rt::op::{PendingOp, Timer, Transition, WakeReason};
 use crate::site::Site;
@@ -20,12 +20,15 @@ pub(super) struct Obligations {
     tracked: Vec<Option<(String, Site)>>,
     /// The first tracked value that a panic dropped.
     lost_in_unwinding: Option<Cause>,
+    /// The counted `Arc`s that still have an owner.
+    owned: Vec<ObjectId>,
     panics_begun: u32,
 }
 
 impl Obligations {
     pub fn reset(&mut self) {
         self.tracked.clear();
+        self.owned.clear();
         self.lost_in_unwinding = None;
         self.panics_begun = 0;
     }
@@ -141,6 +144,8 @@ impl Execution {
             dropped_by: None,
         });
         let cause = self.obligations.lost_in_unwinding.take().or(leaked);
+        let owned = self.obligations.owned.first().filter(|_| self.all_finished());
+        let cause = cause.or(owned.copied().map(Cause::Leak));
         self.end(cause);
     }
 
@@ -253,6 +258,14 @@ impl Execution {
             self.me().panics_mut().set_unwinding(true);
         }
         self.me().panics().is_unwinding()
+    }
+
+    pub(in crate::rt) fn expect_freed(&mut self, counts: ObjectId) {
+        self.obligations.owned.push(counts);
+    }
+
+    pub(in crate::rt) fn mark_freed(&mut self, counts: ObjectId) {
+        self.obligations.owned.retain(|&owned| owned != counts);
     }
 
     /// Returns the value's place among those tracked.

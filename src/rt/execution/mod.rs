@@ -3,6 +3,7 @@
 mod blocking;
 mod ending;
 mod idle;
+mod memory;
 mod step;
 mod transitions;
 
@@ -17,6 +18,7 @@ use super::fault::Fault;
 use super::heartbeat::Heartbeat;
 use super::ids::{ObjectId, ThreadId, Who};
 use super::legacy::Correction;
+use super::memory::Memory;
 use super::objects::{Machine, ObjectKind, Objects, Ref, Signal};
 use super::observations::Observations;
 use super::op::{Access, Conditions, Op, PendingOp, Transition, WakeReason};
@@ -76,12 +78,15 @@ pub(crate) struct Execution {
     objects: Objects,
     /// The objects that are known by their address.
     addresses: BTreeMap<usize, ObjectId>,
+    memory: Memory,
     time: Time,
     idling: idle::Idling,
     scheduling: Scheduling,
     symmetry: Symmetry,
     obligations: ending::Obligations,
     statics: Vec<(usize, Arc<dyn Any + Send + Sync>)>,
+    /// How many statics are in the making, one within another.
+    statics_begun: usize,
     trace: Trace,
     determinism: DeterminismCheck,
     observations: Observations,
@@ -162,6 +167,8 @@ impl Execution {
         self.threads.clear();
         self.objects.clear();
         self.addresses.clear();
+        self.memory.reset(&semantics);
+        self.statics_begun = 0;
         self.time.reset(&semantics);
         self.idling = idle::Idling::default();
         self.scheduling.reset();
@@ -196,6 +203,10 @@ impl Execution {
     /// Adds a child of the current thread. Its first step follows this one.
     pub(super) fn add_child(&mut self, name: Option<Arc<str>>, spawn: Op) -> ThreadId {
         let child = self.add_thread(Some(self.current), name);
+        if self.memory.is_tracked() && !self.memory.spawn(self.current) {
+            // The child knows more than its elder siblings do.
+            self.symmetry.restart_group(self.current);
+        }
         self.symmetry.add_child(self.current, child);
         let Signals { wake, exited, .. } = self.threads[child].signals();
         self.set_signal(wake, true);
@@ -245,6 +256,18 @@ impl Execution {
         &mut self.statics
     }
 
+    pub(super) fn begin_static(&mut self) {
+        self.statics_begun += 1;
+    }
+
+    pub(super) fn end_static(&mut self) {
+        self.statics_begun -= 1;
+    }
+
+    pub(super) fn is_making_static(&self) -> bool {
+        self.statics_begun > 0
+    }
+
     pub(super) fn objects(&self) -> &Objects {
         &self.objects
     }
@@ -272,6 +295,20 @@ impl Execution {
     ) -> Ref<M> {
         let add = || self.objects.add(kind, site, M::default()).into();
         Ref::new(*self.addresses.entry(address).or_insert_with(add))
+    }
+
+    pub(super) fn forget_address(&mut self, address: usize) {
+        self.addresses.remove(&address);
+    }
+
+    #[cfg(selvedge_runtime)]
+    pub(super) fn objects_at<M>(
+        &self,
+        addresses: std::ops::Range<usize>,
+        kind: ObjectKind,
+    ) -> Vec<Ref<M>> {
+        let objects = self.addresses.range(addresses).map(|(_, &object)| object);
+        objects.filter(|&object| self.objects.kind(object) == kind).map(Ref::new).collect()
     }
 
     pub(super) fn name_object(&mut self, object: ObjectId, name: Arc<str>) {
@@ -310,6 +347,7 @@ impl Execution {
     fn add_write(&mut self, object: ObjectId, before: Conditions) {
         self.trace.add_write(Access::write(object), before);
         self.scheduling.blocking.add_write(self.current, object);
+        self.memory.causes().into_iter().for_each(|causes| causes.add(Access::write(object)));
     }
 
     pub(super) fn is_raised(&self, signal: Ref<Signal>) -> bool {
@@ -362,7 +400,7 @@ impl Execution {
                 kind: op.kind,
                 reason: WakeReason::Ready,
                 subject: Some(subject),
-                writes: true,
+                writes: op.kind != super::op::OpKind::Read,
                 result: None,
             };
             self.note(kind, Some(op.site));

@@ -239,5 +239,12 @@ impl Execution {
             accesses.iter().map(|&access| (access, self.objects.conditions(access.object))),
         );
         self.heartbeat.step(by, site, accesses);
+        match self.memory() {
+            Some(memory) if by.reason == WakeReason::Idle => memory.idle(),
+            Some(memory) => {
+                memory.causes().into_iter().for_each(|all| all.step(by.thread, accesses))
+            }
+            None => {}
+        }
     }
 }

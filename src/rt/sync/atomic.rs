@@ -1,25 +1,26 @@
-//! An atomic, explored as sequentially consistent. The facade keeps the value.
+//! An atomic. The facade keeps its latest value, and `rt::memory` the earlier ones.
 
 use std::sync::atomic::Ordering;
 
-use crate::rt::context::Context;
-use crate::rt::event::Value;
+use crate::rt::context::{Choice, Context};
+use crate::rt::event::{EventKind, Miss, Value};
+use crate::rt::execution::Execution;
 use crate::rt::handle::Primitive;
 use crate::rt::ids::ThreadId;
+use crate::rt::memory::{Action, History, Origin, Outcome, Request};
 use crate::rt::objects::{Machine, ObjectKind, Ref};
 use crate::rt::op::{Access, Op, OpKind, PendingOp};
 use crate::rt::slice::Effect;
-use crate::site::Site;
 
-/// Only what it takes to tell whether a weak ordering, or a repeated store, could matter.
 #[derive(Default)]
 pub(crate) struct Atomic {
     first_user: Option<ThreadId>,
     is_shared: bool,
+    has_weak_ordering: bool,
     last_writer: Option<ThreadId>,
     /// Stores that replaced what another thread wrote.
     overwrites: u64,
-    weak_ordering: Option<Site>,
+    history: History,
     /// Those in a futex wait on it, earliest first.
     pub(super) waiters: Vec<ThreadId>,
 }
@@ -30,6 +31,22 @@ impl Primitive for Atomic {
 
 impl Machine for Atomic {}
 
+pub(crate) struct AtomicOp<'a> {
+    pub op: Op,
+    pub action: Action<'a>,
+    pub order: Ordering,
+    /// Turns bits into what a report shows.
+    pub show: fn(u64) -> Value,
+}
+
+impl AtomicOp<'_> {
+    fn is_seq_cst(&self) -> bool {
+        let is_weak = |order| order != Ordering::SeqCst;
+        !is_weak(self.order)
+            && !matches!(self.action, Action::Exchange { failure, .. } if is_weak(failure))
+    }
+}
+
 impl Context {
     /// The atomic at `address`, which the current thread is about to use.
     pub fn atomic_at(&self, address: usize, op: Op) -> Ref<Atomic> {
@@ -38,7 +55,7 @@ impl Context {
         self.execution().object_at(address, ObjectKind::Atomic, op.site)
     }
 
-    /// Takes the step of one operation, which the caller then does on the real atomic.
+    /// Takes the step of one operation.
     #[inline]
     pub fn begin_atomic_access(&self, atomic: Ref<Atomic>, op: Op) {
         let writes = op.kind != OpKind::Load;
@@ -48,49 +65,157 @@ impl Context {
         ));
     }
 
-    /// `seen` is the value that it read, or else wrote, and `shown` is for a report.
+    /// Performs the operation on an atomic that holds `latest`, and calls `keep` if that changes.
+    /// Returns the value that it read: as `Ok`, if it wrote too.
     pub fn end_atomic_access(
         &self,
         atomic: Ref<Atomic>,
-        op: Op,
-        order: Ordering,
-        seen: Value,
-        shown: Value,
-    ) {
+        access: &AtomicOp<'_>,
+        latest: u64,
+        keep: &dyn Fn(u64),
+    ) -> Result<u64, u64> {
+        let mut execution = self.execution();
+        let may_fail = access.action.is_weak_exchange() && execution.may_fail_exchange();
+        execution.observations().needs.weak_memory |= may_fail;
+        let (Outcome { found, written, .. }, miss) = if execution.memory().is_some() {
+            drop(execution);
+            let chosen = self.choose_outcome(atomic, access, latest, may_fail);
+            execution = self.execution();
+            chosen
+        } else {
+            (Outcome { position: 0, found: latest, written: access.action.written(latest) }, None)
+        };
+        note_use(&mut execution, atomic, access, found);
+        execution.show(match access.action {
+            Action::Store(value) => (access.show)(value),
+            _ if written.is_none() && access.action.can_fail_spuriously(found) => {
+                Value::FailedSpuriously
+            }
+            Action::Exchange { .. } => Value::Exchanged(written.is_some()),
+            Action::Load | Action::Update(_) => (access.show)(found),
+        });
+        let new = written.filter(|_| miss.is_none());
+        if let Some(miss) = miss {
+            execution.note(EventKind::Stale(miss), Some(access.op.site));
+        }
+        drop(execution);
+        new.into_iter().for_each(keep);
+        if access.op.kind != OpKind::Load {
+            self.hidden_switch(access.op.site);
+        }
+        written.map(|_| found).ok_or(found)
+    }
+
+    fn choose_outcome(
+        &self,
+        atomic: Ref<Atomic>,
+        access: &AtomicOp<'_>,
+        latest: u64,
+        may_fail: bool,
+    ) -> (Outcome, Option<Box<Miss>>) {
+        let mut execution = self.execution();
+        let (thread, stack, site) = (execution.current(), execution.me().stack(), access.op.site);
+        let origin = Origin { thread, site, stack, order: access.order };
+        // Turns that repeat one another take no decisions.
+        let is_ordinary = execution.me().spins().is_alone() || execution.has_ended();
+        let request = Request { object: atomic.into(), action: access.action, origin, may_fail };
+        let options = execution.with_memory(atomic, |atomic, memory| {
+            atomic.history.expect(latest);
+            memory.options(&atomic.history, &request)
+        });
+        if options.is_cut && execution.semantics().stale_reads > 0 {
+            execution.observations().stale_cut.get_or_insert(site);
+        }
+        drop(execution);
+        let outcome = match options.outcomes.len() {
+            count if count == 1 || is_ordinary => options.outcomes[0],
+            count => options.outcomes[self.decide(Choice::Memory(count))],
+        };
+
+        let mut execution = self.execution();
+        if outcome.written.is_none() && access.action.can_fail_spuriously(outcome.found) {
+            execution.me().spend_weak_failure();
+        }
+        let (rank, miss) = execution.with_memory(atomic, |Atomic { history, .. }, memory| {
+            let miss = (outcome.position < history.latest()).then(|| {
+                Box::new(Miss {
+                    object: request.object,
+                    order: request.ordering(outcome),
+                    read: request.reads().then(|| (access.show)(outcome.found)),
+                    newer: (access.show)(history.value_at(outcome.position + 1)),
+                    origin: history.origin_at(outcome.position + 1),
+                })
+            });
+            let rank = history.rank_after(outcome.position, false);
+            memory.perform(history, &request, outcome);
+            (rank, miss)
+        });
+        // Equal values from different stores leave two threads knowing different things.
+        execution.symmetry().observe(thread, rank);
+        (outcome, miss)
+    }
+
+    /// Says that the current thread has the atomic to itself, and so sees its latest value.
+    pub fn own_atomic(&self, atomic: Ref<Atomic>) {
+        self.execution().update_unobservably(atomic, |atomic| atomic.history.keep_latest());
+    }
+
+    pub fn fence(&self, order: Ordering) {
         let mut execution = self.execution();
         let me = execution.current();
-        let (weak_ordering, overwrites) = execution.update_unobservably(atomic, |atomic| {
-            atomic.is_shared |= *atomic.first_user.get_or_insert(me) != me;
-            atomic.weak_ordering =
-                atomic.weak_ordering.or((order != Ordering::SeqCst).then_some(op.site));
-            if op.kind != OpKind::Load && atomic.last_writer.replace(me) != Some(me) {
-                atomic.overwrites += u64::from(op.kind == OpKind::Store);
-            }
-            (atomic.weak_ordering.filter(|_| atomic.is_shared), atomic.overwrites)
-        });
-        let observations = execution.observations();
-        observations.weak_ordering = observations.weak_ordering.or(weak_ordering);
-        execution.observe(match seen {
-            Value::Signed(value) => value as u64,
-            Value::Unsigned(value) | Value::Pointer(value) => value,
-            Value::Bool(value) => value.into(),
-            _ => 0,
-        });
-        if op.kind == OpKind::Store {
-            execution.observe(overwrites);
+        execution.memory().into_iter().for_each(|memory| memory.fence(me, order));
+    }
+}
+
+/// Notes whether weak memory could matter, and what a loop has seen.
+fn note_use(execution: &mut Execution, atomic: Ref<Atomic>, access: &AtomicOp<'_>, found: u64) {
+    let (me, Op { kind, site }) = (execution.current(), access.op);
+    let (is_weak, overwrites) = execution.update_unobservably(atomic, |atomic| {
+        atomic.is_shared |= *atomic.first_user.get_or_insert(me) != me;
+        atomic.has_weak_ordering |= !access.is_seq_cst();
+        if kind != OpKind::Load && atomic.last_writer.replace(me) != Some(me) {
+            atomic.overwrites += u64::from(kind == OpKind::Store);
         }
-        execution.show(shown);
-        drop(execution);
-        if op.kind != OpKind::Load {
-            self.hidden_switch(op.site);
+        (atomic.has_weak_ordering && atomic.is_shared, atomic.overwrites)
+    });
+    if is_weak && execution.semantics().is_sequential {
+        execution.observations().ignored_ordering.get_or_insert(site);
+    } else {
+        execution.observations().needs.weak_memory |= is_weak;
+    }
+    if let Action::Store(value) = access.action {
+        execution.observe(value);
+        execution.observe(overwrites);
+    } else {
+        execution.observe(found);
+    }
+}
+
+#[cfg(selvedge_runtime)]
+impl Context {
+    /// Says that any atomics at these addresses are gone.
+    pub fn forget_atomics(&self, addresses: std::ops::Range<usize>) {
+        let mut execution = self.execution();
+        let Some(memory) = execution.memory() else { return };
+        memory.forget_unscheduled(addresses.clone());
+        for atomic in execution.objects_at::<Atomic>(addresses, ObjectKind::Atomic) {
+            execution.update_unobservably(atomic, |atomic| atomic.history = History::default());
         }
     }
 
-    /// Under sequential consistency a fence adds nothing.
-    pub fn fence(&self, order: Ordering, site: Site) {
+    /// Orders memory as a read, or a read-modify-write, that is no step.
+    pub fn unscheduled_access(&self, address: usize, order: Ordering, writes: bool) {
         let mut execution = self.execution();
-        if order != Ordering::SeqCst && execution.thread_count() > 1 {
-            execution.observations().weak_ordering.get_or_insert(site);
+        let me = execution.current();
+        if let Some(memory) = execution.memory() {
+            memory.unscheduled_access(me, address, order, writes);
         }
+    }
+
+    /// A `SeqCst` one.
+    pub fn compiler_fence(&self) {
+        let mut execution = self.execution();
+        let me = execution.current();
+        execution.memory().into_iter().for_each(|memory| memory.compiler_fence(me));
     }
 }

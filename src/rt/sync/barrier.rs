@@ -3,6 +3,7 @@
 use crate::rt::context::Context;
 use crate::rt::handle::Primitive;
 use crate::rt::ids::ThreadId;
+use crate::rt::memory::Part;
 use crate::rt::objects::{Machine, ObjectKind, Ref};
 use crate::rt::op::{Access, Op, OpKind, PendingOp};
 use crate::site::Site;
@@ -26,6 +27,7 @@ impl Context {
         let mut execution = self.execution();
         let (me, round) = (execution.current(), execution.objects().get(barrier).rounds);
         execution.observe(round);
+        execution.release(barrier, Part::Round(round));
         let released = execution.update(barrier, |barrier| {
             if barrier.waiters.len() + 1 < threads {
                 barrier.waiters.push(me);
@@ -38,8 +40,10 @@ impl Context {
             let wake = execution.prepare_wait();
             drop(execution);
             self.step(PendingOp::signal(Op::at(OpKind::Wait, site), wake).about(barrier));
+            self.execution().acquire(barrier, Part::Round(round));
             return false;
         };
+        execution.acquire(barrier, Part::Round(round));
         released.into_iter().for_each(|waiter| execution.wake(waiter));
         drop(execution);
         self.hidden_switch(site);

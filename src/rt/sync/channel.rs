@@ -16,6 +16,7 @@ use crate::rt::execution::Execution;
 use crate::rt::handle::Primitive;
 use crate::rt::ids::ThreadId;
 use crate::rt::legacy::Correction;
+use crate::rt::memory::Part;
 use crate::rt::objects::{Machine, ObjectKind, Ref, Signal};
 use crate::rt::op::{Access, Conditions, Footprint, Op, OpKind, PendingOp, WaitLimit, WakeReason};
 use crate::site::Site;
@@ -144,12 +145,19 @@ impl Context {
         let sent = execution
             .update_unobservably(channel, |channel| channel.send(me, limit != WaitLimit::Never));
         match sent {
-            Ok(_) => {
+            Ok(sent) => {
+                let bound = execution.objects().get(channel).bound;
+                let room = bound.and_then(|bound| number.checked_sub(bound));
+                if let Some(room) = room.filter(|_| sent == Sent::Delivered) {
+                    execution.acquire(channel, Part::Room(room));
+                }
+                execution.release(channel, Part::Message(number));
                 announce(&mut execution, channel, number);
                 execution.observe(number as u64 + 1);
             }
             Err(Refusal::Full) => execution.show(Value::WouldBlock),
             Err(Refusal::Disconnected) => {
+                execution.acquire(channel, Part::Receiver);
                 execution.observe(u64::MAX);
                 execution.show(Value::Disconnected);
             }
@@ -162,6 +170,7 @@ impl Context {
         let wake = self.execution().prepare_wait();
         self.step(PendingOp::signal(Op::at(OpKind::AwaitReceiver, site), wake).about(channel));
         let mut execution = self.execution();
+        execution.acquire(wake, Part::Whole);
         let me = Some(execution.current());
         // With the receiver gone, nobody else looks at the queue.
         execution.update_unobservably(channel, |channel| {
@@ -184,7 +193,10 @@ impl Context {
                 Op::at(OpKind::ArriveToReceive, op.site),
                 Access::write(channel),
             ));
-            is_ready = self.execution().update(channel, |channel| {
+            let mut execution = self.execution();
+            let next = execution.objects().get(channel).received;
+            execution.release(channel, Part::Room(next));
+            is_ready = execution.update(channel, |channel| {
                 channel.receiver_waits = !channel.conditions().meet(CAN_RECEIVE);
                 !channel.receiver_waits
             });
@@ -200,12 +212,17 @@ impl Context {
         match message {
             Some(sender) => {
                 execution.observe(received as u64 + 1);
-                sender.into_iter().for_each(|sender| execution.wake(sender));
+                execution.acquire(channel, Part::Message(received - 1));
+                if execution.objects().get(channel).bound.is_some_and(|bound| bound > 0) {
+                    execution.release(channel, Part::Room(received - 1));
+                }
+                sender.into_iter().for_each(|sender| execution.hand_over(sender));
                 Ok(())
             }
             None if is_ready => {
                 // It follows the drop of every sender, and not just of the last.
                 execution.update(channel, |_| ());
+                execution.acquire(channel, Part::Whole);
                 execution.observe(u64::MAX);
                 execution.show(Value::Disconnected);
                 Err(RecvTimeoutError::Disconnected)
@@ -245,6 +262,7 @@ impl Context {
             channel.senders -= 1;
             (channel.senders, channel.sent)
         });
+        execution.release(channel, Part::Whole);
         if senders == 0 {
             announce(&mut execution, channel, sent);
         }
@@ -260,11 +278,14 @@ impl Context {
             Access::write(channel),
         ));
         let mut execution = self.execution();
+        let &Channel { received, sent, .. } = execution.objects().get(channel);
+        (received..sent).for_each(|number| execution.acquire(channel, Part::Message(number)));
+        execution.release(channel, Part::Receiver);
         let waiting = execution.update(channel, |channel| {
             channel.has_receiver = false;
             channel.messages.retain(Option::is_some);
             channel.messages.clone()
         });
-        waiting.into_iter().flatten().for_each(|sender| execution.wake(sender));
+        waiting.into_iter().flatten().for_each(|sender| execution.hand_over(sender));
     }
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::atomic::Atomic;
 use crate::rt::context::Context;
 use crate::rt::event::Value;
+use crate::rt::memory::Part;
 use crate::rt::objects::{ObjectKind, Ref};
 use crate::rt::op::{Access, Op, OpKind, PendingOp, Timer, WakeReason};
 use crate::rt::slice::Effect;
@@ -21,6 +22,7 @@ pub(crate) struct SystemCall {
     name: &'static &'static str,
     site: Site,
     queue: Ref<Atomic>,
+    is_on_descriptors: bool,
     timer: Option<Timer>,
 }
 
@@ -33,12 +35,8 @@ impl Context {
         timeout: Option<Duration>,
         site: Site,
     ) -> SystemCall {
-        self.system_call(
-            name,
-            self.atomic_at(address, Op::at(OpKind::System(name), site)),
-            timeout,
-            site,
-        )
+        let queue = self.atomic_at(address, Op::at(OpKind::System(name), site));
+        self.system_call(name, (queue, false), timeout, site)
     }
 
     /// Takes the step in which a call uses a file, a pipe or a socket.
@@ -50,17 +48,18 @@ impl Context {
     ) -> SystemCall {
         self.count_in_slice(Effect::Changes, site);
         let queue = self.execution().object_at(DESCRIPTORS, ObjectKind::Descriptors, site);
-        self.system_call(name, queue, timeout, site)
+        self.system_call(name, (queue, true), timeout, site)
     }
 
     fn system_call(
         &self,
         name: &'static &'static str,
-        queue: Ref<Atomic>,
+        (queue, is_on_descriptors): (Ref<Atomic>, bool),
         timeout: Option<Duration>,
         site: Site,
     ) -> SystemCall {
-        let call = SystemCall { name, site, queue, timer: self.timer(timeout, site) };
+        let call =
+            SystemCall { name, site, queue, is_on_descriptors, timer: self.timer(timeout, site) };
         self.look_again(&call);
         call
     }
@@ -71,6 +70,12 @@ impl Context {
             Op::at(OpKind::System(call.name), call.site),
             Access::write(call.queue),
         ));
+        if call.is_on_descriptors {
+            // The kernel's locks order whatever passes through a descriptor.
+            let mut execution = self.execution();
+            execution.acquire(call.queue, Part::Whole);
+            execution.release(call.queue, Part::Whole);
+        }
     }
 
     /// Says what the call's latest step saw, so that a change is a new turn of a loop.
@@ -87,12 +92,14 @@ impl Context {
         drop(execution);
         let op = Op::at(OpKind::SystemWait(call.name), call.site);
         if self.step(PendingOp::signal(op, wake).until(timer)) == WakeReason::Ready {
+            self.execution().acquire(wake, Part::Whole);
             return true;
         }
         self.look_again(call);
         let mut execution = self.execution();
         execution.update(call.queue, |queue| queue.waiters.retain(|&waiter| waiter != me));
         let is_woken = execution.is_raised(wake);
+        execution.acquire(wake, Part::Whole);
         execution.observe(is_woken.into());
         execution.show(if is_woken { Value::NotifiedLate } else { Value::TimedOut });
         is_woken
@@ -104,7 +111,7 @@ impl Context {
         let woken: Vec<_> = execution.update(call.queue, |queue| {
             queue.waiters.drain(..most.min(queue.waiters.len())).collect()
         });
-        woken.iter().for_each(|&thread| execution.wake(thread));
+        woken.iter().for_each(|&thread| execution.hand_over(thread));
         drop(execution);
         self.hidden_switch(call.site);
         woken.len()

@@ -5,8 +5,10 @@
 
 mod atomic;
 mod barrier;
+mod cell;
 mod channel;
 mod condvar;
+mod counts;
 #[cfg(selvedge_runtime)]
 mod futex;
 mod mutex;
@@ -15,10 +17,12 @@ mod poison;
 mod rwlock;
 mod slot;
 
-pub(crate) use atomic::Atomic;
+pub(crate) use atomic::{Atomic, AtomicOp};
 pub(crate) use barrier::Barrier;
+pub(crate) use cell::Cell;
 pub(crate) use channel::{Channel, Refusal, Sent};
 pub(crate) use condvar::{Condvar, Contract};
+pub(crate) use counts::{CountUse, Counts};
 #[cfg(selvedge_runtime)]
 pub(crate) use futex::SystemCall;
 pub(crate) use mutex::Mutex;

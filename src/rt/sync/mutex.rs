@@ -7,6 +7,7 @@ use crate::rt::event::Value;
 use crate::rt::execution::Execution;
 use crate::rt::handle::Primitive;
 use crate::rt::ids::ThreadId;
+use crate::rt::memory::Part;
 use crate::rt::objects::{Machine, ObjectKind, Ref};
 use crate::rt::op::{Access, Conditions, Op, PendingOp, WaitLimit};
 
@@ -38,10 +39,12 @@ impl Mutex {
     pub(super) fn acquire(execution: &mut Execution, mutex: Ref<Self>) {
         let me = execution.current();
         execution.update(mutex, |mutex| mutex.holder = Some(me));
+        execution.acquire(mutex, Part::Whole);
     }
 
     pub(super) fn release(execution: &mut Execution, mutex: Ref<Self>) {
         execution.update(mutex, |mutex| mutex.holder = None);
+        execution.release(mutex, Part::Whole);
     }
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::rt::context::Context;
 use crate::rt::handle::Primitive;
 use crate::rt::ids::ThreadId;
+use crate::rt::memory::Part;
 use crate::rt::objects::{Machine, ObjectKind, Ref};
 use crate::rt::op::{Access, Conditions, Footprint, Op, OpKind, PendingOp, WakeReason};
 use crate::site::Site;
@@ -36,7 +37,10 @@ impl Context {
             // A token that came late is used up all the same.
             self.step(PendingOp::on(Op::at(OpKind::Silent, site), Access::write(token)));
         }
-        self.execution().update(token, |token| token.is_present = false);
+        let mut execution = self.execution();
+        if execution.update(token, |token| std::mem::take(&mut token.is_present)) {
+            execution.acquire(token, Part::Whole);
+        }
     }
 
     /// `owner` only names the token in reports.
@@ -52,6 +56,7 @@ impl Context {
         drop(execution);
         self.step(unpark);
         self.execution().update(token, |token| token.is_present = true);
+        self.execution().release(token, Part::Whole);
         self.hidden_switch(site);
     }
 }

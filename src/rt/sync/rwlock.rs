@@ -9,6 +9,7 @@ use crate::rt::event::Value;
 use crate::rt::handle::Primitive;
 use crate::rt::ids::ThreadId;
 use crate::rt::legacy::Correction;
+use crate::rt::memory::Part;
 use crate::rt::objects::{Machine, ObjectKind, Ref};
 use crate::rt::op::{Access, Conditions, Op, OpKind, PendingOp, WaitLimit, WakeReason};
 
@@ -115,7 +116,11 @@ impl Context {
                 lock.is_written = writes;
             }
         });
+        if is_granted {
+            execution.acquire(lock, Part::Whole);
+        }
         if is_granted && writes {
+            execution.acquire(lock, Part::Readers);
             execution.me().spins().note_hidden_effects();
         }
         is_granted
@@ -129,6 +134,8 @@ impl Context {
             (execution.current(), execution.has(Correction::ReadersBarge));
         // Writers that are being unwound never stop waiting.
         let has_ended = execution.has_ended();
+        let was_written = execution.objects().get(lock).is_written;
+        execution.release(lock, if was_written { Part::Whole } else { Part::Readers });
         execution.update(lock, |lock| {
             if let Some(place) = lock.holders.iter().position(|&holder| holder == me) {
                 lock.holders.remove(place);
@@ -143,7 +150,9 @@ impl Context {
     /// Turns a write lock into a read lock. Readers may join it, even ahead of a waiting writer.
     pub fn rwlock_downgrade(&self, lock: Ref<RwLock>, op: Op) {
         self.step(PendingOp::on(op, Access::write(lock)));
-        self.execution().update(lock, |lock| {
+        let mut execution = self.execution();
+        execution.release(lock, Part::Whole);
+        execution.update(lock, |lock| {
             lock.is_written = false;
             lock.marks.clear();
         });

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::rt::context::Context;
 use crate::rt::handle::Primitive;
+use crate::rt::memory::Part;
 use crate::rt::objects::{Machine, ObjectKind, Ref};
 use crate::rt::op::{Access, Conditions, Footprint, Op, OpKind, PendingOp, WakeReason};
 use crate::site::{Describe, Site};
@@ -29,6 +30,7 @@ impl Context {
     pub fn slot_fill(&self, slot: Ref<Slot>, op: Op) {
         self.step_in_destructor(PendingOp::new(op, Footprint::of(Access::write(slot))));
         self.execution().update(slot, |slot| slot.is_filled = true);
+        self.execution().release(slot, Part::Whole);
     }
 
     /// Returns whether the slot was filled in time.
@@ -45,13 +47,18 @@ impl Context {
             timer.footprint = timer.footprint.and(Access::read(slot).when(Conditions::BLOCKED));
             wait.timers.push(timer);
         }
-        self.step(wait) == WakeReason::Ready
+        let is_filled = self.step(wait) == WakeReason::Ready;
+        if is_filled {
+            self.execution().acquire(slot, Part::Whole);
+        }
+        is_filled
     }
 
     pub fn slot_inspect(&self, slot: Ref<Slot>, site: Site) {
         self.step(PendingOp::on(Op::at(OpKind::Silent, site), Access::read(slot)));
         let mut execution = self.execution();
         let is_filled = execution.objects().get(slot).is_filled;
+        execution.acquire(slot, Part::Whole);
         execution.observe(is_filled.into());
     }
 }

@@ -73,7 +73,18 @@ static ROUTER: Router = Router;
 /// # Safety
 /// As for [`GlobalAlloc::alloc`].
 unsafe fn allocate_for_model(layout: Layout, is_zeroed: bool) -> *mut u8 {
-    let Some(users) = USERS.get() else { return heap::allocate(layout) };
+    // SAFETY: the caller makes the same promise.
+    let block = USERS.get().map_or_else(
+        || heap::allocate(layout),
+        |&users| unsafe { allocate_from(users, layout, is_zeroed) },
+    );
+    Context::of_caller().inspect(|cx| cx.forget_atomics(block.addr()..block.addr() + layout.size()));
+    block
+}
+
+/// # Safety
+/// As for [`GlobalAlloc::alloc`].
+unsafe fn allocate_from(users: Users, layout: Layout, is_zeroed: bool) -> *mut u8 {
     // SAFETY: the caller makes the same promise.
     let block = Context::pause(|| unsafe {
         if is_zeroed {

@@ -1,4 +1,4 @@
-//! The attributes that the stand-ins' preludes export in place of std's.
+//! The macros that the stand-ins export in place of std's.
 
 use proc_macro::{Delimiter, Group, TokenStream, TokenTree};
 
@@ -98,4 +98,18 @@ pub fn global_allocator(_: TokenStream, mut item: TokenStream) -> TokenStream {
         code(";"),
     ]);
     item
+}
+
+/// `core::arch::asm!`. The model takes a locked instruction, or `mfence`, as a `SeqCst` fence.
+#[proc_macro]
+pub fn asm(arguments: TokenStream) -> TokenStream {
+    let text = arguments.to_string();
+    let mut words = text.split(|letter: char| !letter.is_alphanumeric());
+    let is_fence = words.any(|word| ["lock", "mfence", "xchg"].contains(&word));
+    let real: TokenStream = [code("::core::__selvedge::real_asm!"), group(Delimiter::Parenthesis, arguments)].into_iter().collect();
+    if !is_fence {
+        return real;
+    }
+    let fence = code("::core::__selvedge::full_fence();");
+    group(Delimiter::Brace, [fence.clone(), real, code(";"), fence].into_iter().collect())
 }

@@ -6,6 +6,11 @@ pub mod sync {
     pub use selvedge_runtime::sim::sync::atomic;
 }
 
+pub mod arch {
+    pub use ::core::arch::*;
+    pub use selvedge_attributes::asm;
+}
+
 pub mod hint {
     pub use ::core::hint::*;
     pub use selvedge_runtime::sim::hint::spin_loop;
@@ -27,8 +32,13 @@ preludes!(v1 rust_2015 rust_2018 rust_2021 rust_2024);
 /// What the attributes expand to, and what a crate's own `selvedge` re-exports.
 #[doc(hidden)]
 pub mod __selvedge {
+    pub use ::core::arch::asm as real_asm;
     pub use ::core::prelude::v1::test as real_test;
     pub use selvedge_runtime::check::whole_test::{run_test, Expected};
     pub use selvedge_runtime::process::set_users_allocator;
     pub use selvedge_runtime::{check, sim};
+
+    pub fn full_fence() {
+        sim::sync::atomic::fence(sim::sync::atomic::Ordering::SeqCst);
+    }
 }

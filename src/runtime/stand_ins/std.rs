@@ -13,6 +13,11 @@ pub mod alloc {
     pub use selvedge_runtime::process::System;
 }
 
+pub mod arch {
+    pub use ::std::arch::*;
+    pub use selvedge_attributes::asm;
+}
+
 pub mod hint {
     pub use ::std::hint::*;
     pub use selvedge_runtime::sim::hint::spin_loop;

@@ -8,6 +8,7 @@
 //! - Closed: a call that would let something outside the schedule wake a thread ends
 //!   the test as unsupported.
 
+mod atomics;
 mod descriptors;
 mod names;
 mod network;

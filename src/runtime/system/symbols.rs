@@ -5,7 +5,8 @@
 
 use std::ffi::{c_int, c_long, CStr};
 use std::panic::Location;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::perform;
 use super::raw::Call;
@@ -214,7 +215,10 @@ unsafe extern "C-unwind" fn pthread_mutex_lock(mutex: usize) -> c_int {
             let step = cx.call_on_word(&"pthread_mutex_lock", mutex, None, Location::caller());
             match pthread_mutex_trylock(mutex) {
                 libc::EBUSY => _ = cx.system_wait(&step),
-                result => return result,
+                result => {
+                    cx.unscheduled_access(mutex, Acquire, false);
+                    return result;
+                }
             }
         }
     }
@@ -228,6 +232,9 @@ unsafe extern "C-unwind" fn pthread_mutex_unlock(mutex: usize) -> c_int {
     // SAFETY: the caller passes a valid mutex.
     let result =
         unsafe { original(c"pthread_mutex_unlock", &KNOWN)(mutex, 0, 0, 0, 0, 0) } as c_int;
-    step.inspect(|(step, cx)| _ = Context::pause(|| cx.system_wake(step, usize::MAX)));
+    if let Some((step, cx)) = step {
+        cx.unscheduled_access(mutex, Release, true);
+        Context::pause(|| cx.system_wake(&step, usize::MAX));
+    }
     result
 }

@@ -1,26 +1,24 @@
 //! `std::sync::atomic`.
 //!
-//! A check explores atomics as sequentially consistent, whatever ordering is
-//! asked for, and its report warns if threads share one with a weaker one. A weak compare-exchange
-//! never fails spuriously.
+//! A check follows the C++20 memory model, so a load may find a stale value, and a weak
+//! compare-exchange may fail spuriously. See [`Check::stale_reads`](crate::check::Check::stale_reads).
 
 use std::fmt;
-use std::panic::Location;
 use std::rc::Rc;
 use std::sync::atomic as real;
 
 pub use std::sync::atomic::{compiler_fence, Ordering};
 
-use crate::rt::sync::Atomic;
-use crate::rt::{Context, Op, OpKind, Ref, Value};
+use crate::rt::sync::{Atomic, AtomicOp};
+use crate::rt::{Action, Context, Op, OpKind, Ref, Value};
 
-/// [`std::sync::atomic::fence`]. Under sequential consistency it adds nothing.
+/// [`std::sync::atomic::fence`].
 #[track_caller]
 pub fn fence(order: Ordering) {
-    if let Some(cx) = Context::current() {
-        cx.fence(order, Location::caller());
+    match Context::current() {
+        Some(cx) if order != Ordering::Relaxed => cx.fence(order),
+        _ => real::fence(order),
     }
-    real::fence(order);
 }
 
 /// The same as [`spin_loop`](crate::sim::hint::spin_loop).
@@ -46,51 +44,83 @@ impl Identity {
     }
 }
 
-/// An operation that has taken its step, and is to run on the real atomic.
+/// An operation of a model that has taken its step.
 struct Step {
-    model: Option<(Rc<Context>, Ref<Atomic>)>,
+    cx: Rc<Context>,
+    atomic: Ref<Atomic>,
     op: Op,
 }
 
 impl Step {
+    /// `None` outside a check.
     #[cfg(not(selvedge_runtime))]
     #[inline]
     #[track_caller]
-    fn take(identity: &Identity, _address: *const (), kind: OpKind) -> Self {
-        let (model, op) = (identity.find(), Op::here(kind));
-        model.iter().for_each(|(cx, atomic)| cx.begin_atomic_access(*atomic, op));
-        Self { model, op }
+    fn take(identity: &Identity, _address: *const (), kind: OpKind) -> Option<Self> {
+        let ((cx, atomic), op) = (identity.find()?, Op::here(kind));
+        cx.begin_atomic_access(atomic, op);
+        Some(Self { cx, atomic, op })
     }
 
     /// Not inlined, so that it stays optimised in a debug build of its caller.
     #[cfg(selvedge_runtime)]
     #[inline(never)]
     #[track_caller]
-    fn take(_: &Identity, address: *const (), kind: OpKind) -> Self {
-        let op = Op::here(kind);
-        let model = Context::current().map(|cx| {
-            let atomic = cx.atomic_at(address.addr(), op);
-            cx.begin_atomic_access(atomic, op);
-            crate::process::heap::expect_live(&cx, address.addr());
-            (cx, atomic)
-        });
-        Self { model, op }
+    fn take(_: &Identity, address: *const (), kind: OpKind) -> Option<Self> {
+        let (cx, op) = (Context::current()?, Op::here(kind));
+        let atomic = cx.atomic_at(address.addr(), op);
+        cx.begin_atomic_access(atomic, op);
+        crate::process::heap::expect_live(&cx, address.addr());
+        Some(Self { cx, atomic, op })
+    }
+}
+
+/// With any other ordering the real atomic is called, and panics.
+fn can_load(order: Ordering) -> bool {
+    !matches!(order, Ordering::Release | Ordering::AcqRel)
+}
+
+fn can_store(order: Ordering) -> bool {
+    !matches!(order, Ordering::Acquire | Ordering::AcqRel)
+}
+
+/// What an atomic can hold.
+trait Bits: Copy {
+    fn to_bits(self) -> u64;
+    fn from_bits(bits: u64) -> Self;
+    fn show(bits: u64) -> Value;
+}
+
+impl Bits for bool {
+    fn to_bits(self) -> u64 {
+        self.into()
     }
 
-    /// `seen` is the value that it read, or else wrote.
-    fn finish(self, order: Ordering, seen: Value) {
-        self.finish_showing(order, seen, seen);
+    fn from_bits(bits: u64) -> Self {
+        bits != 0
     }
 
-    fn finish_showing(self, order: Ordering, seen: Value, shown: Value) {
-        if let Some((cx, atomic)) = self.model {
-            cx.end_atomic_access(atomic, self.op, order, seen, shown);
-        }
+    fn show(bits: u64) -> Value {
+        Value::Bool(bits != 0)
+    }
+}
+
+impl<T> Bits for *mut T {
+    fn to_bits(self) -> u64 {
+        self.expose_provenance() as u64
+    }
+
+    fn from_bits(bits: u64) -> Self {
+        std::ptr::with_exposed_provenance_mut(bits as usize)
+    }
+
+    fn show(bits: u64) -> Value {
+        Value::Pointer(bits)
     }
 }
 
 macro_rules! atomic {
-    ($name:ident $(<$generic:ident>)?, $value:ty, $show:expr, [$($update:ident: $operand:ty),*]) => {
+    ($name:ident $(<$generic:ident>)?, $value:ty, [$($update:ident: $operand:ty),*]) => {
         #[doc = concat!("[`std::sync::atomic::", stringify!($name), "`].")]
         #[cfg_attr(selvedge_runtime, repr(transparent))]
         pub struct $name $(<$generic>)? {
@@ -117,12 +147,24 @@ macro_rules! atomic {
             }
 
             #[track_caller]
-            fn step(&self, kind: OpKind) -> Step {
+            fn step(&self, kind: OpKind) -> Option<Step> {
                 Step::take(&self.identity, std::ptr::from_ref(self).cast(), kind)
+            }
+
+            /// Returns the value that it read: as `Ok`, if it wrote too.
+            fn finish(&self, step: Step, action: Action<'_>, order: Ordering) -> Result<$value, $value> {
+                let access = AtomicOp { op: step.op, action, order, show: <$value as Bits>::show };
+                let latest = self.real.load(Ordering::Relaxed).to_bits();
+                let keep = |bits| self.real.store(Bits::from_bits(bits), Ordering::Relaxed);
+                let result = step.cx.end_atomic_access(step.atomic, &access, latest, &keep);
+                result.map(Bits::from_bits).map_err(Bits::from_bits)
             }
 
             /// The value, which an exclusive borrow needs no ordering for.
             pub fn get_mut(&mut self) -> &mut $value {
+                // The borrow may rest on an `Arc`, which the search cannot see.
+                #[cfg(not(selvedge_runtime))]
+                self.identity.find_if_current().inspect(|(cx, atomic)| cx.own_atomic(*atomic));
                 self.real.get_mut()
             }
 
@@ -139,29 +181,29 @@ macro_rules! atomic {
             /// Reads the value.
             #[track_caller]
             pub fn load(&self, order: Ordering) -> $value {
-                let step = self.step(OpKind::Load);
-                let value = self.real.load(order);
-                step.finish(order, $show(value));
-                value
+                match self.step(OpKind::Load).filter(|_| can_load(order)) {
+                    Some(step) => self.finish(step, Action::Load, order).unwrap_or_else(|value| value),
+                    None => self.real.load(order),
+                }
             }
 
             /// Writes the value.
             #[track_caller]
             pub fn store(&self, value: $value, order: Ordering) {
-                let step = self.step(OpKind::Store);
-                self.real.store(value, order);
-                step.finish(order, $show(value));
+                match self.step(OpKind::Store).filter(|_| can_store(order)) {
+                    Some(step) => _ = self.finish(step, Action::Store(value.to_bits()), order),
+                    None => self.real.store(value, order),
+                }
             }
 
             /// Writes `new` if the value is `current`, and returns what it was.
             #[track_caller]
             pub fn compare_exchange(&self, current: $value, new: $value, success: Ordering, failure: Ordering) -> Result<$value, $value> {
-                let weakest = if success == Ordering::SeqCst { failure } else { success };
-                let step = self.step(OpKind::Update(&"compare_exchange"));
-                let result = self.real.compare_exchange(current, new, success, failure);
-                let (Ok(seen) | Err(seen)) = result;
-                step.finish_showing(weakest, $show(seen), Value::Exchanged(result.is_ok()));
-                result
+                let action = Action::Exchange { expected: current.to_bits(), new: new.to_bits(), failure, is_weak: false };
+                match self.step(OpKind::Update(&"compare_exchange")).filter(|_| can_load(failure)) {
+                    Some(step) => self.finish(step, action, success),
+                    None => self.real.compare_exchange(current, new, success, failure),
+                }
             }
 
             /// Writes `new` if the value is `current`, and returns what it was.
@@ -176,10 +218,14 @@ macro_rules! atomic {
                 self.compare_exchange(current, new, order, failure).unwrap_or_else(|value| value)
             }
 
-            /// The same as [`compare_exchange`](Self::compare_exchange).
+            /// [`compare_exchange`](Self::compare_exchange), which may also fail spuriously.
             #[track_caller]
             pub fn compare_exchange_weak(&self, current: $value, new: $value, success: Ordering, failure: Ordering) -> Result<$value, $value> {
-                self.compare_exchange(current, new, success, failure)
+                let action = Action::Exchange { expected: current.to_bits(), new: new.to_bits(), failure, is_weak: true };
+                match self.step(OpKind::Update(&"compare_exchange_weak")).filter(|_| can_load(failure)) {
+                    Some(step) => self.finish(step, action, success),
+                    None => self.real.compare_exchange_weak(current, new, success, failure),
+                }
             }
 
             /// Applies `f` until its result can be stored, or it returns `None`.
@@ -214,10 +260,15 @@ macro_rules! atomic {
                 #[doc = concat!("As std's `", stringify!($update), "`: returns the previous value.")]
                 #[track_caller]
                 pub fn $update(&self, value: $operand, order: Ordering) -> $value {
-                    let step = self.step(OpKind::Update(&stringify!($update)));
-                    let previous = self.real.$update(value, order);
-                    step.finish(order, $show(previous));
-                    previous
+                    let Some(step) = self.step(OpKind::Update(&stringify!($update))) else {
+                        return self.real.$update(value, order);
+                    };
+                    let update = |bits| {
+                        let copy = real::$name::new(<$value as Bits>::from_bits(bits));
+                        copy.$update(value, Ordering::Relaxed);
+                        copy.into_inner().to_bits()
+                    };
+                    self.finish(step, Action::Update(&update), order).unwrap_or_else(|value| value)
                 }
             )*
         }
@@ -247,10 +298,23 @@ macro_rules! atomic {
 
 macro_rules! atomic_integers {
     ($show:ident; $($name:ident: $value:ty),*) => {$(
+        impl Bits for $value {
+            fn to_bits(self) -> u64 {
+                self as u64
+            }
+
+            fn from_bits(bits: u64) -> Self {
+                bits as Self
+            }
+
+            fn show(bits: u64) -> Value {
+                Value::$show(bits as _)
+            }
+        }
+
         atomic!(
             $name,
             $value,
-            |value| Value::$show(value as _),
             [
                 swap: $value, fetch_add: $value, fetch_sub: $value, fetch_and: $value, fetch_nand: $value,
                 fetch_or: $value, fetch_xor: $value, fetch_max: $value, fetch_min: $value
@@ -261,11 +325,10 @@ macro_rules! atomic_integers {
 
 atomic_integers!(Unsigned; AtomicU8: u8, AtomicU16: u16, AtomicU32: u32, AtomicU64: u64, AtomicUsize: usize);
 atomic_integers!(Signed; AtomicI8: i8, AtomicI16: i16, AtomicI32: i32, AtomicI64: i64, AtomicIsize: isize);
-atomic!(AtomicBool, bool, Value::Bool, [swap: bool, fetch_and: bool, fetch_nand: bool, fetch_or: bool, fetch_xor: bool]);
+atomic!(AtomicBool, bool, [swap: bool, fetch_and: bool, fetch_nand: bool, fetch_or: bool, fetch_xor: bool]);
 atomic!(
     AtomicPtr<T>,
     *mut T,
-    |value: *mut T| Value::Pointer(value.addr() as u64),
     [
         swap: *mut T, fetch_ptr_add: usize, fetch_ptr_sub: usize, fetch_byte_add: usize,
         fetch_byte_sub: usize, fetch_and: usize, fetch_or: usize, fetch_xor: usize

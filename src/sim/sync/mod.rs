@@ -1,11 +1,12 @@
 //! `std::sync`.
 //!
 //! `Arc` and `Weak` are std's own, so that `Arc<dyn Trait>` and `self: Arc<Self>`
-//! keep working. Their counts are therefore not scheduling points.
+//! keep working. The search therefore cannot see their counts, as it can those in [`counted`].
 
 pub mod atomic;
 mod barrier;
 mod condvar;
+pub mod counted;
 mod lazy_lock;
 pub mod mpsc;
 mod mutex;

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use selvedge::format::report::Coverage;
+use selvedge::format::{STALE_READS, WEAK_FAILURES};
 use serde::{Deserialize, Serialize};
 
 use super::model::{self, Model};
@@ -35,6 +36,11 @@ pub struct Entry {
     pub allow_blocked: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub deny_lost_wakeups: bool,
+    /// Each of these two is left out if it is the default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stale_reads: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub weak_failures: Option<u32>,
     /// Left out when a time limit decided it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub preemption_bound: Option<usize>,
@@ -69,9 +75,21 @@ impl Entry {
             yields: report.yields,
             allow_blocked: report.allow_blocked,
             deny_lost_wakeups: report.deny_lost_wakeups,
+            stale_reads: report.stale_reads,
+            weak_failures: report.weak_failures,
             preemption_bound: report.preemption_bound.filter(|_| !report.is_timed()),
             reaches,
         }
+    }
+
+    pub fn budgets(&self) -> [(&'static str, u32); 5] {
+        [
+            ("early timeouts", self.early_timeouts),
+            ("spurious wake-ups", self.spurious_wakeups),
+            ("yields", self.yields),
+            ("stale reads", self.stale_reads.unwrap_or(STALE_READS)),
+            ("weak failures", self.weak_failures.unwrap_or(WEAK_FAILURES)),
+        ]
     }
 
     pub fn identity(&self) -> (&str, &str, u32) {

@@ -118,13 +118,9 @@ impl Judgement {
         } else if now.coverage != before.coverage {
             self.notes.push(change);
         }
-        let budgets = [
-            ("early timeouts", before.early_timeouts, now.early_timeouts),
-            ("spurious wake-ups", before.spurious_wakeups, now.spurious_wakeups),
-            ("yields", before.yields, now.yields),
-        ];
-        let lowered = budgets.into_iter().filter(|(_, before, now)| now < before);
-        self.regressions.extend(lowered.map(|(budget, before, now)| {
+        let budgets = before.budgets().into_iter().zip(now.budgets());
+        let lowered = budgets.filter(|((_, before), (_, now))| now < before);
+        self.regressions.extend(lowered.map(|((budget, before), (_, now))| {
             format!("{name} had its budget of {budget} lowered from {before} to {now}")
         }));
         if now.allow_blocked && !before.allow_blocked {

@@ -47,6 +47,9 @@ pub struct Arguments {
     /// Fail a test in which only its timeout can end a wait
     #[arg(long)]
     deny_lost_wakeups: bool,
+    /// Take every atomic ordering as SeqCst, and every weak exchange as strong
+    #[arg(long)]
+    sequential_consistency: bool,
     /// Run only the schedule of a failure's token, or of the token in a file: @FILE
     #[arg(long, value_name = "TOKEN")]
     replay: Option<String>,
@@ -163,6 +166,7 @@ impl Arguments {
             seed,
             max_delay: self.max_delay,
             deny_lost_wakeups: self.deny_lost_wakeups,
+            is_sequential: self.sequential_consistency,
             workers: 1,
             token,
             unfolds: self.unfold,

@@ -272,9 +272,6 @@ impl<'a> Output<'a> {
                 safe_lines(&(entry.report() + &replay.unwrap_or_default()))
             ));
         }
-        if self.entries.iter().any(|entry| entry.outcome.answer.has_weak_orderings) {
-            self.say("\nnote: atomics were explored as sequentially consistent, whatever ordering they ask for");
-        }
         self.say(&format!("\n{}\n", self.conclusion()));
     }
 

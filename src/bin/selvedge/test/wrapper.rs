@@ -91,6 +91,10 @@ fn additions(stand_ins: &Path, words: &[String]) -> io::Result<Vec<String>> {
         (!matches!(option("debuginfo="), Some("2" | "full"))).then(|| "-Cdebuginfo=1".to_owned()),
     );
     added.extend(["-Cstrip=none", "-Csplit-debuginfo=off"].map(str::to_owned));
+    // The runtime then hears what std's `Arc` orders.
+    added.extend(
+        ["-Cpasses=tsan", "-Cllvm-args=-tsan-instrument-func-entry-exit=0"].map(str::to_owned),
+    );
     // A stand-in need not raise the same lints as std.
     added
         .extend(values_of("--cap-lints", words).is_empty().then(|| "--cap-lints=allow".to_owned()));
