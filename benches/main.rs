@@ -1,9 +1,11 @@
 //! Every speed target, as a ratio to a peer doing the same work in the same run.
 //!
-//!     cargo bench --all-features [-- search|schedules|queue|records|scaling|forks|bugs]
+//!     cargo bench --all-features [-- search|schedules|queue|records|scaling|forks|bugs|loom]
 
 #[path = "../tests/harness/large_models.rs"]
 mod large_models;
+#[cfg(feature = "cli")]
+mod loom_users;
 mod pools;
 mod queue;
 mod records;
@@ -37,6 +39,8 @@ fn main() {
         ("forks", unmodified::rates),
         #[cfg(feature = "cli")]
         ("bugs", unmodified::bugs),
+        #[cfg(feature = "cli")]
+        ("loom", loom_users::run),
     ];
     for (name, run) in groups {
         if wanted.is_empty() || wanted.iter().any(|word| word == name) {

@@ -4,6 +4,8 @@
 #[cfg(feature = "loom")]
 mod checker;
 #[cfg(feature = "loom")]
+mod counted;
+#[cfg(feature = "loom")]
 mod litmus;
 #[path = "../fuzz/properties/mod.rs"]
 mod properties;

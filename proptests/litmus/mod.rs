@@ -99,6 +99,18 @@ fn so_do_the_other_searches() {
 }
 
 #[test]
+fn a_bound_loses_no_outcome_to_the_reduction() {
+    let narrowed = Cell::new(0);
+    for_all(200, (programs(), 0..=2usize), |(program, bound)| {
+        let under = |check: Check| search(check.preemption_bound(bound), &program).0;
+        let found = under(proof());
+        assert_eq!(found, under(Check::unreduced().hidden_switches(0).without_scouts()));
+        narrowed.set(narrowed.get() + u32::from(found != allowed(&program, 1).outcomes));
+    });
+    assert!(narrowed.get() > 0);
+}
+
+#[test]
 fn a_data_race_is_reported_exactly_if_the_axioms_allow_one() {
     let (racy, ordered) = (Cell::new(0), Cell::new(0));
     for_all(1_000, programs_with_a_cell(), |program| {
@@ -118,17 +130,20 @@ fn a_data_race_is_reported_exactly_if_the_axioms_allow_one() {
     assert!(racy.get() >= 100 && ordered.get() >= 10);
 }
 
-fn on_unwrapped_loom(program: &Program) -> Outcomes {
-    let found = Arc::new(Mutex::new(Outcomes::new()));
+/// `None` if it takes too many schedules.
+fn on_unwrapped_loom(program: &Program) -> Option<Outcomes> {
+    const MOST: usize = 5_000;
+    let found = Arc::new(Mutex::new(Vec::new()));
     let (own, sink) = (program.clone(), found.clone());
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound = None;
+    (builder.max_permutations, builder.checkpoint_interval) = (Some(MOST + 1), 1);
     builder.check(move || {
         let outcome = run_on_loom(&own);
-        sink.lock().unwrap().insert(outcome);
+        sink.lock().unwrap().push(outcome);
     });
     let found = found.lock().unwrap().clone();
-    found
+    (found.len() < MOST).then(|| found.into_iter().collect())
 }
 
 #[test]
@@ -136,7 +151,8 @@ fn on_unwrapped_loom(program: &Program) -> Outcomes {
 fn unwrapped_loom_differs_in_known_ways() {
     let kinds = RefCell::new(BTreeMap::<&str, (u32, Program)>::new());
     for_all(300, programs(), |program| {
-        let (found, expected) = (on_unwrapped_loom(&program), allowed(&program, 0).outcomes);
+        let Some(found) = on_unwrapped_loom(&program) else { return };
+        let expected = allowed(&program, 0).outcomes;
         let note = |kind| {
             let mut kinds = kinds.borrow_mut();
             let (count, smallest) = kinds.entry(kind).or_insert((0, program.clone()));
@@ -147,38 +163,25 @@ fn unwrapped_loom_differs_in_known_ways() {
         };
         let weakened = |order, weaker| if order == SeqCst { weaker } else { order };
         let without_seq_cst = allowed(&with_orderings(&program, weakened), 0).outcomes;
+        let sequential = allowed(&with_orderings(&program, |_, _| SeqCst), 0).outcomes;
+        let missed: Outcomes = expected.difference(&found).cloned().collect();
+        let differences = [
+            ("none", found == expected),
+            (
+                "extra, for want of SeqCst",
+                found.difference(&expected).any(|it| without_seq_cst.contains(it)),
+            ),
+            ("extra, even so", !found.is_subset(&without_seq_cst)),
+            ("missed an interleaving", !missed.is_disjoint(&sequential)),
+            ("missed a weak outcome", !missed.is_subset(&sequential)),
+        ];
+        differences.into_iter().filter(|(_, applies)| *applies).for_each(|(kind, _)| note(kind));
         let writers = |atomic| {
-            let writes = |op: &Op| matches!(*op, Op::Store(at, _) | Op::Swap(at, _) | Op::Add(at, _) | Op::Exchange { atomic: at, .. } if at == atomic);
+            let writes = |op: &Op| op.written_atomic() == Some(atomic);
             program.0.iter().filter(|ops| ops.iter().any(writes)).count()
         };
         let has_rival_writers = (0..program::ATOMICS).any(|atomic| writers(atomic) > 1);
-        if found == expected {
-            note("the same");
-        }
-        if found.difference(&expected).any(|extra| without_seq_cst.contains(extra)) {
-            note("extra: SeqCst accesses are only acquire and release");
-        }
-        if !found.is_subset(&without_seq_cst) {
-            note(if has_rival_writers {
-                "extra: racing stores have no one order"
-            } else {
-                "extra: ?"
-            });
-        }
-        if !found.is_superset(&expected) {
-            let sequential = allowed(&with_orderings(&program, |_, _| SeqCst), 0).outcomes;
-            note(if !found.is_superset(&sequential) {
-                "missed: SC"
-            } else if program.uses(|op| matches!(op, Op::Fence(_))) {
-                "missed: fence"
-            } else if program.uses(|op| matches!(op, Op::Exchange { .. })) {
-                "missed: exchange"
-            } else if has_rival_writers {
-                "missed: rivals"
-            } else {
-                "missed: ?"
-            });
-        }
+        assert!(has_rival_writers || found.is_subset(&without_seq_cst), "{found:?}");
     });
     kinds
         .borrow()

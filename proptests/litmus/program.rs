@@ -39,9 +39,13 @@ pub fn operand(thread: usize, index: usize) -> u32 {
     (1 + thread * 4 + index) as u32
 }
 
-impl Program {
-    pub fn uses(&self, test: impl Fn(&Op) -> bool) -> bool {
-        self.0.iter().flatten().any(test)
+impl Op {
+    pub fn written_atomic(self) -> Option<usize> {
+        match self {
+            Self::Store(at, _) | Self::Swap(at, _) | Self::Add(at, _) => Some(at),
+            Self::Exchange { atomic, .. } => Some(atomic),
+            Self::Load(..) | Self::Fence(_) | Self::Plain { .. } => None,
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-#[cfg(not(selvedge_runtime))]
+#[cfg(not(any(selvedge_runtime, selvedge_loom)))]
 use super::target;
 use crate::rt::mix;
 
@@ -46,5 +46,17 @@ mod target {
 
     pub fn command(_: &str) -> Option<String> {
         request().map(|request| format!("selvedge test {}", request.replay_arguments))
+    }
+}
+
+#[cfg(selvedge_loom)]
+mod target {
+    pub fn name() -> &'static str {
+        &crate::check::loom_test::request().target
+    }
+
+    /// The command gives its own.
+    pub fn command(_: &str) -> Option<String> {
+        None
     }
 }

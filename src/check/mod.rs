@@ -27,19 +27,21 @@ mod failure;
 mod hook;
 mod identity;
 mod kind;
+#[cfg(selvedge_loom)]
+pub(crate) mod loom_test;
 mod outlook;
 mod pool;
 mod proof;
 mod render;
 mod report;
-#[cfg(not(selvedge_runtime))]
+#[cfg(not(any(selvedge_runtime, selvedge_loom)))]
 mod report_file;
 mod run;
 mod search;
 mod shrink;
-#[cfg(not(selvedge_runtime))]
+#[cfg(not(any(selvedge_runtime, selvedge_loom)))]
 mod status_line;
-#[cfg(not(selvedge_runtime))]
+#[cfg(not(any(selvedge_runtime, selvedge_loom)))]
 mod target;
 mod token;
 #[cfg(selvedge_runtime)]

@@ -124,6 +124,8 @@ pub struct Report {
     pub(super) is_timed: bool,
     /// There was only one order, and the search may have been blind to the others.
     pub(super) is_vacuous: bool,
+    #[cfg(selvedge_loom)]
+    pub(super) threads: usize,
 }
 
 impl Report {

@@ -50,12 +50,12 @@ impl Check {
             Ok(report) => report,
             Err(failure) => panic!("{failure}"),
         };
-        #[cfg(not(selvedge_runtime))]
+        #[cfg(not(any(selvedge_runtime, selvedge_loom)))]
         self.print_warnings(&report);
         report
     }
 
-    #[cfg(not(selvedge_runtime))]
+    #[cfg(not(any(selvedge_runtime, selvedge_loom)))]
     fn print_warnings(&self, report: &Report) {
         use std::io::{self, Write};
         // `selvedge check` shows them itself.
@@ -73,7 +73,7 @@ impl Check {
     }
 
     /// Not generic, so that it is compiled, and optimised, with this crate.
-    #[cfg(not(selvedge_runtime))]
+    #[cfg(not(any(selvedge_runtime, selvedge_loom)))]
     fn run_shared(&self, body: Body) -> Result<Report, Failure> {
         let (identity, started) = (Identity::next(), Instant::now());
         let file = super::report_file::ReportFile::open(self, &identity);
@@ -87,6 +87,11 @@ impl Check {
             file.close(&result, started.elapsed().as_secs_f64());
         }
         result
+    }
+
+    #[cfg(selvedge_loom)]
+    fn run_shared(&self, body: Body) -> Result<Report, Failure> {
+        self.validate_and_search(body, &Identity::next(), &|_| {})
     }
 
     /// The caller is a test's own schedule, which waits while this search forks from it.
@@ -113,7 +118,7 @@ impl Check {
         })
     }
 
-    fn validate_and_search(
+    pub(super) fn validate_and_search(
         &self,
         body: Body,
         identity: &Identity,
@@ -238,12 +243,17 @@ impl Check {
             is_timed: interruption == Some(Interruption::TimeLimit)
                 && coverage == Coverage::Bounded,
             is_vacuous,
+            #[cfg(selvedge_loom)]
+            threads: seen.most_threads,
         })
     }
 
     fn search_tree(&self, plan: &Plan<'_>) -> Searched {
-        let (outcome, scouting, is_finished) = Proof::search(self, plan);
-        let limit = (!is_finished).then(|| limit_reached(&outcome).to_owned());
+        let (outcome, mut scouting, is_finished) = Proof::search(self, plan);
+        let mut limit = (!is_finished).then(|| limit_reached(&outcome).to_owned());
+        if outcome.seen.has_skipped_options {
+            (limit, scouting.preemptions) = (Some("the model stopped exploring".to_owned()), None);
+        }
         let covered = scouting.preemptions.map(render::preemptions_covered);
         let bound =
             limit.into_iter().chain(covered).reduce(|limit, covered| format!("{limit}; {covered}"));

@@ -6,12 +6,13 @@
 use std::time::{Duration, Instant};
 
 use super::pool::{explore, Plan};
-use super::search::{Frontier, LenientReplay, Once, Pruning, Replay};
+use super::search::{Frontier, LenientReplay, Once, Pruning, Replay, Sampler, Sampling};
 use crate::rt::{Cause, Fault, Refinements, Scene, Semantics, Transition, WakeReason};
 
 /// Turns the time limit into a count, which in an optimised build ends the
 /// search first, and so repeatably.
 const SCHEDULES_PER_SECOND: f64 = 15_000.0;
+const FRESH_SAMPLES: u64 = 1_000;
 const MOST_EDITS: usize = 600;
 const SHORTEST_STRETCH: usize = 6;
 const FEW_PREEMPTIONS: usize = 4;
@@ -54,6 +55,7 @@ pub(super) fn shrink(
         ..plan.clone()
     };
     let fault = drop_weak_outcomes(fault.clone(), &plan);
+    let fault = sampled_without_weak_outcomes(&fault, &plan).unwrap_or(fault);
     let Some(scene) = fault.scene.as_deref() else { return (fault, None) };
     // A bug that needs no weak outcome is shown without one, even at more preemptions.
     let skips_weak_outcomes = scene.weak_outcomes() == 0;
@@ -61,7 +63,7 @@ pub(super) fn shrink(
         Semantics { eager: true, skips_weak_outcomes, ..scene.semantics }.unreduced();
     semantics.refinements.include(needs);
     let fewest = match search_by_preemptions(&fault, semantics, &plan) {
-        Ok(simplest) => return (simplest, None),
+        Ok(simplest) => return (drop_weak_outcomes(simplest, &plan), None),
         Err(fewest) => fewest,
     };
     if fewest > scene.preemptions {
@@ -87,6 +89,11 @@ fn is_out_of_time(plan: &Plan<'_>) -> bool {
     plan.deadline.is_some_and(|deadline| Instant::now() >= deadline)
 }
 
+fn first_half<'a>(plan: &Plan<'a>) -> Plan<'a> {
+    let halve = |end: Instant| end - end.saturating_duration_since(Instant::now()) / 2;
+    Plan { deadline: plan.deadline.map(halve), ..plan.clone() }
+}
+
 /// The fault with the fewest preemptions, or else the fewest that it could have.
 fn search_by_preemptions(
     original: &Fault,
@@ -94,10 +101,7 @@ fn search_by_preemptions(
     plan: &Plan<'_>,
 ) -> Result<Fault, usize> {
     // Half the time is kept for editing.
-    let deadline = plan
-        .deadline
-        .map(|deadline| deadline - deadline.saturating_duration_since(Instant::now()) / 2);
-    let mut plan = Plan { deadline, ..plan.clone() };
+    let mut plan = first_half(plan);
     for bound in 0..=original.preemptions() {
         let mut search = Frontier::new(semantics, Pruning::Preemptions(bound));
         let outcome = explore(&mut search, &plan);
@@ -135,6 +139,17 @@ fn again(
     } else {
         Err(Some(found.cause))
     }
+}
+
+/// The same fault with none, if it has some and a short sample finds that.
+fn sampled_without_weak_outcomes(fault: &Fault, plan: &Plan<'_>) -> Option<Fault> {
+    let scene = fault.scene.as_deref().filter(|scene| scene.weak_outcomes() > 0)?;
+    let mut semantics = Semantics { skips_weak_outcomes: true, ..scene.semantics };
+    semantics.refinements.every_stale_read = false;
+    let max_schedules = FRESH_SAMPLES.min(plan.max_schedules);
+    let plan = Plan { max_schedules, ..first_half(plan) };
+    let found = explore(&mut Sampler::new(semantics, Sampling::Mixed, 0), &plan).fault;
+    found.filter(|found| found.is_like(fault))
 }
 
 /// Gives choices their first value, all at once and then in ever shorter runs, where the

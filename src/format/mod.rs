@@ -2,7 +2,7 @@
 //! because the command is a crate of its own: it is not part of the API.
 
 pub mod progress;
-#[cfg(not(selvedge_runtime))]
+#[cfg(not(any(selvedge_runtime, selvedge_loom)))]
 pub mod report;
 pub mod test_run;
 pub mod text;

@@ -4,7 +4,7 @@
 //! nothing here is stored. serde_json would change type inference in every crate
 //! that sees the runtime, so a message is a list of `key=value`, each ended by a NUL.
 
-#![expect(missing_docs, reason = "most fields repeat a flag or a JSON field of the same name")]
+#![allow(missing_docs, reason = "most fields repeat a flag or a JSON field of the same name")]
 
 use std::fmt::Display;
 use std::str::FromStr;
@@ -34,7 +34,13 @@ pub struct Request {
     pub seed: u64,
     pub max_delay: Duration,
     pub deny_lost_wakeups: bool,
+    pub stale_reads: u32,
     pub is_sequential: bool,
+    /// The budgets that follow are only for such a request.
+    pub is_for_loom: bool,
+    pub early_timeouts: u32,
+    pub spurious_wakeups: u32,
+    pub weak_failures: u32,
     pub workers: usize,
     /// Answer [`Verdict::NeedsSearch`] if one schedule is not enough.
     pub is_trial: bool,
@@ -134,7 +140,7 @@ macro_rules! plain_fields {
     )*};
 }
 
-plain_fields!(String, u64, usize, bool);
+plain_fields!(String, u32, u64, usize, bool);
 
 impl Field for Duration {
     fn write(&self) -> Vec<String> {
@@ -200,7 +206,8 @@ macro_rules! message {
 
 message!(
     Request: test, target, time_limit, schedule_limit, schedules, seed, max_delay, deny_lost_wakeups,
-    is_sequential, workers, is_trial, token, is_debugging, unfolds, replay_arguments, root, foreign
+    stale_reads, is_sequential, is_for_loom, early_timeouts, spurious_wakeups, weak_failures, workers, is_trial,
+    token, is_debugging, unfolds, replay_arguments, root, foreign
 );
 message!(
     Answer: verdict, coverage, schedules, scouted, threads, kind, message, report, token, warnings,

@@ -42,6 +42,8 @@ pub(crate) use decision_log::{mix, DecisionLog};
 pub(crate) use determinism::DeterminismCheck;
 pub(crate) use event::{race_positions, Event, EventKind, Miss, Value};
 pub(crate) use execution::Execution;
+#[cfg(selvedge_loom)]
+pub(crate) use execution::Exploring;
 pub(crate) use fault::{Cause, Crash, Divergence, Fault, Panic, Scene, Sequel, Waiting};
 pub(crate) use handle::Handle;
 pub(crate) use heartbeat::Heartbeat;

@@ -23,6 +23,10 @@ pub(crate) enum ObjectKind {
     Atomic,
     Cell,
     Arc,
+    #[cfg(selvedge_loom)]
+    Allocation,
+    #[cfg(selvedge_loom)]
+    Notify,
     Slot,
     /// All the files, pipes and sockets of the process.
     Descriptors,

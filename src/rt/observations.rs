@@ -33,6 +33,8 @@ pub(crate) struct Observations {
     pub identical_threads: Option<Site>,
     /// The end of a time slice, or a panic hook, forced an order on threads.
     pub slice_cut: bool,
+    /// The model asked for only one order of some of its steps.
+    pub has_skipped_options: bool,
     /// The first panic that nobody received, where that is allowed.
     pub detached_panic: Option<Panic>,
     /// It changed a file or took a port, so two schedules at once could meet.
@@ -73,6 +75,7 @@ impl Observations {
         self.has_searched |= other.has_searched;
         self.has_choices |= other.has_choices;
         self.slice_cut |= other.slice_cut;
+        self.has_skipped_options |= other.has_skipped_options;
         self.detached_panic = self.detached_panic.take().or(other.detached_panic);
         self.most_steps = self.most_steps.max(other.most_steps);
         self.inner_checks.extend(other.inner_checks);

@@ -58,6 +58,7 @@ pub(crate) enum OpKind {
     Write,
     /// Of an `Arc` or a `Weak`.
     AddOwner,
+    GiveWay,
     DropOwner,
     CheckPoison,
     Poison,

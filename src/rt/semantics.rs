@@ -17,7 +17,7 @@ pub(crate) struct Semantics {
     pub weak_failures: u32,
     /// Every ordering counts as `SeqCst`.
     pub is_sequential: bool,
-    /// A tree search tries only the first outcome of each atomic operation. No rule changes.
+    /// The search takes only the ordinary value of a weak choice. No rule changes.
     pub skips_weak_outcomes: bool,
     /// The turns of a loop that are free although nothing has changed.
     pub yields: u32,

@@ -19,9 +19,9 @@ use super::semantics::Semantics;
 use crate::site::Site;
 
 /// A loop that has not ended after this many turns alone is taken to be endless.
-pub(crate) const MOST_TURNS: usize = 10_000;
+pub(crate) const MOST_TURNS: usize = if cfg!(selvedge_loom) { 100 } else { 10_000 };
 /// So is one that has yielded this often alone, with no operation in between.
-const MOST_EMPTY_YIELDS: usize = 1_000_000;
+const MOST_EMPTY_YIELDS: usize = 100 * MOST_TURNS;
 /// A loop with no operation at all may be a delay, so it waits only at every so many yields.
 const EMPTY_YIELDS_PER_WAIT: usize = 64;
 /// A turn with more distinct operations than this always counts as new.

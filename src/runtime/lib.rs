@@ -24,3 +24,5 @@ pub mod sim;
 mod site;
 #[expect(unsafe_code, reason = "it stands in for functions of the C library")]
 mod system;
+
+pub use system::note_volatile_read;

@@ -46,6 +46,14 @@ impl Watch {
         }
     }
 
+    /// Moving the value out is a write, except to loom.
+    #[track_caller]
+    fn end(&self) {
+        if !cfg!(selvedge_loom) {
+            self.record(Op::here(OpKind::Write), false);
+        }
+    }
+
     /// The access lasts for all of `access`, which may have operations of its own.
     #[track_caller]
     fn during<R>(&self, kind: OpKind, access: impl FnOnce() -> R) -> R {
@@ -71,7 +79,9 @@ impl<T> UnsafeCell<T> {
     }
 
     /// Unwraps the value.
+    #[track_caller]
     pub fn into_inner(self) -> T {
+        self.watch.end();
         self.value.into_inner()
     }
 }
@@ -150,7 +160,9 @@ impl<T> Cell<T> {
     }
 
     /// Unwraps the value.
+    #[track_caller]
     pub fn into_inner(self) -> T {
+        self.watch.end();
         self.value.into_inner()
     }
 }
@@ -185,10 +197,9 @@ impl<T: Copy + Ord> Ord for Cell<T> {
     }
 }
 
-/// Formatting is not an access.
-impl<T: Copy + fmt::Debug> fmt::Debug for Cell<T> {
+impl<T> fmt::Debug for Cell<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.value.fmt(f)
+        f.debug_struct("Cell").finish_non_exhaustive()
     }
 }
 

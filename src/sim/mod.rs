@@ -14,7 +14,7 @@
 //! Threads may communicate only through these types. The search cannot see
 //! anything else, and will not reorder accesses to it.
 
-#[cfg(not(selvedge_runtime))]
+#[cfg(not(any(selvedge_runtime, selvedge_loom)))]
 mod backend;
 pub mod cell;
 pub mod hint;
@@ -27,7 +27,7 @@ pub mod thread;
 pub mod time;
 mod tracked;
 
-#[cfg(not(selvedge_runtime))]
+#[cfg(not(any(selvedge_runtime, selvedge_loom)))]
 pub use backend::Sim;
 pub use per_schedule::PerSchedule;
 pub use steering::{choose, identical_threads, log, reach, wait_until_blocked};

@@ -8,7 +8,7 @@ use crate::scratch::{package, Scratch, VERSION_1, WORKSPACE};
 #[test]
 fn each_way_to_prove_less_exits_1() {
     let scratch = Scratch::new();
-    let cases: [(&str, &[&str], &str); 13] = [
+    let cases: [(&str, &[&str], &str); 14] = [
         ("fails", &[], "fails: deadlock"),
         ("fails", &["--", "-q", "--", "--nocapture"], "fails: deadlock"),
         ("swallowed", &[], "was exhaustive, and is now an expected failure"),

@@ -1,6 +1,8 @@
 //! `counted::Arc`.
 
 use selvedge::check::FailureKind;
+use selvedge::sim::panic::catch_unwind;
+use selvedge::sim::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use selvedge::sim::sync::counted::{Arc, Weak};
 use selvedge::sim::sync::{mpsc, Mutex};
 use selvedge::sim::thread;
@@ -99,6 +101,23 @@ fn being_the_only_owner_orders_memory_and_reading_the_count_does_not() {
 }
 
 #[test]
+fn dropping_a_weak_orders_only_get_mut() {
+    let after = |is_alone: fn(&mut Arc<()>) -> bool| {
+        move || {
+            let (mut owner, data) = (Arc::new(()), Plain::default());
+            let (weak, is_done) = (Arc::downgrade(&owner), AtomicBool::new(false));
+            race(
+                || (data.add(), drop(weak), is_done.store(true, Relaxed)),
+                || (is_done.load(Relaxed) && is_alone(&mut owner)).then(|| data.add()),
+            );
+        }
+    };
+    assert_proved(after(|owner| Arc::get_mut(owner).is_some()));
+    let upgrades = after(|owner| Arc::downgrade(owner).upgrade().is_some());
+    assert_fails(FailureKind::DataRace, "cell@", upgrades);
+}
+
+#[test]
 fn a_cycle_is_a_leak_and_a_weak_one_is_not() {
     struct Node(Mutex<Option<Arc<Node>>>);
     assert_fails(FailureKind::Leak, "arc@counted.rs", || {
@@ -107,6 +126,7 @@ fn a_cycle_is_a_leak_and_a_weak_one_is_not() {
     });
     struct Own(Weak<Own>);
     assert_proved(|| assert!(Arc::new_cyclic(|own| Own(own.clone())).0.upgrade().is_some()));
+    assert_proved(|| assert!(catch_unwind(|| Arc::<()>::new_cyclic(|_| panic!())).is_err()));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use selvedge::check::{Check, FailureKind};
+use selvedge::check::FailureKind;
 use selvedge::sim::sync::atomic::{AtomicBool, AtomicU32, Ordering::*};
 use selvedge::sim::sync::{mpsc, Arc, Barrier, Condvar, LazyLock, Mutex, Once, OnceLock, RwLock};
 use selvedge::sim::{self, parking_lot, thread, time::Instant};

@@ -5,6 +5,7 @@
 mod builds;
 mod flags;
 mod memory;
+mod on_loom;
 mod subject;
 mod verdicts;
 

@@ -26,7 +26,7 @@ fn a_missing_ordering_fails_and_one_out_of_sight_does_not() {
     let run = |words: &str, status| Run::of(&mut subject.test(words)).tests(status);
     for profile in ["", "--release"] {
         let tests = run(&format!("--json --schedules 1000 -- {profile}"), 1);
-        assert_eq!(tests.len(), 8);
+        assert_eq!(tests.len(), 9);
         for test in &tests {
             if text(test, "test").starts_with("passed") {
                 assert_eq!(test["coverage"], "exhaustive", "{test}");
@@ -37,5 +37,7 @@ fn a_missing_ordering_fails_and_one_out_of_sight_does_not() {
         let planted = named(&tests, "failed::in_a_dependency");
         assert_eq!(replay(&subject, planted)["message"], planted["message"]);
     }
-    run("--json --schedules 1000 --sequential-consistency -- failed::", 0);
+    for flag in ["--sequential-consistency", "--stale-reads 0"] {
+        run(&format!("--json --schedules 1000 {flag} -- failed::"), 0);
+    }
 }

@@ -12,7 +12,8 @@ mod worker;
 
 #[cfg(not(selvedge_runtime))]
 pub(super) use coroutines::provoke_hook;
-pub(super) use worker::{Body, JobRequest, JobResult, Message, SharedConfig, WorkerState};
+pub(crate) use worker::Body;
+pub(super) use worker::{JobRequest, JobResult, Message, SharedConfig, WorkerState};
 
 /// A search's unit of work, which knows the executor that runs it.
 pub(super) trait Job: Send + Sized + 'static {

@@ -59,14 +59,14 @@ pub(super) fn sequel(scene: &Scene, cause: &Cause, names: &Names<'_>) -> String 
     let mut lines: Vec<_> =
         latest.iter().map(|(event, miss)| miss_lines(event, miss, names)).collect();
     let is_weak = !lines.is_empty() || matches!(cause, Cause::DataRace { .. });
-    if is_weak && !cfg!(selvedge_runtime) && !scene.has_counted_arc() {
+    if is_weak && !cfg!(any(selvedge_runtime, selvedge_loom)) && !scene.has_counted_arc() {
         lines.push(UNSEEN_ARC.to_owned());
     }
     lines.iter().map(|line| format!("\n{line}")).collect()
 }
 
 pub(super) fn data_race(object: ObjectId, accesses: [&Touch; 2], names: &Names<'_>) -> String {
-    let [earlier, later] = accesses.map(|Touch { thread, op, stack }| {
+    let [earlier, later] = accesses.map(|Touch { thread, op, stack, .. }| {
         let at = place(Some(op.site), *stack, names);
         format!("{} {} it{at}", names.thread(*thread), doing(op.kind))
     });

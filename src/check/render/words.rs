@@ -47,6 +47,7 @@ pub(super) fn doing(kind: OpKind) -> &'static str {
         OpKind::Read => "reads",
         OpKind::Write => "writes",
         OpKind::AddOwner => "clones",
+        OpKind::GiveWay => "yields",
         OpKind::DropOwner => "drops",
         OpKind::CheckPoison => "looks for poison in",
         OpKind::Poison => "poisons",
@@ -116,6 +117,10 @@ pub(super) fn noun(kind: ObjectKind) -> &'static str {
         ObjectKind::Atomic => "atomic",
         ObjectKind::Cell => "cell",
         ObjectKind::Arc => "arc",
+        #[cfg(selvedge_loom)]
+        ObjectKind::Allocation => "allocation",
+        #[cfg(selvedge_loom)]
+        ObjectKind::Notify => "notify",
         ObjectKind::Slot => "slot",
         ObjectKind::Descriptors => "descriptor",
     }

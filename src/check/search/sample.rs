@@ -231,8 +231,9 @@ impl Strategy for Samples {
             },
             // Early in one schedule and late in another, since each thread has one.
             Choice::Delay => usize::from(self.below(4 << (self.numbers.start % 5 * 2)) == 0),
+            Choice::Weak { .. } if self.semantics.skips_weak_outcomes => 0,
             // Often, seldom or never, by schedule, so that neither kind of bug hides the other.
-            Choice::Memory(values) => {
+            Choice::Weak { values, .. } => {
                 match WEAK_ODDS[mix(self.numbers.start, 0) as usize % WEAK_ODDS.len()] {
                     Some(odds) if self.below(odds) == 0 => 1 + self.below(values - 1),
                     _ => 0,

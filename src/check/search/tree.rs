@@ -225,20 +225,22 @@ impl Strategy for Subtree {
     }
 
     fn choose(&mut self, execution: &Execution, choice: Choice) -> Result<usize, Divergence> {
-        let is_skipped = self.semantics.skips_weak_outcomes && matches!(choice, Choice::Memory(_));
+        let is_skipped =
+            self.semantics.skips_weak_outcomes && matches!(choice, Choice::Weak { .. });
         if self.redundant_from.is_some() || is_skipped {
             return Ok(0);
         }
         // The number of turns is not known until they have been tried.
         let is_open = matches!(choice, Choice::Turns(_));
+        let values = choice.values_within(self.pruning.bound(), execution);
         if self.depth == self.nodes.len() {
             let mut node = self.spare_nodes.pop().unwrap_or_default();
-            node.reuse_for_values(execution, if is_open { 1 } else { choice.values() });
+            node.reuse_for_values(execution, if is_open { 1 } else { values });
             self.nodes.push(node);
         }
         let node = &self.nodes[self.depth];
         self.depth += 1;
-        let fits = node.picks_value() && (is_open || node.branches().len() == choice.values());
+        let fits = node.picks_value() && (is_open || node.branches().len() == values);
         fits.then(|| node.decision()).ok_or(Divergence::OtherOptions)
     }
 

@@ -219,7 +219,7 @@ impl Strategy for Walks {
                     .filter(|&length| length > 0)
                     .map_or(0, |length| lengths[length])
             }
-            _ => self.one_of(choice.values()),
+            _ => self.one_of(choice.values_within(self.pruning.bound(), execution)),
         })
     }
 

@@ -34,6 +34,7 @@ pub(super) fn answer(request: &'static Request, body: Body, progress: &dyn Fn(Pr
         .early_timeouts(EARLY_TIMEOUTS)
         // No load on a machine causes one.
         .spurious_wakeups(0)
+        .stale_reads(request.stale_reads)
         .allow_blocked_threads()
         .allow_detached_panics()
         .max_steps(u32::MAX)

@@ -39,16 +39,25 @@ pub(crate) enum Choice {
     Turns(Site),
     /// Whether the thread is held up (1) before it reads the clock.
     Delay,
-    /// One of this many outcomes of an operation on an atomic. Only 0 is sequentially consistent.
-    Memory(usize),
+    /// An outcome of an operation on an atomic, or whether a task is polled without cause.
+    /// Only 0 is ordinary, and each value from `free` on counts as a preemption.
+    Weak { values: usize, free: usize },
 }
 
 impl Choice {
     pub fn values(self) -> usize {
         match self {
-            Self::Value(values) | Self::Memory(values) => values,
+            Self::Value(values) | Self::Weak { values, .. } => values,
             Self::Spin(_) | Self::Delay => 2,
             Self::Turns(_) => MOST_TURNS,
+        }
+    }
+
+    /// The first values, which keep a schedule within a bound on preemptions.
+    pub fn values_within(self, bound: usize, execution: &Execution) -> usize {
+        match self {
+            Self::Weak { free, .. } if execution.preemptions() >= bound => free,
+            _ => self.values(),
         }
     }
 }
@@ -220,14 +229,15 @@ impl Context {
     pub(super) fn decide(&self, choice: Choice) -> usize {
         let mut execution = self.execution();
         execution.expect_as_before(choice.values() as u64, None);
-        if execution.has_ended() {
+        let is_optional = matches!(choice, Choice::Value(_) | Choice::Weak { .. });
+        if execution.has_ended() || (is_optional && execution.skips_options()) {
             return 0;
         }
         let value = self.executor.choose(&execution, choice).unwrap_or_else(|divergence| {
             execution.fail(super::fault::Cause::Nondeterministic(divergence));
             0
         });
-        execution.take_choice(value);
+        execution.take_choice(value, matches!(choice, Choice::Weak { free, .. } if value >= free));
         value
     }
 

@@ -6,7 +6,7 @@ use super::clock::BRIEF;
 use super::{Choice, Context};
 use crate::rt::event::EventKind;
 use crate::rt::legacy::Correction;
-use crate::rt::op::{IdleWait, Op, OpKind, PendingOp, WakeReason};
+use crate::rt::op::{Footprint, IdleWait, Op, OpKind, PendingOp, WakeReason};
 use crate::rt::slice::Effect;
 use crate::rt::spin::{Purpose, SpinEnd, Yield};
 use crate::site::Site;
@@ -19,6 +19,7 @@ const WAITS_BEFORE_RUNNING_OUT: u32 = 16;
 impl Context {
     pub fn yield_now(&self, site: Site) {
         match self.judge_turn(site) {
+            Yield::Free if cfg!(selvedge_loom) => self.give_way(site),
             Yield::Free => self.hidden_switch(site),
             Yield::Wait { .. } => {
                 self.wait_until_idle(Op::at(OpKind::Spin, site), IdleWait::Spin);
@@ -26,6 +27,11 @@ impl Context {
             }
             Yield::Skip | Yield::Repeating => {}
         }
+    }
+
+    /// A step before which a switch is no preemption, as at loom's yields.
+    pub(in crate::rt) fn give_way(&self, site: Site) {
+        self.step(PendingOp::new(Op::at(OpKind::GiveWay, site), Footprint::default()));
     }
 
     /// Ends a turn with a brief wait. Returns whether that wait may end freely.
@@ -170,7 +176,7 @@ impl Context {
 
     /// Says that the current thread is doing something that no repeated turn does.
     #[inline]
-    pub(super) fn leave_loop(&self) {
+    pub(in crate::rt) fn leave_loop(&self) {
         if self.execution().me().spins().is_alone() {
             self.end_alone_if_changed();
             self.end_alone(None);

@@ -38,8 +38,13 @@ impl Context {
         self.execution().note(EventKind::Print(text.into()), None);
     }
 
-    pub fn wait_until_blocked(&self, site: Site) {
+    /// It orders no memory.
+    pub fn await_others(&self, site: Site) {
         self.wait_until_idle(Op::at(OpKind::AwaitOthers, site), IdleWait::Watch);
+    }
+
+    pub fn wait_until_blocked(&self, site: Site) {
+        self.await_others(site);
         let mut execution = self.execution();
         let me = execution.current();
         execution.memory().into_iter().for_each(|memory| memory.acquire_all(me));
@@ -57,6 +62,11 @@ impl Context {
     pub fn end_identical_threads(&self) {
         let me = self.current_thread();
         self.execution().symmetry().end_group(me);
+    }
+
+    #[cfg(selvedge_loom)]
+    pub fn set_exploring(&self, exploring: crate::rt::Exploring) {
+        self.execution().set_exploring(exploring);
     }
 
     pub fn track(&self, value: String, site: Site) -> TrackedId {

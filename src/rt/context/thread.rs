@@ -195,7 +195,10 @@ impl Context {
             self.abandon();
         }
         let mut execution = self.execution();
-        execution.thread_mut(thread).panics_mut().mark_joined();
+        // Under loom, nothing can catch a thread's panic.
+        if !cfg!(selvedge_loom) {
+            execution.thread_mut(thread).panics_mut().mark_joined();
+        }
         execution.acquire(signal, Part::Whole);
         let me = execution.current();
         execution.symmetry().join(me, thread);

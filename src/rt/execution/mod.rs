@@ -45,6 +45,16 @@ enum Phase {
     Unwinding { fault: Option<Fault>, steps: u32 },
 }
 
+/// Whether the search may try more than the first option of each decision.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[cfg_attr(not(selvedge_loom), expect(dead_code, reason = "only loom's API changes it"))]
+pub(crate) enum Exploring {
+    #[default]
+    Yes,
+    Paused,
+    Ended,
+}
+
 /// Who has run, and who could.
 #[derive(Default)]
 struct Scheduling {
@@ -57,6 +67,7 @@ struct Scheduling {
     blocking: blocking::Blocking,
     /// While it can run, no other thread does.
     favoured: Option<ThreadId>,
+    exploring: Exploring,
     /// The first thread to use each object, until one is seen to be shared.
     first_users: Vec<Option<ThreadId>>,
     /// Those that took a step that could conflict, beside another thread, since the schedule last idled.
@@ -85,8 +96,8 @@ pub(crate) struct Execution {
     symmetry: Symmetry,
     obligations: ending::Obligations,
     statics: Vec<(usize, Arc<dyn Any + Send + Sync>)>,
-    /// How many statics are in the making, one within another.
-    statics_begun: usize,
+    /// The thread of each static that is being made.
+    static_makers: Vec<ThreadId>,
     trace: Trace,
     determinism: DeterminismCheck,
     observations: Observations,
@@ -168,7 +179,7 @@ impl Execution {
         self.objects.clear();
         self.addresses.clear();
         self.memory.reset(&semantics);
-        self.statics_begun = 0;
+        self.static_makers.clear();
         self.time.reset(&semantics);
         self.idling = idle::Idling::default();
         self.scheduling.reset();
@@ -256,16 +267,32 @@ impl Execution {
         &mut self.statics
     }
 
+    #[cfg(selvedge_loom)]
+    pub(super) fn set_exploring(&mut self, exploring: Exploring) {
+        if self.scheduling.exploring != Exploring::Ended {
+            self.scheduling.exploring = exploring;
+        }
+    }
+
+    /// Whether a decision with several options is to have only its first.
+    #[inline]
+    pub(super) fn skips_options(&mut self) -> bool {
+        let skips = cfg!(selvedge_loom) && self.scheduling.exploring != Exploring::Yes;
+        self.observations.has_skipped_options |= skips;
+        skips
+    }
+
     pub(super) fn begin_static(&mut self) {
-        self.statics_begun += 1;
+        self.static_makers.push(self.current);
     }
 
     pub(super) fn end_static(&mut self) {
-        self.statics_begun -= 1;
+        let own = self.static_makers.iter().position(|&maker| maker == self.current);
+        own.map(|own| self.static_makers.swap_remove(own));
     }
 
     pub(super) fn is_making_static(&self) -> bool {
-        self.statics_begun > 0
+        self.static_makers.contains(&self.current)
     }
 
     pub(super) fn objects(&self) -> &Objects {
@@ -297,8 +324,8 @@ impl Execution {
         Ref::new(*self.addresses.entry(address).or_insert_with(add))
     }
 
-    pub(super) fn forget_address(&mut self, address: usize) {
-        self.addresses.remove(&address);
+    pub(super) fn forget_address(&mut self, address: usize) -> Option<ObjectId> {
+        self.addresses.remove(&address)
     }
 
     #[cfg(selvedge_runtime)]

@@ -136,7 +136,8 @@ impl Execution {
     }
 
     /// Records the value that the executor picked for a choice.
-    pub(in crate::rt) fn take_choice(&mut self, value: usize) {
+    pub(in crate::rt) fn take_choice(&mut self, value: usize, is_preemption: bool) {
+        self.scheduling.preemptions += usize::from(is_preemption);
         self.determinism.differs(value as u64);
         self.heartbeat.decide(value);
         self.scheduling.choices.push(value);

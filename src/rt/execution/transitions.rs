@@ -5,7 +5,9 @@
 use super::Execution;
 use crate::rt::ids::ThreadId;
 use crate::rt::legacy::Correction;
-use crate::rt::op::{Firing, Footprint, IdleWait, PendingOp, Timer, Transition, WakeReason};
+use crate::rt::op::{
+    Firing, Footprint, IdleWait, OpKind, PendingOp, Timer, Transition, WakeReason,
+};
 use crate::rt::threads::Thread;
 use crate::rt::trace::Untaken;
 
@@ -24,6 +26,11 @@ impl Execution {
     }
 
     fn could_have_blocked(&self, running: ThreadId) -> bool {
+        let pending = self.threads[running].pending();
+        if cfg!(selvedge_loom) && pending.is_some_and(|pending| pending.op.kind == OpKind::GiveWay)
+        {
+            return true;
+        }
         let next = self.footprint_of(Transition::ready(running));
         self.has(Correction::FreeSwitches)
             && self.scheduling.last_mover == Some(running)
@@ -156,6 +163,9 @@ impl Execution {
         let mut options = std::mem::take(&mut self.scheduling.options);
         options.clear();
         let eager = self.list_options(&mut options);
+        if options.len() > 1 && self.skips_options() {
+            options.truncate(1);
+        }
         self.scheduling.options = options;
         if eager.is_none() && self.scheduling.options.is_empty() {
             self.fail_deadlock();

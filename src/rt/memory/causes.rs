@@ -3,6 +3,7 @@
 //! If the store that ran last is not among them, a search that reverses races also runs
 //! the thread before that store. There it finds the older values fresh, so here it need
 //! not be offered them. A program that cannot tell weak memory then costs no more schedules.
+//! Any other search is offered them, each at the cost of a preemption.
 //!
 //! This order must include that of the search, in which two steps conflict if one writes
 //! an object that the other uses. More would only offer more.

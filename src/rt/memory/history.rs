@@ -42,8 +42,6 @@ pub(super) struct Limits<'a> {
     pub clock: &'a VectorClock,
     pub idlings: u32,
     pub stale_reads: u32,
-    /// The steps that must come before the thread's present one, whatever that does.
-    pub causes: Option<&'a VectorClock>,
 }
 
 #[derive(Default)]
@@ -93,15 +91,10 @@ impl History {
 
     /// The position of the oldest store that is in reach, and whether a budget decided that.
     pub(super) fn oldest(&self, limits: &Limits<'_>) -> (usize, bool) {
-        // Another order of the same steps has the thread run before this store does.
-        let postponable = self
-            .last_run
-            .filter(|(_, step)| limits.causes.is_some_and(|causes| !step.is_within(causes)));
         for (position, entry) in self.entries.iter().enumerate().rev() {
             let mut sightings = entry.seen.times().iter().zip(limits.clock.times());
             if sightings.any(|(seen, known)| (1..=*known).contains(seen))
                 || entry.store.idlings < limits.idlings
-                || postponable.is_some_and(|(rank, _)| rank == entry.rank)
             {
                 return (position, false);
             }
@@ -110,6 +103,13 @@ impl History {
             }
         }
         (0, self.has_forgotten)
+    }
+
+    /// The position of the store that ran last, unless its step is among the `causes`. Else 0.
+    pub(super) fn last_run_outside(&self, causes: &VectorClock) -> usize {
+        let outside = self.last_run.filter(|(_, step)| !step.is_within(causes));
+        let position = |(rank, _)| self.entries.iter().rposition(|entry| entry.rank == rank);
+        outside.and_then(position).unwrap_or(0)
     }
 
     pub(super) fn has_room_after(&self, position: usize) -> bool {
@@ -144,11 +144,11 @@ impl History {
         position: usize,
         store: Store,
         moment: Moment,
-        step: Option<Moment>,
+        step: Moment,
     ) {
         let mut entry = Entry { store, rank: self.rank_after(position, true), ..Entry::default() };
         entry.seen.set(moment.thread, moment.time);
-        self.last_run = step.map(|step| (entry.rank, step));
+        self.last_run = Some((entry.rank, step));
         self.entries.insert(position + 1, entry);
         if self.entries.len() > MOST_STORES {
             self.entries.pop_front();

@@ -42,6 +42,7 @@ pub(super) enum Part {
     Whole,
     Readers,
     Receiver,
+    Weaks,
     /// By its number.
     Message(usize),
     /// The room that the message with this number left.
@@ -60,8 +61,8 @@ pub(super) struct Memory {
     released: BTreeMap<(ObjectId, Part), VectorClock>,
     /// What has been released at each address, by operations that are no steps.
     unscheduled: BTreeMap<usize, VectorClock>,
-    /// `None` if every stale value is to be offered.
-    causes: Option<Causes>,
+    causes: Causes,
+    offers_every_stale_read: bool,
     order: SeqCstOrder,
     /// How often the schedule has idled.
     idlings: u32,
@@ -71,6 +72,8 @@ pub(super) struct Memory {
 #[derive(Default)]
 pub(super) struct Options {
     pub outcomes: smallvec::SmallVec<[Outcome; 4]>,
+    /// The outcomes after this many are those that another order of the same steps finds fresh.
+    pub free: usize,
     /// A budget kept older stores out.
     pub is_cut: bool,
 }
@@ -86,9 +89,8 @@ impl Memory {
         self.views.push(View::default());
         self.released.clear();
         self.unscheduled.clear();
-        let mut causes = self.causes.take().unwrap_or_default();
-        causes.clear();
-        self.causes = (!semantics.refinements.every_stale_read).then_some(causes);
+        self.causes.clear();
+        self.offers_every_stale_read = semantics.refinements.every_stale_read;
         self.order.clear();
         self.idlings = 0;
     }
@@ -100,7 +102,7 @@ impl Memory {
 
     #[inline]
     pub fn causes(&mut self) -> Option<&mut Causes> {
-        self.causes.as_mut().filter(|_| self.is_tracked)
+        self.is_tracked.then_some(&mut self.causes)
     }
 
     /// Returns whether the parent has done nothing else to memory since its previous spawn.
@@ -114,7 +116,7 @@ impl Memory {
         self.idlings += 1;
         // No later operation can come before an earlier one any more.
         self.order.clear();
-        self.causes.iter_mut().for_each(Causes::clear);
+        self.causes.clear();
     }
 
     pub fn release(&mut self, thread: ThreadId, object: ObjectId, part: Part) {
@@ -151,10 +153,13 @@ impl Memory {
         }
     }
 
-    /// Begins an access that is not atomic. Returns its moment, and all that happens before it.
-    pub fn touch(&mut self, thread: ThreadId) -> (view::Moment, &VectorClock) {
-        let view = &mut self.views[thread.index()];
-        (view.tick(thread), view.clock())
+    /// Adds an access to `accesses`, and returns one that it races with. An atomic one has just been performed.
+    pub fn touch(&mut self, accesses: &mut PlainAccesses, touch: Touch) -> Option<Touch> {
+        let view = &mut self.views[touch.thread.index()];
+        if !touch.is_atomic {
+            view.tick(touch.thread);
+        }
+        accesses.add(touch, view.clock())
     }
 
     pub fn options(&mut self, history: &History, request: &Request<'_>) -> Options {
@@ -164,10 +169,12 @@ impl Memory {
             clock: self.views[thread.index()].clock(),
             idlings: self.idlings,
             stale_reads: self.stale_reads,
-            causes: self.causes.as_ref().map(Causes::before_step),
         };
         let (oldest, is_cut) =
             if self.is_sequential { (history.latest(), false) } else { history.oldest(&limits) };
+        let oldest_free = history.last_run_outside(self.causes.before_step()).max(oldest);
+        let is_cut = is_cut && oldest_free == oldest;
+        let oldest = if self.offers_every_stale_read { oldest } else { oldest_free };
         let mut options = Options { is_cut, ..Options::default() };
         for position in (oldest..=history.latest()).rev() {
             for outcome in request.outcomes(position, history.value_at(position)) {
@@ -175,6 +182,7 @@ impl Memory {
                 let is_latest = position == history.latest();
                 if fits && (is_latest || self.keeps_order(history, request, outcome)) {
                     options.outcomes.push(outcome);
+                    options.free += usize::from(position >= oldest_free);
                 }
             }
         }
@@ -233,8 +241,8 @@ impl Memory {
                 is_update: request.reads(),
                 idlings: self.idlings,
             };
-            let cause = self.causes.as_ref().map(Causes::present_step);
-            history.insert_after(outcome.position, store, event.moment(), cause);
+            let step = self.causes.present_step();
+            history.insert_after(outcome.position, store, event.moment(), step);
         }
         if order == Ordering::SeqCst
             && matches!(request.action, Action::Update(_) | Action::Exchange { .. })

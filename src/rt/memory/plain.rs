@@ -1,4 +1,4 @@
-//! The accesses to one value that is not atomic, and the races among them.
+//! The accesses to one value, of which some are not atomic, and the races among them.
 
 use smallvec::SmallVec;
 
@@ -8,38 +8,35 @@ use crate::rt::op::Op;
 use crate::rt::stacks::StackId;
 use crate::rt::vector_clock::VectorClock;
 
-/// One access, for a report.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Touch {
     pub thread: ThreadId,
     pub op: Op,
     pub stack: Option<StackId>,
+    pub writes: bool,
+    pub is_atomic: bool,
 }
 
-/// The latest write, and each thread's latest read since. All others happen before these.
-#[derive(Default)]
-pub(in crate::rt) struct PlainAccesses {
-    write: Option<(Moment, Touch)>,
-    reads: SmallVec<[(Moment, Touch); 2]>,
+impl Touch {
+    fn conflicts_with(&self, other: &Self) -> bool {
+        (self.writes || other.writes) && !(self.is_atomic && other.is_atomic)
+    }
 }
+
+/// The latest plain write, and each thread's latest access of each other kind since.
+/// All the rest happen before these.
+#[derive(Default)]
+pub(in crate::rt) struct PlainAccesses(SmallVec<[(Moment, Touch); 2]>);
 
 impl PlainAccesses {
     /// Adds an access with this clock. Returns one that it races with.
-    pub fn add(
-        &mut self,
-        access: (Moment, Touch),
-        clock: &VectorClock,
-        writes: bool,
-    ) -> Option<Touch> {
-        let mut rivals = self.reads.iter().filter(|_| writes).chain(&self.write);
-        let rival = rivals.find(|(moment, _)| !moment.is_within(clock)).map(|(_, touch)| *touch);
-        if writes {
-            self.write = Some(access);
-            self.reads.clear();
-        } else {
-            self.reads.retain(|(moment, _)| moment.thread != access.0.thread);
-            self.reads.push(access);
-        }
+    pub fn add(&mut self, touch: Touch, clock: &VectorClock) -> Option<Touch> {
+        let mut rivals = self.0.iter().rev().filter(|(_, other)| other.conflicts_with(&touch));
+        let rival = rivals.find(|(moment, _)| !moment.is_within(clock)).map(|(_, other)| *other);
+        let kind = |touch: &Touch| (touch.thread, touch.writes, touch.is_atomic);
+        let replaces_all = touch.writes && !touch.is_atomic;
+        self.0.retain(|(_, other)| !replaces_all && kind(other) != kind(&touch));
+        self.0.push((Moment { thread: touch.thread, time: clock.get(touch.thread) }, touch));
         rival
     }
 }

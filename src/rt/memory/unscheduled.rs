@@ -1,5 +1,5 @@
 //! Under `selvedge test`, what orders memory without being an atomic of the search: the
-//! counts of std's `Arc`, C mutexes, and x86's ways of writing a fence.
+//! counts of std's `Arc`, C mutexes, volatile reads, and x86's ways of writing a fence.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering;
@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering;
 use super::view::releases;
 use super::Memory;
 use crate::rt::ids::ThreadId;
+use crate::rt::vector_clock::VectorClock;
 
 impl Memory {
     /// Records a read of the latest value at `address`, which may write it too.
@@ -30,6 +31,14 @@ impl Memory {
 
     pub fn forget_unscheduled(&mut self, addresses: Range<usize>) {
         self.unscheduled.extract_if(addresses, |_, _| true).for_each(drop);
+    }
+
+    /// Plain memory is never stale, so a volatile read may have found any thread's latest
+    /// write. It counts as a relaxed read of them all, which is what a seqlock relies on.
+    pub fn volatile_read(&mut self, thread: ThreadId) {
+        let mut found = VectorClock::default();
+        self.views.iter().for_each(|view| found.join(view.released(false)));
+        self.views[thread.index()].read(&found, Ordering::Relaxed);
     }
 
     /// On x86, a locked instruction that the compiler cannot move is a full fence.

@@ -21,6 +21,9 @@ pub(crate) struct Atomic {
     /// Stores that replaced what another thread wrote.
     overwrites: u64,
     history: History,
+    /// loom's atomics also have accesses that are not atomic.
+    #[cfg(selvedge_loom)]
+    accesses: crate::rt::memory::PlainAccesses,
     /// Those in a futex wait on it, earliest first.
     pub(super) waiters: Vec<ThreadId>,
 }
@@ -100,6 +103,8 @@ impl Context {
         }
         drop(execution);
         new.into_iter().for_each(keep);
+        #[cfg(selvedge_loom)]
+        self.watch_access(atomic, |own| &mut own.accesses, access.op, (written.is_some(), true));
         if access.op.kind != OpKind::Load {
             self.hidden_switch(access.op.site);
         }
@@ -129,7 +134,7 @@ impl Context {
         drop(execution);
         let outcome = match options.outcomes.len() {
             count if count == 1 || is_ordinary => options.outcomes[0],
-            count => options.outcomes[self.decide(Choice::Memory(count))],
+            values => options.outcomes[self.decide(Choice::Weak { values, free: options.free })],
         };
 
         let mut execution = self.execution();
@@ -158,6 +163,19 @@ impl Context {
     /// Says that the current thread has the atomic to itself, and so sees its latest value.
     pub fn own_atomic(&self, atomic: Ref<Atomic>) {
         self.execution().update_unobservably(atomic, |atomic| atomic.history.keep_latest());
+    }
+
+    /// Records an access that is not atomic, and fails the schedule if it is a data race.
+    #[cfg(selvedge_loom)]
+    pub fn access_plainly(&self, atomic: Ref<Atomic>, op: Op) {
+        let writes = op.kind != OpKind::Read;
+        if op.kind != OpKind::Create {
+            self.execution().note_op(op, atomic.into());
+        }
+        self.watch_access(atomic, |atomic| &mut atomic.accesses, op, (writes, false));
+        if writes {
+            self.own_atomic(atomic);
+        }
     }
 
     pub fn fence(&self, order: Ordering) {
@@ -210,6 +228,12 @@ impl Context {
         if let Some(memory) = execution.memory() {
             memory.unscheduled_access(me, address, order, writes);
         }
+    }
+
+    pub fn volatile_read(&self) {
+        let mut execution = self.execution();
+        let me = execution.current();
+        execution.memory().into_iter().for_each(|memory| memory.volatile_read(me));
     }
 
     /// A `SeqCst` one.

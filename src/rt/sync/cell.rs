@@ -13,6 +13,9 @@ use crate::rt::op::{Op, OpKind};
 pub(crate) struct Cell {
     first_user: Option<ThreadId>,
     accesses: PlainAccesses,
+    /// The accesses under way, and whether the first of them writes.
+    #[cfg(selvedge_loom)]
+    loans: (u32, bool),
 }
 
 impl Primitive for Cell {
@@ -42,18 +45,51 @@ impl Context {
         if !is_end && op.kind != OpKind::Create {
             execution.note_op(op, cell.into());
         }
+        drop(execution);
+        self.watch_access(cell, |cell| &mut cell.accesses, op, (op.kind != OpKind::Read, false));
+        if !is_end {
+            self.unwind_if_ended();
+        }
+    }
+
+    /// Ends the schedule, without unwinding, if the access races with one of the object's.
+    pub(super) fn watch_access<M: Machine>(
+        &self,
+        object: Ref<M>,
+        accesses: fn(&mut M) -> &mut PlainAccesses,
+        op: Op,
+        (writes, is_atomic): (bool, bool),
+    ) {
+        let mut execution = self.execution();
         if execution.memory().is_none() {
             return;
         }
-        let later = Touch { thread, op, stack: execution.capture_stack() };
-        let rival = execution.with_memory(cell, |cell, memory| {
-            let (moment, clock) = memory.touch(thread);
-            cell.accesses.add((moment, later), clock, op.kind != OpKind::Read)
-        });
+        let (thread, stack) = (execution.current(), execution.capture_stack());
+        let later = Touch { thread, op, stack, writes, is_atomic };
+        let rival =
+            execution.with_memory(object, |machine, memory| memory.touch(accesses(machine), later));
         if let Some(earlier) = rival {
-            execution.fail(Cause::DataRace { object: cell.into(), earlier, later });
-            drop(execution);
-            self.unwind_if_ended();
+            execution.fail(Cause::DataRace { object: object.into(), earlier, later });
         }
+    }
+}
+
+#[cfg(selvedge_loom)]
+impl Context {
+    /// Begins an access that lasts. False if it overlaps another, and one of them writes.
+    pub fn lend_cell(&self, cell: Ref<Cell>, kind: OpKind) -> bool {
+        let has_ended = self.execution().has_ended();
+        self.execution().update_unobservably(cell, |cell| {
+            let ((loans, is_written), writes) = (cell.loans, kind == OpKind::Write);
+            let is_allowed = loans == 0 || !(is_written || writes) || has_ended;
+            if is_allowed {
+                cell.loans = (loans + 1, writes);
+            }
+            is_allowed
+        })
+    }
+
+    pub fn return_cell(&self, cell: Ref<Cell>) {
+        self.execution().update_unobservably(cell, |cell| cell.loans.0 -= 1);
     }
 }

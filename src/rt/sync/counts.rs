@@ -33,13 +33,19 @@ pub(crate) enum CountUse {
 
 impl Context {
     /// Says that a new allocation is at `address`.
-    pub fn counts_new(&self, address: usize, site: Site) {
+    pub fn counts_new(&self, address: usize, site: Site) -> Ref<Counts> {
         let mut execution = self.execution();
         execution.forget_address(address);
         let counts = execution.object_at::<Counts>(address, ObjectKind::Arc, site);
         let order = execution.add_signal(ObjectKind::Arc);
         execution.update_unobservably(counts, |counts| counts.drop_order = Some(order));
         execution.observations().is_active = true;
+        counts
+    }
+
+    /// Says that it has its first owner, and so can leak.
+    pub fn counts_owned(&self, counts: Ref<Counts>) {
+        let mut execution = self.execution();
         if !execution.is_making_static() {
             execution.expect_freed(counts.into());
         }
@@ -75,7 +81,17 @@ impl Context {
         execution.show(shown);
     }
 
-    /// Says that the latest step lowered a count.
+    /// Says that the latest step lowered the count of `Weak`s.
+    pub fn counts_release_weak(&self, counts: Ref<Counts>) {
+        self.execution().release(counts, Part::Weaks);
+    }
+
+    /// Says that the latest step found no `Weak` left.
+    pub fn counts_acquire_weak(&self, counts: Ref<Counts>) {
+        self.execution().acquire(counts, Part::Weaks);
+    }
+
+    /// Says that the latest step lowered the count of owners.
     pub fn counts_release(&self, counts: Ref<Counts>) {
         self.execution().release(counts, Part::Whole);
     }

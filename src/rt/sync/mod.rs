@@ -3,6 +3,8 @@
 //! An operation first takes a step that declares its accesses, and then changes
 //! its machine. The user's data stays in the facade, in `sim`.
 
+#[cfg(selvedge_loom)]
+mod allocation;
 mod atomic;
 mod barrier;
 mod cell;
@@ -12,11 +14,15 @@ mod counts;
 #[cfg(selvedge_runtime)]
 mod futex;
 mod mutex;
+#[cfg(selvedge_loom)]
+mod notify;
 mod park;
 mod poison;
 mod rwlock;
 mod slot;
 
+#[cfg(selvedge_loom)]
+pub(crate) use allocation::Allocation;
 pub(crate) use atomic::{Atomic, AtomicOp};
 pub(crate) use barrier::Barrier;
 pub(crate) use cell::Cell;
@@ -26,6 +32,8 @@ pub(crate) use counts::{CountUse, Counts};
 #[cfg(selvedge_runtime)]
 pub(crate) use futex::SystemCall;
 pub(crate) use mutex::Mutex;
+#[cfg(selvedge_loom)]
+pub(crate) use notify::Notify;
 pub(crate) use park::ParkToken;
 pub(crate) use poison::PoisonFlag;
 pub(crate) use rwlock::RwLock;

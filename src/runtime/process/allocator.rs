@@ -78,7 +78,8 @@ unsafe fn allocate_for_model(layout: Layout, is_zeroed: bool) -> *mut u8 {
         || heap::allocate(layout),
         |&users| unsafe { allocate_from(users, layout, is_zeroed) },
     );
-    Context::of_caller().inspect(|cx| cx.forget_atomics(block.addr()..block.addr() + layout.size()));
+    Context::of_caller()
+        .inspect(|cx| cx.forget_atomics(block.addr()..block.addr() + layout.size()));
     block
 }
 

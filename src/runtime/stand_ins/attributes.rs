@@ -106,7 +106,10 @@ pub fn asm(arguments: TokenStream) -> TokenStream {
     let text = arguments.to_string();
     let mut words = text.split(|letter: char| !letter.is_alphanumeric());
     let is_fence = words.any(|word| ["lock", "mfence", "xchg"].contains(&word));
-    let real: TokenStream = [code("::core::__selvedge::real_asm!"), group(Delimiter::Parenthesis, arguments)].into_iter().collect();
+    let real: TokenStream =
+        [code("::core::__selvedge::real_asm!"), group(Delimiter::Parenthesis, arguments)]
+            .into_iter()
+            .collect();
     if !is_fence {
         return real;
     }

@@ -16,6 +16,20 @@ pub mod hint {
     pub use selvedge_runtime::sim::hint::spin_loop;
 }
 
+pub mod ptr {
+    pub use ::core::ptr::*;
+
+    /// # Safety
+    /// As for core's.
+    #[inline]
+    #[track_caller]
+    pub unsafe fn read_volatile<T>(source: *const T) -> T {
+        selvedge_runtime::note_volatile_read();
+        // SAFETY: the caller makes the same promise.
+        unsafe { source.read_volatile() }
+    }
+}
+
 macro_rules! preludes {
     ($($edition:ident)*) => {
         pub mod prelude {$(

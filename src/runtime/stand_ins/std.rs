@@ -6,6 +6,7 @@ pub use ::std::*;
 // For `extern crate std as core`.
 #[doc(hidden)]
 pub use selvedge_core::__selvedge;
+pub use selvedge_core::ptr;
 pub use selvedge_runtime::sim::{sync, thread_local};
 
 pub mod alloc {

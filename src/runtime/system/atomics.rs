@@ -16,7 +16,11 @@ const ORDERINGS: [Ordering; 6] = [Relaxed, Acquire, Acquire, Release, AcqRel, Se
 fn tell<A>(atomic: &A, order: u32, writes: bool) {
     if size_of::<A>() == size_of::<usize>() {
         if let Some(cx) = Context::of_caller() {
-            cx.unscheduled_access(std::ptr::from_ref(atomic).addr(), ORDERINGS[order as usize], writes);
+            cx.unscheduled_access(
+                std::ptr::from_ref(atomic).addr(),
+                ORDERINGS[order as usize],
+                writes,
+            );
         }
     }
 }
@@ -77,4 +81,9 @@ extern "C" fn __tsan_atomic_signal_fence(order: u32) {
     if ORDERINGS[order as usize] == SeqCst {
         Context::of_caller().inspect(|cx| cx.compiler_fence());
     }
+}
+
+/// Precedes a call of `ptr::read_volatile`.
+pub fn note_volatile_read() {
+    Context::of_caller().inspect(|cx| cx.volatile_read());
 }

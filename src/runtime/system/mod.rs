@@ -21,6 +21,7 @@ mod timers;
 use std::panic::Location;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
+pub use atomics::note_volatile_read;
 pub(crate) use names::name_of;
 use raw::{error, Call};
 

@@ -130,8 +130,14 @@ macro_rules! atomic {
 
         impl $(<$generic>)? $name $(<$generic>)? {
             /// An atomic holding `value`. Reports name it by the line of this call.
+            #[cfg(not(selvedge_loom))]
             #[track_caller]
             pub const fn new(value: $value) -> Self {
+                Self::constant(value)
+            }
+
+            #[track_caller]
+            pub(crate) const fn constant(value: $value) -> Self {
                 Self { identity: Identity::new(), real: real::$name::new(value) }
             }
 
@@ -273,10 +279,44 @@ macro_rules! atomic {
             )*
         }
 
+        /// Each of these is an access that is not atomic, and so can be a data race.
+        #[cfg(selvedge_loom)]
+        impl $(<$generic>)? $name $(<$generic>)? {
+            #[track_caller]
+            fn access_plainly(&self, kind: OpKind) {
+                let op = Op::here(kind);
+                self.identity.find().inspect(|(cx, atomic)| cx.access_plainly(*atomic, op));
+            }
+
+            #[track_caller]
+            pub fn new(value: $value) -> Self {
+                let atomic = Self::constant(value);
+                atomic.access_plainly(OpKind::Create);
+                atomic
+            }
+
+            #[track_caller]
+            pub fn with_mut<R>(&mut self, access: impl FnOnce(&mut $value) -> R) -> R {
+                self.access_plainly(OpKind::Write);
+                let result = access(self.real.get_mut());
+                self.access_plainly(OpKind::Write);
+                result
+            }
+
+            /// # Safety
+            /// Every store must happen before it.
+            #[track_caller]
+            #[expect(unsafe_code, reason = "loom's is unsafe")]
+            pub unsafe fn unsync_load(&self) -> $value {
+                self.access_plainly(OpKind::Read);
+                self.real.load(Ordering::Relaxed)
+            }
+        }
+
         impl $(<$generic>)? Default for $name $(<$generic>)? {
             #[track_caller]
             fn default() -> Self {
-                Self { identity: Identity::new(), real: Default::default() }
+                Self::new(Default::default())
             }
         }
 
@@ -340,7 +380,7 @@ macro_rules! initial_values {
         #[doc = concat!("The same as `", stringify!($atomic), "::new(", stringify!($value), ")`.")]
         #[deprecated = "`new` is a `const fn`"]
         #[expect(clippy::declare_interior_mutable_const, reason = "std's is one")]
-        pub const $name: $atomic = $atomic::new($value);
+        pub const $name: $atomic = $atomic::constant($value);
     )*};
 }
 
@@ -359,3 +399,6 @@ impl AtomicBool {
         self.fetch_xor(true, order)
     }
 }
+
+#[cfg(selvedge_loom)]
+impl<T> std::panic::UnwindSafe for AtomicPtr<T> {}

@@ -23,6 +23,7 @@ use std::cmp;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::panic::Location;
+use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::{borrow::Borrow, fmt, mem, sync as real};
@@ -53,7 +54,9 @@ impl Step {
     }
 
     fn with(&self, action: impl FnOnce(&Context, Ref<Counts>)) {
-        self.0.iter().next().map(|(cx, counts)| action(cx, *counts));
+        if let Some((cx, counts)) = &self.0 {
+            action(cx, *counts);
+        }
     }
 
     fn count(&self, count: usize) -> usize {
@@ -99,17 +102,28 @@ impl<T> Arc<T> {
         Self::from_std(real::Arc::new(value))
     }
 
+    /// A pinned one.
+    #[track_caller]
+    pub fn pin(value: T) -> Pin<Self> {
+        // SAFETY: a `Pin` never gives up its owner, so nothing can move the value out.
+        #[expect(unsafe_code, reason = "only a pointer's own crate can pin it safely")]
+        unsafe {
+            Pin::new_unchecked(Self::new(value))
+        }
+    }
+
     /// Gives `make` a `Weak` to the allocation that its result goes into.
     #[track_caller]
     pub fn new_cyclic(make: impl FnOnce(&Weak<T>) -> T) -> Self {
         let made = Location::caller();
         let real = real::Arc::new_cyclic(|weak| {
-            Context::current().inspect(|cx| cx.counts_new(key(weak.as_ptr()), made));
+            Context::current().inspect(|cx| _ = cx.counts_new(key(weak.as_ptr()), made));
             make(&Weak { real: weak.clone(), made: Some(made) })
         });
         // An upgrade that came sooner failed, and a later one sees the value.
         let step = Step::inspect(real::Arc::as_ptr(&real), &"new_cyclic");
         step.with(Context::counts_release);
+        step.with(Context::counts_owned);
         Self { real: Some(real), made }
     }
 
@@ -127,7 +141,9 @@ impl<T> Arc<T> {
     #[track_caller]
     pub fn into_inner(mut this: Self) -> Option<T> {
         let op = Op::here(OpKind::Update(&"into_inner"));
-        let step = Step::take(Self::as_ptr(&this), op, CountUse::Leaves);
+        // It must conflict with every drop, and those of a value with no destructor are blind.
+        let usage = if mem::needs_drop::<T>() { CountUse::Leaves } else { CountUse::Inspects };
+        let step = Step::take(Self::as_ptr(&this), op, usage);
         let value = real::Arc::into_inner(this.take());
         step.with(Context::counts_release);
         step.outcome(value.is_some());
@@ -177,7 +193,8 @@ impl<T: ?Sized> Arc<T> {
             "`from_std` needs the only pointer to a value, since it cannot count the others"
         );
         let made = Location::caller();
-        Context::current().inspect(|cx| cx.counts_new(key(real::Arc::as_ptr(&real)), made));
+        let key = key(real::Arc::as_ptr(&real));
+        Context::current().inspect(|cx| cx.counts_owned(cx.counts_new(key, made)));
         Self { real: Some(real), made }
     }
 
@@ -264,6 +281,9 @@ impl<T: ?Sized> Arc<T> {
         let step = Step::inspect(Self::as_ptr(this), &"get_mut");
         let value = this.real.as_mut().and_then(real::Arc::get_mut);
         step.outcome(value.is_some());
+        if value.is_some() {
+            step.with(Context::counts_acquire_weak);
+        }
         value
     }
 }
@@ -353,7 +373,7 @@ impl<T: ?Sized> Drop for Weak<T> {
     fn drop(&mut self) {
         if let Some(made) = self.made {
             self.step(Op::at(OpKind::DropOwner, made), CountUse::Blind)
-                .with(Context::counts_release);
+                .with(Context::counts_release_weak);
         }
     }
 }

@@ -55,7 +55,7 @@ impl Once {
     #[expect(clippy::new_without_default, reason = "std's has no `Default`")]
     pub const fn new() -> Self {
         Self {
-            is_complete: AtomicBool::new(false),
+            is_complete: AtomicBool::constant(false),
             is_poisoned: Mutex::new(false),
             completion: Condvar::new(),
         }
@@ -63,7 +63,7 @@ impl Once {
 
     #[track_caller]
     pub(super) fn completed() -> Self {
-        Self { is_complete: AtomicBool::new(true), ..Self::new() }
+        Self { is_complete: AtomicBool::constant(true), ..Self::new() }
     }
 
     /// Runs `f` unless an earlier call completed, and waits for one under way.

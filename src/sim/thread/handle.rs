@@ -60,7 +60,9 @@ impl Thread {
             return Self::clone(&known);
         }
         let (key, name) = cx.identity_of(id);
-        let name = name.or((id == rt::ThreadId::MAIN).then(|| main_name().into()));
+        // loom's first thread has no name.
+        let is_named_main = id == rt::ThreadId::MAIN && !cfg!(selvedge_loom);
+        let name = name.or(is_named_main.then(|| main_name().into()));
         let handle =
             Self(Handle::Model(Arc::new(ModelThread { key, name, id, token: rt::Handle::new() })));
         cx.set_local(id, OWN_HANDLE, Rc::new(handle.clone()), false);

@@ -2,7 +2,7 @@
 
 #![cfg(test)]
 
-use std::sync::atomic::{compiler_fence, AtomicUsize, Ordering::*};
+use std::sync::atomic::{compiler_fence, fence, AtomicUsize, Ordering::*};
 use std::sync::Arc;
 use std::thread;
 
@@ -70,6 +70,25 @@ mod passed {
         let mutex = Default::default();
         let pass = || unsafe { pthread_mutex_lock(&mutex) + pthread_mutex_unlock(&mutex) == 0 };
         message(|| _ = pass(), pass);
+    }
+
+    #[test]
+    fn a_seqlock_on_volatile_data() {
+        static mut DATA: [u8; 2] = [0; 2];
+        let stamp = AtomicUsize::new(0);
+        let write = || {
+            stamp.swap(1, Acquire);
+            fence(Release);
+            unsafe { DATA = [7; 2] };
+            stamp.store(2, Release);
+        };
+        let read = || {
+            let before = stamp.load(Acquire);
+            let data = unsafe { std::ptr::read_volatile(&raw const DATA) };
+            fence(Acquire);
+            assert!(before == 1 || stamp.load(Relaxed) != before || (data[0] == 7) == (before == 2));
+        };
+        both(write, read);
     }
 
     #[test]

@@ -72,7 +72,7 @@ impl<'a> Launcher<'a> {
         for test in ignored {
             output.add(test, Outcome::bare(Verdict::Ignored, String::new()));
         }
-        let has_trials = tests.len() > 1;
+        let has_trials = tests.len() > 1 && !self.request.is_for_loom;
         if has_trials {
             tests = self.run_all(&tests, cores, Pass::Trial, output);
         }
@@ -213,7 +213,11 @@ impl<'a> Launcher<'a> {
             ));
         };
         let output = ending_of(&mut printed)?;
-        let answer = Answer::decode(&fs::read_to_string(&file)?).unwrap_or_else(|| {
+        let answer = Answer::decode(&fs::read_to_string(&file)?);
+        if request.is_for_loom {
+            return Ok(loom_outcome(answer, status, output, request));
+        }
+        let answer = answer.unwrap_or_else(|| {
             let (verdict, message) = match status.success() {
                 true => (
                     Verdict::Unsupported,
@@ -249,6 +253,38 @@ impl<'a> Launcher<'a> {
         }
         child.kill()?;
         child.wait().map(|_| None)
+    }
+}
+
+/// libtest decides whether a test passed, since it may expect a model to fail.
+fn loom_outcome(
+    answer: Option<Answer>,
+    status: ExitStatus,
+    output: String,
+    request: &Request,
+) -> Outcome {
+    let passed = |message: &str| Outcome::bare(Verdict::Passed, message.to_owned());
+    match (answer, status.success()) {
+        (None, _) if !request.token.is_empty() => Outcome::bare(Verdict::OtherTest, String::new()),
+        (None, true) => passed("it runs no loom model"),
+        (Some(Answer { verdict: Verdict::Failed, kind, schedules, .. }), true) => {
+            let mut outcome = passed(&format!("it expects the {kind} that was found"));
+            outcome.answer.schedules = schedules;
+            outcome
+        }
+        (Some(answer), is_success)
+            if is_success || answer.verdict != Verdict::Passed || !request.token.is_empty() =>
+        {
+            // It holds what every schedule printed, and then the report.
+            Outcome { answer, output: String::new(), elapsed: Duration::ZERO }
+        }
+        _ => {
+            let message = format!("no model failed, but the test did ({status})");
+            let mut outcome = Outcome::bare(Verdict::Failed, message.clone());
+            (outcome.answer.report, outcome.output) =
+                (format!("{}: {message}", request.test), output);
+            outcome
+        }
     }
 }
 

@@ -22,7 +22,7 @@ use crate::words::positive_duration;
 use crate::Status;
 use launch::Launcher;
 use output::Output;
-use stand_ins::StandIns;
+use stand_ins::{Replaced, StandIns};
 use targets::{Selection, Suite};
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -32,7 +32,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(10);
 /// Exits 0 if no test failed, 1 if one did, and 2 on a usage or build error.
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// How long to search each test: 90, 90s or 5m [default: 10, unless --schedules is given]
+    /// How long to search each test: 90, 90s or 5m [default: 10, unless --schedules or --loom is given]
     #[arg(long, value_name = "SECONDS", value_parser = positive_duration)]
     time_limit: Option<Duration>,
     /// The most schedules of each test
@@ -47,9 +47,24 @@ pub struct Arguments {
     /// Fail a test in which only its timeout can end a wait
     #[arg(long)]
     deny_lost_wakeups: bool,
+    /// How often a thread may miss one store to an atomic
+    #[arg(long, value_name = "N", default_value_t = selvedge::format::STALE_READS)]
+    stale_reads: u32,
     /// Take every atomic ordering as SeqCst, and every weak exchange as strong
     #[arg(long)]
     sequential_consistency: bool,
+    /// Run tests that were written for loom: build with `--cfg loom`, and stand in for that crate
+    #[arg(long, conflicts_with_all = ["max_delay", "unfold"])]
+    loom: bool,
+    /// With --loom: how many of a thread's timed waits may end while other threads can run
+    #[arg(long, value_name = "N", requires = "loom", num_args = 0..=1, default_missing_value = "1")]
+    early_timeouts: Option<u32>,
+    /// With --loom: how many of a thread's condvar waits and parks may end without cause
+    #[arg(long, value_name = "N", requires = "loom", num_args = 0..=1, default_missing_value = "1")]
+    spurious_wakeups: Option<u32>,
+    /// With --loom: how many of a thread's weak exchanges may fail without cause
+    #[arg(long, value_name = "N", requires = "loom", num_args = 0..=1, default_missing_value = "1")]
+    weak_failures: Option<u32>,
     /// Run only the schedule of a failure's token, or of the token in a file: @FILE
     #[arg(long, value_name = "TOKEN")]
     replay: Option<String>,
@@ -100,7 +115,8 @@ fn test(arguments: &Arguments, summary: Option<&SummaryFile<'_>>) -> Result<Stat
     let request = arguments.request()?;
     let signals = Signals::catch().map_err(|error| format!("cannot catch signals: {error}"))?;
     let selection = Selection::new(&arguments.cargo_test_args)?;
-    let built = StandIns::obtain(&signals)
+    let replaced = if arguments.loom { Replaced::Loom } else { Replaced::Std };
+    let built = StandIns::obtain(replaced, &signals)
         .and_then(|stand_ins| Suite::build(&selection, &stand_ins, &signals));
     if let Some(signal) = signals.received() {
         return Ok(Status::Interrupted(signal));
@@ -159,14 +175,19 @@ impl Arguments {
         Ok(Request {
             time_limit: self
                 .time_limit
-                .or(self.schedules.is_none().then_some(TIME_LIMIT))
+                .or((self.schedules.is_none() && !self.loom).then_some(TIME_LIMIT))
                 .unwrap_or_default(),
             schedule_limit: self.time_limit.unwrap_or(TIME_LIMIT),
             schedules: self.schedules.map_or(u64::MAX, NonZeroU64::get),
             seed,
             max_delay: self.max_delay,
             deny_lost_wakeups: self.deny_lost_wakeups,
+            stale_reads: self.stale_reads,
             is_sequential: self.sequential_consistency,
+            is_for_loom: self.loom,
+            early_timeouts: self.early_timeouts.unwrap_or(0),
+            spurious_wakeups: self.spurious_wakeups.unwrap_or(0),
+            weak_failures: self.weak_failures.unwrap_or(0),
             workers: 1,
             token,
             unfolds: self.unfold,

@@ -61,6 +61,7 @@ impl Entry<'_> {
             Verdict::Passed if (*schedules, *threads) == (1, 1) && coverage == "exhaustive" => {
                 "1 schedule, nothing to reorder".to_owned()
             }
+            Verdict::Passed if coverage.is_empty() => message.clone(),
             Verdict::Passed if !message.is_empty() => {
                 format!("{}, since {message}", counted(*schedules, "schedule"))
             }
@@ -125,7 +126,8 @@ impl Entry<'_> {
         let Outcome { answer, output, .. } = &self.outcome;
         let mut report = format!("{}\n", answer.report.trim_end());
         if !output.trim().is_empty() {
-            report += "\noutput of this schedule:\n";
+            let whose = if answer.schedules > 0 { "this schedule" } else { "the test" };
+            report += &format!("\noutput of {whose}:\n");
             report.extend(
                 output.lines().map(|line| format!("  {}\n", safe(&line.replace('\t', "    ")))),
             );

@@ -18,15 +18,50 @@ use crate::child::{cannot_run, follow, Ending, Signals};
 use crate::terminal::complain;
 
 pub const PLATFORM: &str = "x86_64-unknown-linux-gnu";
-/// In the folder that the wrapper is given.
-pub const LIBRARIES: [(&str, &str); 2] =
-    [("std", "libselvedge_std.rlib"), ("core", "libselvedge_core.rlib")];
-
 static SOURCE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src");
 const LOCK_FILE: &str = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.lock"));
 const PROFILE: &str = "stand-ins";
 
+/// What the stand-ins take the place of.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Replaced {
+    Std,
+    Loom,
+}
+
+impl Replaced {
+    /// What the stand-ins in this folder are for.
+    pub fn by(folder: &Path) -> Self {
+        if Self::Loom.is_built_in(folder) {
+            Self::Loom
+        } else {
+            Self::Std
+        }
+    }
+
+    /// Each crate, and the file that stands in for it.
+    pub fn libraries(self) -> &'static [(&'static str, &'static str)] {
+        match self {
+            Self::Std => &[("std", "libselvedge_std.rlib"), ("core", "libselvedge_core.rlib")],
+            Self::Loom => &[("loom", "libselvedge_loom.rlib")],
+        }
+    }
+
+    fn is_built_in(self, folder: &Path) -> bool {
+        self.libraries().iter().all(|(_, file)| folder.join(file).exists())
+    }
+
+    /// The folder of the manifests, and the flag that the source is built with.
+    fn source(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Std => ("runtime/manifests", "--cfg=selvedge_runtime"),
+            Self::Loom => ("loom_api/manifests", "--cfg=selvedge_loom"),
+        }
+    }
+}
+
 pub struct StandIns {
+    pub replaced: Replaced,
     pub key: String,
     pub folder: PathBuf,
 }
@@ -79,10 +114,10 @@ fn hash_files(folder: &Dir<'_>, hasher: &mut DefaultHasher) {
     }
 }
 
-fn unpack(root: &Path) -> io::Result<()> {
+fn unpack(replaced: Replaced, root: &Path) -> io::Result<()> {
     fs::create_dir_all(root.join("src"))?;
     SOURCE.extract(root.join("src"))?;
-    for manifest in SOURCE.get_dir("runtime/manifests").into_iter().flat_map(Dir::files) {
+    for manifest in SOURCE.get_dir(replaced.source().0).into_iter().flat_map(Dir::files) {
         let member =
             manifest.path().file_stem().filter(|name| *name != "workspace").unwrap_or_default();
         fs::create_dir_all(root.join(member))?;
@@ -92,11 +127,11 @@ fn unpack(root: &Path) -> io::Result<()> {
 }
 
 impl StandIns {
-    pub fn obtain(signals: &Signals) -> Result<Self, String> {
+    pub fn obtain(replaced: Replaced, signals: &Signals) -> Result<Self, String> {
         let version = ask_rustc("-vV")?;
         expect_supported(&version)?;
         let mut hasher = DefaultHasher::new();
-        (&version, LOCK_FILE).hash(&mut hasher);
+        (replaced, &version, LOCK_FILE).hash(&mut hasher);
         hash_files(&SOURCE, &mut hasher);
         let key = format!("{:016x}", hasher.finish());
         let root = cache()?.join(&key);
@@ -108,8 +143,7 @@ impl StandIns {
         };
 
         let (folder, built) = (root.join("target").join(PROFILE), root.join("built"));
-        let is_built =
-            || built.exists() && LIBRARIES.iter().all(|(_, file)| folder.join(file).exists());
+        let is_built = || built.exists() && replaced.is_built_in(&folder);
         if !is_built() {
             let lock = fs::create_dir_all(&root)
                 .and_then(|()| File::create(root.join("lock")))
@@ -117,17 +151,21 @@ impl StandIns {
             lock.lock().map_err(cannot_write)?;
             // Another run may have built them meanwhile.
             if !is_built() {
-                complain("note", "building the stand-ins for std, once for this toolchain");
-                unpack(&root).map_err(cannot_write)?;
-                build(&root.canonicalize().map_err(cannot_write)?, signals)?;
+                let name = replaced.libraries()[0].0;
+                complain(
+                    "note",
+                    &format!("building the stand-ins for {name}, once for this toolchain"),
+                );
+                unpack(replaced, &root).map_err(cannot_write)?;
+                build(replaced, &root.canonicalize().map_err(cannot_write)?, signals)?;
                 fs::write(&built, version).map_err(cannot_write)?;
             }
         }
-        Ok(Self { key, folder })
+        Ok(Self { replaced, key, folder })
     }
 }
 
-fn build(root: &Path, signals: &Signals) -> Result<(), String> {
+fn build(replaced: Replaced, root: &Path, signals: &Signals) -> Result<(), String> {
     // Outside the user's folder, rustup would pick another toolchain.
     let tools = PathBuf::from(ask_rustc("--print=sysroot")?).join("bin");
     let own_cargo = Some(tools.join("cargo")).filter(|cargo| cargo.exists());
@@ -144,7 +182,7 @@ fn build(root: &Path, signals: &Signals) -> Result<(), String> {
     }
     // Frames below `/rustc` are left out of reports. Bitcode is for a user's LTO.
     let flags = [
-        "--cfg=selvedge_runtime",
+        replaced.source().1,
         "--cap-lints=allow",
         "-Cembed-bitcode=yes",
         &format!("--remap-path-prefix={}=/rustc/selvedge", root.display()),

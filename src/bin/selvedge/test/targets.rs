@@ -12,8 +12,8 @@ use std::{env, fs, io};
 
 use cargo_metadata::{Artifact, Message, Metadata, MetadataCommand};
 
-use super::stand_ins::{StandIns, PLATFORM};
-use super::wrapper::{Invocation, FOLDER_VARIABLE, MARKER, NEXT_VARIABLE, RECORD};
+use super::stand_ins::{Replaced, StandIns, PLATFORM};
+use super::wrapper::{Invocation, FOLDER_VARIABLE, LOOM_FLAG, MARKER, NEXT_VARIABLE, RECORD};
 use crate::child::{cannot_run, cargo, follow, target_name, Ending, Signals};
 use crate::terminal::complain;
 use crate::words::{split, values_of, without, without_short_quiet};
@@ -61,6 +61,7 @@ pub struct Suite {
     foreign: Vec<PathBuf>,
     /// Where the tests were built.
     folder: PathBuf,
+    replaced: Replaced,
 }
 
 impl Selection {
@@ -124,7 +125,8 @@ impl Selection {
             "CARGO_TARGET_{}_RUNNER",
             PLATFORM.to_uppercase().replace('-', "_")
         ));
-        add_flag(&mut command, THROUGH_LIBC);
+        let is_for_loom = stand_ins.replaced == Replaced::Loom;
+        add_flag(&mut command, if is_for_loom { LOOM_FLAG } else { THROUGH_LIBC });
         Ok(command)
     }
 }
@@ -208,7 +210,14 @@ impl Suite {
             .chain([folder.clone()])
             .filter(|other| other.starts_with(&root) && *other != root)
             .collect();
-        Ok(Self { tests, for_cargo: for_cargo.clone(), root, foreign, folder })
+        Ok(Self {
+            tests,
+            for_cargo: for_cargo.clone(),
+            root,
+            foreign,
+            folder,
+            replaced: stand_ins.replaced,
+        })
     }
 
     pub fn tests(&self) -> &[Test] {
@@ -229,7 +238,8 @@ impl Suite {
     /// fewer packages could mean other features.
     pub fn arguments_for(&self, test: &Test) -> String {
         let words = self.for_cargo.iter().map(String::as_str).chain(["--", "--exact", &test.name]);
-        format!("-- {}", shlex::try_join(words).unwrap_or_default())
+        let mode = if self.replaced == Replaced::Loom { "--loom " } else { "" };
+        format!("{mode}-- {}", shlex::try_join(words).unwrap_or_default())
     }
 }
 

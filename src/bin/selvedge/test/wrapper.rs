@@ -7,7 +7,7 @@ use std::{env, fs, io};
 
 use serde::{Deserialize, Serialize};
 
-use super::stand_ins::LIBRARIES;
+use super::stand_ins::Replaced;
 use crate::terminal::complain;
 use crate::words::values_of;
 
@@ -19,6 +19,8 @@ pub const NEXT_VARIABLE: &str = "SELVEDGE_NEXT_WRAPPER";
 pub const RECORD: &str = "--record-in";
 /// Of an empty file beside each executable that was built on libtest and the stand-ins.
 pub const MARKER: &str = "checked";
+
+pub const LOOM_FLAG: &str = "--cfg=loom";
 
 /// How cargo would have run a test executable.
 #[derive(Serialize, Deserialize)]
@@ -66,48 +68,76 @@ fn record(folder: &Path, executable: &str, arguments: &[String]) -> io::Result<E
 }
 
 fn compile(stand_ins: &Path, words: &[String]) -> io::Result<ExitCode> {
-    let next = env::var_os(NEXT_VARIABLE).filter(|next| !next.is_empty());
-    let mut line = next.into_iter().chain(env::args_os().skip(1));
-    let mut command = Command::new(line.next().ok_or(io::ErrorKind::InvalidInput)?);
-    command.args(line);
+    let mut line: Vec<_> = env::args_os().skip(1).collect();
     // Build scripts and procedural macros are built without `--target`, on the real std.
     if !values_of("--target", words).is_empty() && values_of("--print", words).is_empty() {
-        command.args(additions(stand_ins, words)?);
+        let added = match Replaced::by(stand_ins) {
+            Replaced::Std => additions_for_std(stand_ins, words),
+            Replaced::Loom => {
+                line.iter_mut().for_each(|word| replace_loom(stand_ins, word));
+                vec![LOOM_FLAG.to_owned()]
+            }
+        };
+        line.extend(added.into_iter().chain(additions(stand_ins, words)?).map(OsString::from));
     }
-    Ok(ExitCode::from(command.status()?.code().map_or(1, |code| code as u8)))
+    let next = env::var_os(NEXT_VARIABLE).filter(|next| !next.is_empty());
+    let mut line = next.into_iter().chain(line);
+    let mut command = Command::new(line.next().ok_or(io::ErrorKind::InvalidInput)?);
+    Ok(ExitCode::from(command.args(line).status()?.code().map_or(1, |code| code as u8)))
+}
+
+/// A value of `--extern` is `NAME=PATH`, and a crate may know loom by any name.
+fn replace_loom(stand_ins: &Path, word: &mut OsString) {
+    let is_loom = |path: &str| {
+        Path::new(path)
+            .file_name()
+            .is_some_and(|file| file.to_string_lossy().starts_with("libloom-"))
+    };
+    let parts = word.to_str().and_then(|word| word.split_once('='));
+    if let Some((name, _)) = parts.filter(|(_, path)| is_loom(path)) {
+        let library = stand_ins.join(Replaced::Loom.libraries()[0].1);
+        *word = format!("{name}={}", library.display()).into();
+    }
+}
+
+fn codegen_option<'a>(name: &str, words: &'a [String]) -> Option<&'a str> {
+    values_of("-C", words).into_iter().rev().find_map(|value| value.strip_prefix(name))
+}
+
+fn is_test(words: &[String]) -> bool {
+    words.iter().any(|word| word == "--test")
 }
 
 fn additions(stand_ins: &Path, words: &[String]) -> io::Result<Vec<String>> {
-    let option = |name: &str| {
-        values_of("-C", words).into_iter().rev().find_map(|value| value.strip_prefix(name))
-    };
-    let name = values_of("--crate-name", words).pop().unwrap_or_default();
-    let mut added = Vec::from(
-        LIBRARIES.map(|(name, file)| format!("--extern={name}={}", stand_ins.join(file).display())),
-    );
-    added.push(format!("-Ldependency={}", stand_ins.join("deps").display()));
-    // Reports need lines and function names.
-    added.extend(
-        (!matches!(option("debuginfo="), Some("2" | "full"))).then(|| "-Cdebuginfo=1".to_owned()),
-    );
-    added.extend(["-Cstrip=none", "-Csplit-debuginfo=off"].map(str::to_owned));
-    // The runtime then hears what std's `Arc` orders.
-    added.extend(
-        ["-Cpasses=tsan", "-Cllvm-args=-tsan-instrument-func-entry-exit=0"].map(str::to_owned),
-    );
-    // A stand-in need not raise the same lints as std.
+    let mut added = vec![format!("-Ldependency={}", stand_ins.join("deps").display())];
+    // A stand-in need not raise the same lints as what it replaces.
     added
         .extend(values_of("--cap-lints", words).is_empty().then(|| "--cap-lints=allow".to_owned()));
-    added.extend((name == "selvedge").then(|| "--cfg=selvedge_hosted".to_owned()));
-    if let Some(folder) =
-        values_of("--out-dir", words).pop().filter(|_| words.iter().any(|word| word == "--test"))
-    {
-        // Statics are then at the same addresses in every process. Some locks hash them.
-        added.push("-Crelocation-model=static".to_owned());
-        // The runtime can then put all the code in huge pages, and a fork has less to copy.
-        added.push("-Clink-arg=-Wl,-zmax-page-size=0x200000,-znorelro".to_owned());
-        let suffix = option("extra-filename=").unwrap_or_default();
+    if let Some(folder) = values_of("--out-dir", words).pop().filter(|_| is_test(words)) {
+        let name = values_of("--crate-name", words).pop().unwrap_or_default();
+        let suffix = codegen_option("extra-filename=", words).unwrap_or_default();
         fs::write(Path::new(folder).join(format!("{name}{suffix}.{MARKER}")), "")?;
     }
     Ok(added)
+}
+
+fn additions_for_std(stand_ins: &Path, words: &[String]) -> Vec<String> {
+    let mut flags = vec!["-Cstrip=none", "-Csplit-debuginfo=off"];
+    // Reports need lines and function names.
+    let has_all = matches!(codegen_option("debuginfo=", words), Some("2" | "full"));
+    flags.extend((!has_all).then_some("-Cdebuginfo=1"));
+    // The runtime then hears what std's `Arc` orders.
+    flags.extend(["-Cpasses=tsan", "-Cllvm-args=-tsan-instrument-func-entry-exit=0"]);
+    let is_selvedge = values_of("--crate-name", words).pop() == Some("selvedge");
+    flags.extend(is_selvedge.then_some("--cfg=selvedge_hosted"));
+    if is_test(words) {
+        // Statics are then at the same addresses in every process. Some locks hash them.
+        flags.push("-Crelocation-model=static");
+        // The runtime can then put all the code in huge pages, and a fork has less to copy.
+        flags.push("-Clink-arg=-Wl,-zmax-page-size=0x200000,-znorelro");
+    }
+    let library =
+        |(name, file): &(&str, &str)| format!("--extern={name}={}", stand_ins.join(file).display());
+    let libraries = Replaced::Std.libraries().iter().map(library);
+    libraries.chain(flags.into_iter().map(str::to_owned)).collect()
 }
