@@ -86,6 +86,21 @@ fn a_wait_for_a_sleeper_may_time_out_or_be_served() {
 }
 
 #[test]
+fn it_is_found_on_a_path_that_only_an_earlier_timeout_takes() {
+    let failure = Check::exhaustive().deny_lost_wakeups().early_timeouts(0).run(|| {
+        let (tx, rx) = mpsc::channel();
+        thread::spawn(move || {
+            thread::sleep(5 * SECOND);
+            let _ = tx.send(());
+        });
+        if rx.recv_timeout(SECOND).is_err() {
+            borrow_a_connection(true);
+        }
+    });
+    assert_lost(&failure.unwrap_err());
+}
+
+#[test]
 fn a_thread_that_keeps_ticking_does_not_hide_it() {
     let check = Check::exhaustive().deny_lost_wakeups().allow_blocked_threads().max_steps(500);
     let failure = check.run(|| {
