@@ -148,6 +148,21 @@ fn a_weak_exchange_fails_within_the_budget() {
     assert_fails(FailureKind::Panic, "SPURIOUSLY", move || assert_eq!(failures(), 0));
 }
 
+/// It would stall if a stale read cost the square of the fences before it.
+#[test]
+fn a_stale_read_is_judged_after_very_many_fences() {
+    Check::exhaustive().without_scouts().must_reach("stale").assert(|| {
+        let [data, ready] = [0, 0].map(AtomicU32::new);
+        let read = || {
+            if ready.load(Relaxed) == 1 {
+                (0..200_000).for_each(|_| fence(SeqCst));
+                sim::reach(["stale", "fresh"][data.load(SeqCst) as usize]);
+            }
+        };
+        race(|| (data.store(1, SeqCst), ready.store(1, Relaxed)), read);
+    });
+}
+
 #[test]
 fn a_relaxed_spin_ends_and_orders_only_with_a_fence() {
     let wait = |has_fence: bool| {

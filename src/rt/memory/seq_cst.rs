@@ -12,6 +12,8 @@
 //! The rule for accesses is RC11's. The text of C++20 asks for more, which x86 does not give.
 //! An operation that finds the latest store precedes nothing, so only a stale one can close a cycle.
 
+use std::collections::BTreeMap;
+
 use super::view::Moment;
 use crate::rt::ids::ObjectId;
 use crate::rt::vector_clock::VectorClock;
@@ -69,17 +71,94 @@ pub(super) struct SeqCstOrder {
     fences: Vec<usize>,
 }
 
-/// The accesses that are coherence-ordered after an event, or after an access that a fence happens before.
-struct Later {
-    /// The lowest rank on each atomic that they follow.
-    starts: Vec<Place>,
-    /// The first of them in each thread.
-    firsts: Vec<Moment>,
+/// Of some events, the earliest in each thread.
+#[derive(Default)]
+struct Earliest(Vec<Moment>);
+
+impl Earliest {
+    /// Returns whether anything changed.
+    fn add(&mut self, moment: Moment) -> bool {
+        let Some(own) = self.0.iter_mut().find(|own| own.thread == moment.thread) else {
+            self.0.push(moment);
+            return true;
+        };
+        let is_earlier = moment.time < own.time;
+        own.time = own.time.min(moment.time);
+        is_earlier
+    }
+
+    fn happens_before(&self, event: &Event) -> bool {
+        self.0.iter().any(|&moment| moment != event.moment && moment.is_within(&event.clock))
+    }
 }
 
-impl Later {
-    fn contains(&self, place: Place) -> bool {
-        self.starts.iter().any(|start| start.object == place.object && start.rank < place.rank)
+/// Of some accesses, the lowest rank on each atomic.
+#[derive(Default)]
+struct Lowest(BTreeMap<ObjectId, u64>);
+
+impl Lowest {
+    /// Returns whether anything changed.
+    fn add(&mut self, place: Place) -> bool {
+        let rank = self.0.entry(place.object).or_insert(u64::MAX);
+        let is_lower = place.rank < *rank;
+        *rank = place.rank.min(*rank);
+        is_lower
+    }
+
+    fn is_before(&self, place: Place) -> bool {
+        self.0.get(&place.object).is_some_and(|&rank| rank < place.rank)
+    }
+}
+
+/// A set of `SeqCst` events, summed up so that one look tells whether any must precede another.
+#[derive(Default)]
+struct Reached {
+    events: Earliest,
+    fences: Earliest,
+    by_atomic: BTreeMap<ObjectId, Earliest>,
+    accesses: Lowest,
+    /// The accesses that one of its fences happens before.
+    after_fences: Lowest,
+    /// The accesses that are coherence-ordered after one of those two kinds.
+    later: Earliest,
+}
+
+impl Reached {
+    /// Returns whether anything changed.
+    fn add(&mut self, event: &Event) -> bool {
+        self.events.add(event.moment)
+            | match event.place {
+                None => self.fences.add(event.moment),
+                Some(place) => {
+                    self.accesses.add(place)
+                        | self.by_atomic.entry(place.object).or_default().add(event.moment)
+                }
+            }
+    }
+
+    /// Takes in an event of any ordering. Returns whether anything changed.
+    fn visit(&mut self, event: &Event) -> bool {
+        let mut has_changed = event.is_seq_cst() && self.precedes(event) && self.add(event);
+        if let Some(place) = event.place {
+            has_changed |= self.fences.happens_before(event) && self.after_fences.add(place);
+            let is_later = self.accesses.is_before(place) || self.after_fences.is_before(place);
+            has_changed |= is_later && self.later.add(event.moment);
+        }
+        has_changed
+    }
+
+    fn precedes(&self, event: &Event) -> bool {
+        let (Some(place), Some(before)) = (event.place, &event.before) else {
+            return self.events.happens_before(event) || self.later.happens_before(event);
+        };
+        let is_strongly_before = |&Moment { thread, time }: &Moment| {
+            before.get(thread) + u32::from(thread == event.moment.thread) > time
+        };
+        self.fences.happens_before(event)
+            || self.after_fences.is_before(place)
+            || self.events.0.iter().any(is_strongly_before)
+            || self.by_atomic.get(&place.object).is_some_and(|own| own.happens_before(event))
+            || (place.writes && self.accesses.is_before(place))
     }
 }
 
@@ -109,56 +188,19 @@ impl SeqCstOrder {
         !has_cycle
     }
 
+    /// One pass follows every constraint but those that a stale access turns backwards.
     fn precedes_itself(&self, start: usize) -> bool {
-        let is_seq_cst = |&index: &usize| self.events[index].is_seq_cst();
-        let mut unreached: Vec<_> = (0..self.events.len()).filter(is_seq_cst).collect();
-        let mut queue = std::collections::VecDeque::from([start]);
-        while let Some(index) = queue.pop_front() {
-            let (first, later) = (&self.events[index], self.later_than(&self.events[index]));
-            if precedes(first, &later, &self.events[start]) {
+        let (start, mut reached) = (&self.events[start], Reached::default());
+        reached.add(start);
+        while self
+            .events
+            .iter()
+            .fold(false, |has_changed, event| reached.visit(event) | has_changed)
+        {
+            if reached.precedes(start) {
                 return true;
             }
-            unreached.retain(|&other| {
-                let is_reached = precedes(first, &later, &self.events[other]);
-                queue.extend(is_reached.then_some(other));
-                !is_reached
-            });
         }
         false
-    }
-
-    fn later_than(&self, event: &Event) -> Later {
-        let mut later = Later { starts: Vec::from_iter(event.place), firsts: Vec::new() };
-        if event.place.is_none() {
-            let after = self.events.iter().filter(|other| event.happens_before(other));
-            for place in after.filter_map(|other| other.place) {
-                match later.starts.iter_mut().find(|start| start.object == place.object) {
-                    Some(start) => start.rank = start.rank.min(place.rank),
-                    None => later.starts.push(place),
-                }
-            }
-        }
-        for other in self.events.iter().filter(|_| !self.fences.is_empty()) {
-            let is_first = later.firsts.iter().all(|first| first.thread != other.moment.thread);
-            if is_first && other.place.is_some_and(|place| later.contains(place)) {
-                later.firsts.push(other.moment);
-            }
-        }
-        later
-    }
-}
-
-/// `later` is that of `first`. Both events are `SeqCst`.
-fn precedes(first: &Event, later: &Later, second: &Event) -> bool {
-    let is_before = first.happens_before(second);
-    match (first.place, second.place) {
-        (_, None) => is_before || later.firsts.iter().any(|access| access.is_within(&second.clock)),
-        (None, Some(place)) => is_before || later.contains(place),
-        (Some(own), Some(place)) => {
-            let Moment { thread, time } = first.moment;
-            (is_before && (thread == second.moment.thread || own.object == place.object))
-                || second.before.as_ref().is_some_and(|before| before.get(thread) > time)
-                || (place.writes && later.contains(place))
-        }
     }
 }
