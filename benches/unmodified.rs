@@ -77,14 +77,18 @@ fn two_items() {
 pub fn proofs() {
     let manifest = manifest("bounded", "crossbeam-channel = '0.5.15'\n[workspace]");
     let subject = Subject::new("bounded", &[("Cargo.toml", &manifest), ("src/lib.rs", BOUNDED)]);
-    for test in ["one_item", "two_items"] {
-        let result = Run::of(&mut subject.test(&format!("--json -- {test}"))).tests(0).remove(0);
+    let sequential = "--sequential-consistency";
+    for (test, flag) in
+        [("one_item", "--time-limit 40"), ("one_item", sequential), ("two_items", sequential)]
+    {
+        let result =
+            Run::of(&mut subject.test(&format!("--json {flag} -- {test}"))).tests(0).remove(0);
         let figures = ["coverage", "schedules", "preemption_bound", "estimate"]
             .map(|key| format!("{key} {}", result[key]));
         let is_proved = result["coverage"] == "exhaustive";
         let seconds = if is_proved { result["seconds"].as_f64().unwrap() } else { f64::INFINITY };
         row(
-            &format!("crossbeam bounded(1), {test}: seconds to a proof"),
+            &format!("crossbeam bounded(1), {test} {flag}: seconds"),
             seconds,
             Target::AtMost(10.0),
             &figures.join(", "),
