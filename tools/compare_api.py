@@ -63,6 +63,9 @@ def facts_of_page(page: str, by_name: bool) -> Iterator[str]:
         header, kind = text_of(member["text"]), re.split(r"[-.]", member["id"])[0]
         if kind == "impl":
             is_inherent = "-for-" not in member["id"]
+            # A trait's page gives an implementor's path only while another shares its name.
+            # The type's own page tells the two apart.
+            header = re.sub(r" for (\w+::)+", " for ", header)
             if not (
                 is_inherent or IGNORED_TRAITS.search(header) or re.search(r"(impl|>) !", header)
             ):
