@@ -66,10 +66,10 @@ def facts_of_page(page: str, by_name: bool) -> Iterator[str]:
             # A trait's page gives an implementor's path only while another shares its name.
             # The type's own page tells the two apart.
             header = re.sub(r" for (\w+::)+", " for ", header)
-            if not (
-                is_inherent or IGNORED_TRAITS.search(header) or re.search(r"(impl|>) !", header)
-            ):
-                yield f"impl {re.split('-for-|%3C', member['id'][5:])[0]}" if by_name else header
+            trait = re.split("-for-|%3C", member["id"][5:])[0]
+            if not (is_inherent or IGNORED_TRAITS.search(trait) or re.search(r"(impl|>) !", header)):
+                # Bounds that no program can name may change, but the impl must stay.
+                yield f"impl {trait}" if by_name or IGNORED_TRAITS.search(header) else header
         elif is_inherent and not is_unstable(section):
             yield from (
                 signature(header, by_name) if "method" in kind or not by_name else [member["id"]]
