@@ -65,6 +65,10 @@ pub(crate) enum EventKind {
         value: usize,
         values: usize,
     },
+    /// The search dropped a future that had been polled this often.
+    Cancelled {
+        polls: u32,
+    },
     /// It follows the operation's own event.
     Stale(Box<Miss>),
     /// This many turns of a loop ran with no other thread between them.

@@ -182,7 +182,7 @@ pub(crate) struct Waiting {
     pub op: Op,
     pub stack: Option<StackId>,
     pub subject: Option<ObjectId>,
-    /// The pipeline's own account of the wait.
+    /// The pipeline's own account of the wait, or what became of a task's waker.
     pub description: Option<String>,
     /// The lock that it needs, and who holds that.
     pub lock: Option<(ObjectId, Vec<ThreadId>)>,

@@ -39,7 +39,11 @@ pub(crate) struct Handle<M> {
 impl<M> Handle<M> {
     #[track_caller]
     pub const fn new() -> Self {
-        Self { cached: AtomicU64::new(0), created: Location::caller(), machine: PhantomData }
+        Self::at(Location::caller())
+    }
+
+    pub const fn at(created: Site) -> Self {
+        Self { cached: AtomicU64::new(0), created, machine: PhantomData }
     }
 
     pub fn created(&self) -> Site {

@@ -36,7 +36,9 @@ mod time;
 mod trace;
 mod vector_clock;
 
-pub(crate) use context::{Child, Choice, Context, Executor, Next, TrackedId};
+pub(crate) use context::{
+    Child, Choice, Context, Deadline, Executor, Next, TaskTimer, TimerUse, TrackedId,
+};
 pub(crate) use decision_log::{mix, DecisionLog};
 #[cfg(selvedge_runtime)]
 pub(crate) use determinism::DeterminismCheck;

@@ -28,6 +28,7 @@ pub(crate) enum ObjectKind {
     #[cfg(selvedge_loom)]
     Notify,
     Slot,
+    Task,
     /// All the files, pipes and sockets of the process.
     Descriptors,
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::fault::Panic;
+use super::op::{Firing, Timer};
 use super::semantics::Refinements;
 use crate::site::Site;
 
@@ -29,6 +30,8 @@ pub(crate) struct Observations {
     pub retry_cut: Option<Site>,
     /// A wait that could not wake spuriously, for want of budget.
     pub spurious_cut: Option<Site>,
+    /// A future that could not be dropped, for want of budget.
+    pub cancel_cut: Option<Site>,
     /// An operation that threads did in one order only, since they were declared identical.
     pub identical_threads: Option<Site>,
     /// The end of a time slice, or a panic hook, forced an order on threads.
@@ -57,6 +60,15 @@ pub(crate) struct InnerCheck {
 }
 
 impl Observations {
+    /// Notes a timer that could not fire early, for want of budget.
+    pub(super) fn note_timer_cut(&mut self, timer: &Timer) {
+        match timer.firing {
+            Firing::Budgeted { is_retry: true } => _ = self.retry_cut.get_or_insert(timer.site),
+            Firing::Budgeted { is_retry: false } => _ = self.timeout_cut.get_or_insert(timer.site),
+            Firing::Due | Firing::Free => {}
+        }
+    }
+
     pub fn absorb(&mut self, other: Self) {
         self.reached.extend(other.reached);
         self.needs.include(other.needs);
@@ -70,6 +82,7 @@ impl Observations {
         self.timeout_cut = self.timeout_cut.or(other.timeout_cut);
         self.retry_cut = self.retry_cut.or(other.retry_cut);
         self.spurious_cut = self.spurious_cut.or(other.spurious_cut);
+        self.cancel_cut = self.cancel_cut.or(other.cancel_cut);
         self.identical_threads = self.identical_threads.or(other.identical_threads);
         self.has_outside_effects |= other.has_outside_effects;
         self.has_searched |= other.has_searched;

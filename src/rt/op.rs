@@ -44,6 +44,13 @@ pub(crate) enum OpKind {
     Arrive,
     Park,
     Unpark,
+    /// Of a task.
+    AwaitWake {
+        is_spawned: bool,
+    },
+    Wake,
+    Abort,
+    Finish,
     Sleep,
     Spin,
     AwaitOthers,
@@ -282,6 +289,7 @@ pub(super) enum Firing {
 
 #[derive(Clone, Debug)]
 pub(super) struct Timer {
+    pub site: Site,
     pub deadline: Duration,
     pub footprint: Footprint,
     pub firing: Firing,
@@ -372,6 +380,14 @@ impl PendingOp {
             self.timers.push(timer);
         }
         self
+    }
+
+    /// A task's timers each have a line of their own.
+    pub fn site(&self, reason: WakeReason) -> Site {
+        match reason {
+            WakeReason::Timeout(index) => self.timers[usize::from(index)].site,
+            _ => self.op.site,
+        }
     }
 
     pub fn has_other_ways(&self) -> bool {

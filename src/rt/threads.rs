@@ -4,6 +4,7 @@ use std::any::Any;
 use std::ops::{Index, IndexMut};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::decision_log::mix;
 use super::fault::Panic;
@@ -49,6 +50,11 @@ pub(super) struct Thread {
     was_held_up: bool,
     /// Where it last timed out, and its serial just after.
     last_timeout: Option<(Site, u32)>,
+    timeouts: u32,
+    /// Of a task's next timer, while it yields.
+    watched_deadline: Option<Duration>,
+    /// The line of each future that the search has dropped.
+    cancellations: Vec<Site>,
     /// The timer that fired last, if any has.
     fired: Option<Timer>,
     /// Its serial when it last read the clock for a deadline of its own.
@@ -104,6 +110,9 @@ impl Threads {
             weak_failures: semantics.weak_failures,
             was_held_up: false,
             last_timeout: None,
+            timeouts: 0,
+            watched_deadline: None,
+            cancellations: Vec::new(),
             fired: None,
             own_reading: None,
             idle_turns: 0,
@@ -230,7 +239,28 @@ impl Thread {
     }
 
     pub fn note_fired(&mut self, timer: &Timer) {
+        self.timeouts += 1;
         self.fired = Some(timer.clone());
+    }
+
+    pub fn timeouts(&self) -> u32 {
+        self.timeouts
+    }
+
+    pub fn watch_deadline(&mut self, deadline: Option<Duration>) {
+        self.watched_deadline = deadline;
+    }
+
+    pub fn watched_deadline(&self) -> Option<Duration> {
+        self.watched_deadline
+    }
+
+    pub fn cancellations_at(&self, site: Site) -> usize {
+        self.cancellations.iter().filter(|&&earlier| earlier == site).count()
+    }
+
+    pub fn count_cancellation(&mut self, site: Site) {
+        self.cancellations.push(site);
     }
 
     pub fn fired(&self) -> Option<&Timer> {
@@ -277,8 +307,7 @@ impl Thread {
             WakeReason::Timeout(timer) => {
                 let timer = &pending.timers[usize::from(timer)];
                 // One that ends its wait stands for the step after it too.
-                self.last_timeout =
-                    Some((pending.op.site, self.serial - u32::from(timer.ends_wait)));
+                self.last_timeout = Some((timer.site, self.serial - u32::from(timer.ends_wait)));
                 if matches!(timer.firing, Firing::Budgeted { .. }) {
                     self.spend_early_timeout();
                 }

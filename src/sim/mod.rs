@@ -11,12 +11,16 @@
 //! use std::{sync, thread, time};
 //! ```
 //!
+//! Async code has `future`.
+//!
 //! Threads may communicate only through these types. The search cannot see
 //! anything else, and will not reorder accesses to it.
 
 #[cfg(not(any(selvedge_runtime, selvedge_loom)))]
 mod backend;
 pub mod cell;
+#[cfg(not(selvedge_loom))]
+pub mod future;
 pub mod hint;
 pub mod panic;
 pub mod parking_lot;

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::names::Names;
 use super::words::noun;
-use super::{memory, timeline, Explanation};
+use super::{memory, source_line, timeline, Explanation};
 use crate::check::FailureKind;
-use crate::rt::{Cause, Crash, Divergence, Fault, Panic, Scene, Sequel, ThreadId};
+use crate::rt::{Cause, Crash, Divergence, Fault, OpKind, Panic, Scene, Sequel, ThreadId, Waiting};
 use crate::site::Site;
 
 const CANNOT_MODEL: &str = "cannot model ";
@@ -38,7 +38,9 @@ pub(in crate::check) fn explain(fault: &Fault, limits: &Limits) -> Explanation {
     let waiting = scene.waiting.iter().filter(|_| !is_sudden);
     Explanation {
         kind,
-        message: message + &memory::sequel(scene, &fault.cause, &names),
+        message: message
+            + &unwoken_tasks(scene, kind, &names)
+            + &memory::sequel(scene, &fault.cause, &names),
         threads: (0..scene.threads.len())
             .map(|index| names.thread(ThreadId::from_index(index)))
             .collect(),
@@ -46,6 +48,21 @@ pub(in crate::check) fn explain(fault: &Fault, limits: &Limits) -> Explanation {
         timeline: timeline::rows(scene, &fault.cause, &names),
         legend: names.legend(),
     }
+}
+
+/// A line for each task of a deadlock.
+fn unwoken_tasks(scene: &Scene, kind: FailureKind, names: &Names<'_>) -> String {
+    let line = |wait: &Waiting| {
+        let OpKind::AwaitWake { is_spawned } = wait.op.kind else { return None };
+        Some(format!(
+            "\nnothing will wake {}, {} at {}: {}",
+            names.thread(wait.thread),
+            if is_spawned { "spawned" } else { "in `block_on`" },
+            source_line(wait.op.site),
+            wait.description.as_ref()?,
+        ))
+    };
+    scene.waiting.iter().filter(|_| kind == FailureKind::Deadlock).filter_map(line).collect()
 }
 
 fn describe(cause: &Cause, names: &Names<'_>, limits: &Limits) -> (FailureKind, String) {

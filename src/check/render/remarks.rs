@@ -39,6 +39,7 @@ pub(in crate::check) fn budget_notes(seen: &Observations) -> Vec<String> {
         ("spurious wake-ups", seen.spurious_cut),
         ("stale reads", seen.stale_cut),
         ("yields", seen.turns_cut),
+        ("yields, which also limits cancellations,", seen.cancel_cut),
     ];
     let note = |(budget, site): (_, Option<_>)| {
         Some(format!("the budget of {budget} ran out at {}", source_line(site?)))

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::names::Names;
 use super::words::{doing, done};
-use super::Row;
+use super::{source_line, Row};
 use crate::format::text::counted;
 use crate::rt::{
     race_positions, Cause, Event, EventKind, OpKind, Scene, ThreadId, Value, Waiting, WakeReason,
@@ -87,6 +87,7 @@ fn select(events: &[Event], races: &BTreeSet<usize>, is_livelock: bool) -> BTree
         EventKind::Panic(_)
         | EventKind::Dropped(_)
         | EventKind::Choice { .. }
+        | EventKind::Cancelled { .. }
         | EventKind::Stale(_)
         | EventKind::SpunAlone(_)
         | EventKind::HeldUp(_)
@@ -144,12 +145,20 @@ fn row(event: &Event, names: &Names<'_>) -> Option<Row> {
                 None => "TIMEOUT: its deadline passes".to_owned(),
             }
         }
+        EventKind::Op { kind: kind @ OpKind::AwaitWake { .. }, reason, .. } => match reason {
+            WakeReason::Spurious => "is polled SPURIOUSLY".to_owned(),
+            _ => done(*kind).to_owned(),
+        },
         EventKind::Op { reason: WakeReason::Spurious, .. } => "SPURIOUS wake-up".to_owned(),
         EventKind::Op { kind, subject, result, .. } => {
             let result = result.map(|value| format!(" -> {}", names.value(value)));
             names.phrase(*kind, done(*kind), *subject) + &result.unwrap_or_default()
         }
         EventKind::Choice { value, values } => format!("chooses {value} of 0..{values}"),
+        EventKind::Cancelled { polls: 0 } => "CANCELS the future before its first poll".to_owned(),
+        EventKind::Cancelled { polls } => {
+            format!("CANCELS the future after {}", counted((*polls).into(), "poll"))
+        }
         EventKind::Stale(miss) => super::memory::miss_row(miss, names),
         EventKind::SpunAlone(yields) => format!("yields {yields} more times, alone"),
         EventKind::Folded(steps) => {
@@ -163,15 +172,26 @@ fn row(event: &Event, names: &Names<'_>) -> Option<Row> {
         EventKind::Dropped(value) => format!("DROPS the tracked value {value}"),
         EventKind::Preempted | EventKind::Omitted(_) => return None,
     };
+    // A waker is called through a table, which does not say from where.
+    let site =
+        event.site.filter(|_| !matches!(event.kind, EventKind::Op { kind: OpKind::Wake, .. }));
     Some(Row {
         thread: Some(event.thread.index()),
         what,
-        site: names.calls().line(event.stack, event.site),
+        site: names.calls().line(event.stack, site),
     })
 }
 
 /// What an unfinished thread waits for.
 pub(super) fn waiting(wait: &Waiting, names: &Names<'_>) -> Row {
+    if let OpKind::AwaitWake { .. } = wait.op.kind {
+        let awaited = wait.subject.map(|task| format!("awaits {}", names.object(task)));
+        return Row {
+            thread: Some(wait.thread.index()),
+            what: awaited.unwrap_or_else(|| doing(wait.op.kind).to_owned()),
+            site: Some(source_line(wait.op.site)),
+        };
+    }
     let subject = wait.subject.filter(|_| wait.op.kind != OpKind::Silent || wait.lock.is_some());
     let verb = doing(if wait.op.kind == OpKind::Silent && wait.lock.is_some() {
         OpKind::Lock

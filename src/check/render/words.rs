@@ -37,6 +37,10 @@ pub(super) fn doing(kind: OpKind) -> &'static str {
         OpKind::Arrive => "arrives at",
         OpKind::Park => "waits for an unpark",
         OpKind::Unpark => "unparks",
+        OpKind::AwaitWake { .. } => "is pending",
+        OpKind::Wake => "wakes",
+        OpKind::Abort => "aborts",
+        OpKind::Finish => "finishes",
         OpKind::Sleep => "sleeps",
         OpKind::Spin => "spins",
         OpKind::AwaitOthers => "waits until the others block",
@@ -64,6 +68,7 @@ pub(super) fn done(kind: OpKind) -> &'static str {
         OpKind::Wait => "wakes from",
         OpKind::AwaitReceiver => "gets a receiver on",
         OpKind::Park => "gets an unpark",
+        OpKind::AwaitWake { .. } => "is polled again",
         OpKind::SystemWait(_) => "wakes in",
         OpKind::Pipeline(Verb::AwaitAnswer) => "gets an answer",
         OpKind::Pipeline(Verb::AwaitStop) => "gets a stop",
@@ -122,6 +127,7 @@ pub(super) fn noun(kind: ObjectKind) -> &'static str {
         #[cfg(selvedge_loom)]
         ObjectKind::Notify => "notify",
         ObjectKind::Slot => "slot",
+        ObjectKind::Task => "task",
         ObjectKind::Descriptors => "descriptor",
     }
 }

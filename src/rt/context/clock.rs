@@ -13,11 +13,11 @@ use crate::rt::time::Alarm;
 use crate::site::Site;
 
 /// Waits longer than this never time out, which keeps the clock from overflowing.
-const FOREVER: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
+pub(super) const FOREVER: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
 /// A shorter wait is a kind of yield: any thread can be held up for that long.
 pub(super) const BRIEF: Duration = Duration::from_millis(1);
 /// So is a shorter sleep or park that repeats one: it is a turn of a back-off.
-const LONGEST_BACK_OFF: Duration = Duration::from_secs(1);
+pub(super) const LONGEST_BACK_OFF: Duration = Duration::from_secs(1);
 
 /// Cancels its alarm when dropped.
 pub(crate) struct AlarmGuard {
@@ -111,7 +111,8 @@ impl Context {
     /// Starts the timer of a wait that the current thread is about to begin.
     #[inline]
     pub(in crate::rt) fn timer(&self, timeout: Option<Duration>, site: Site) -> Option<Timer> {
-        Some(self.start_timer(timeout.filter(|timeout| *timeout < FOREVER)?, BRIEF, site))
+        let timeout = timeout.filter(|timeout| *timeout < FOREVER)?;
+        Some(self.start_timer(timeout, BRIEF, site, || self.start_of_timer(site)))
     }
 
     /// [`timer`](Self::timer), for a sleep or a park.
@@ -121,10 +122,16 @@ impl Context {
         site: Site,
     ) -> Option<Timer> {
         let timeout = timeout.filter(|timeout| *timeout < FOREVER)?;
-        Some(self.start_timer(timeout, LONGEST_BACK_OFF, site))
+        Some(self.start_timer(timeout, LONGEST_BACK_OFF, site, || self.start_of_timer(site)))
     }
 
-    fn start_timer(&self, timeout: Duration, brief_as_retry: Duration, site: Site) -> Timer {
+    pub(super) fn start_timer(
+        &self,
+        timeout: Duration,
+        brief_as_retry: Duration,
+        site: Site,
+        start: impl FnOnce() -> Duration,
+    ) -> Timer {
         let is_retry =
             self.execution().me().steps_since_timeout_at(site).is_some_and(|steps| steps > 0);
         let has_early_timeouts = self.execution().semantics().early_timeouts > 0;
@@ -134,7 +141,7 @@ impl Context {
             && has_early_timeouts
             && max_delay.is_none_or(|delay| timeout <= delay)
             && self.has(Correction::Spins);
-        let deadline = self.start_of_timer(site) + timeout.max(Duration::from_nanos(1));
+        let deadline = start() + timeout.max(Duration::from_nanos(1));
         let firing = if timeout.is_zero() && self.end_turn(site) {
             Firing::Due
         } else if !timeout.is_zero() && is_brief && self.end_turn(site) {
@@ -149,11 +156,11 @@ impl Context {
             Footprint::default()
         };
         let needs_waking = self.execution().time().denies_lost_wakeups() && !timeout.is_zero();
-        Timer { deadline, footprint, firing, ends_wait: false, needs_waking }
+        Timer { site, deadline, footprint, firing, ends_wait: false, needs_waking }
     }
 
     /// A timeout that was just worked out from a deadline ends at that deadline.
-    fn start_of_timer(&self, site: Site) -> Duration {
+    pub(super) fn start_of_timer(&self, site: Site) -> Duration {
         let mut execution = self.execution();
         if execution.me().has_just_read_clock() && execution.has(Correction::FewerOrders) {
             let me = execution.current();

@@ -1,6 +1,7 @@
 //! The one entry to the runtime: the running model, as a model thread sees it.
 
 mod clock;
+mod deadline;
 mod drive;
 #[cfg(selvedge_runtime)]
 mod process;
@@ -13,6 +14,7 @@ use std::cell::{RefCell, RefMut};
 use std::io;
 use std::rc::Rc;
 
+pub(crate) use deadline::{Deadline, TaskTimer, TimerUse};
 pub(crate) use drive::Next;
 pub(crate) use steering::TrackedId;
 pub(crate) use thread::Child;

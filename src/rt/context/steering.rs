@@ -22,6 +22,29 @@ impl Context {
         value
     }
 
+    /// Whether to drop a future that has been polled this often.
+    pub fn cancels(&self, polls: u32, site: Site) -> bool {
+        let mut execution = self.execution();
+        let budget = execution.semantics().yields.max(1) as usize;
+        // Turns that repeat one another take no decisions.
+        if execution.me().spins().is_alone() {
+            return false;
+        }
+        if execution.me().cancellations_at(site) >= budget {
+            execution.observations().cancel_cut.get_or_insert(site);
+            return false;
+        }
+        execution.observations().has_choices = true;
+        drop(execution);
+        let cancels = self.choose_among(2) == 1;
+        if cancels {
+            let mut execution = self.execution();
+            execution.me().count_cancellation(site);
+            execution.note(EventKind::Cancelled { polls }, Some(site));
+        }
+        cancels
+    }
+
     pub fn reach(&self, point: &str) {
         let mut execution = self.execution();
         if !execution.has_ended() && !execution.observations().reached.contains(point) {

@@ -35,6 +35,7 @@ fn leap(rounds: u32, threshold: u32) -> Duration {
 
 #[derive(Default)]
 pub(super) struct Idling {
+    rounds: u32,
     watched_rounds: u32,
     timer_rounds: u32,
     timers_went_last: bool,
@@ -56,6 +57,10 @@ impl Execution {
         self.idling.latest.is_some_and(|steps| steps > self.scheduling.steps / 2)
     }
 
+    pub(in crate::rt) fn idlings(&self) -> u32 {
+        self.idling.rounds
+    }
+
     fn may_end_blocked(&self) -> bool {
         self.semantics.allow_blocked && self.threads[ThreadId::MAIN].is_finished()
     }
@@ -64,6 +69,7 @@ impl Execution {
         if self.may_end_blocked() {
             return self.conclude();
         }
+        self.idling.rounds += 1;
         let mut timers = self.threads.waiting().flat_map(|(_, _, pending)| &pending.timers);
         self.observations.needs.usual_timing |= timers.any(|timer| timer.needs_waking);
         drop(timers);
@@ -129,7 +135,8 @@ impl Execution {
     fn deadlines(&self) -> impl Iterator<Item = Duration> + '_ {
         let timers = self.threads.waiting().flat_map(|(_, _, pending)| &pending.timers);
         let timers = timers.filter(|timer| !timer.needs_waking);
-        timers.map(|timer| timer.deadline).chain(self.time.alarm_deadlines())
+        let watched = self.threads.waiting().filter_map(|(_, thread, _)| thread.watched_deadline());
+        timers.map(|timer| timer.deadline).chain(watched).chain(self.time.alarm_deadlines())
     }
 
     pub(in crate::rt) fn time_to_next_deadline(&self) -> Option<Duration> {

@@ -176,7 +176,7 @@ impl Execution {
                 writes,
                 result: None,
             };
-            let (site, stack) = (Some(pending.op.site), self.threads[by.thread].stack());
+            let (site, stack) = (Some(pending.site(by.reason)), self.threads[by.thread].stack());
             self.trace.add_event(Event { thread: by.thread, site, stack, kind });
         }
     }

@@ -242,25 +242,19 @@ impl Execution {
     fn note_spent_budgets(&mut self, can_others_run: bool) {
         let (semantics, time, seen) = (&self.semantics, &self.time, &mut self.observations);
         let has_rival = |id: ThreadId| can_others_run || self.scheduling.movers.has_other_than(id);
-        for (_, thread, pending) in self.threads.waiting().filter(|(id, ..)| has_rival(*id)) {
+        // A task's timers are one another's rivals.
+        let contested =
+            self.threads.waiting().filter(|(id, _, wait)| has_rival(*id) || wait.timers.len() > 1);
+        for (_, thread, pending) in contested {
             let lacks_timeout = semantics.early_timeouts > 0 && !thread.may_time_out_early();
             let lacks_wakeup = semantics.spurious_wakeups > 0 && !thread.may_wake_spuriously();
             if !(lacks_timeout || lacks_wakeup) || self.objects.allow(&pending.ready) {
                 continue;
             }
-            for timer in
-                pending.timers.iter().filter(|timer| lacks_timeout && time.is_near(timer.deadline))
-            {
-                match timer.firing {
-                    Firing::Budgeted { is_retry: true } => {
-                        _ = seen.retry_cut.get_or_insert(pending.op.site)
-                    }
-                    Firing::Budgeted { is_retry: false } => {
-                        _ = seen.timeout_cut.get_or_insert(pending.op.site)
-                    }
-                    Firing::Due | Firing::Free => {}
-                }
-            }
+            let timers = pending.timers.iter().filter(|_| lacks_timeout);
+            timers
+                .filter(|timer| time.is_near(timer.deadline))
+                .for_each(|cut| seen.note_timer_cut(cut));
             if lacks_wakeup && pending.spurious.is_some() {
                 seen.spurious_cut.get_or_insert(pending.op.site);
             }

@@ -20,6 +20,7 @@ mod park;
 mod poison;
 mod rwlock;
 mod slot;
+mod task;
 
 #[cfg(selvedge_loom)]
 pub(crate) use allocation::Allocation;
@@ -38,3 +39,4 @@ pub(crate) use park::ParkToken;
 pub(crate) use poison::PoisonFlag;
 pub(crate) use rwlock::RwLock;
 pub(crate) use slot::Slot;
+pub(crate) use task::{Completion, Task, TaskWait};
