@@ -5,6 +5,7 @@ mod batch;
 mod close;
 mod coordinator;
 mod field;
+mod field_async;
 mod files;
 mod incidents;
 mod input;

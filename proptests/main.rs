@@ -13,3 +13,5 @@ mod properties;
 mod queue;
 mod records;
 mod runner;
+#[cfg(feature = "loom")]
+mod tasks;

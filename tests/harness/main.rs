@@ -15,6 +15,7 @@ mod primitives;
 mod reports;
 mod scouts;
 mod spins;
+mod tasks;
 mod threads;
 mod time;
 
@@ -50,7 +51,7 @@ fn outcomes_under<T: Ord + Send + 'static>(check: Check, body: fn() -> T) -> Vec
         sink.lock().unwrap().insert(outcome);
     });
     let report = report.unwrap();
-    assert_ne!(report.coverage(), Coverage::Bounded);
+    assert_ne!(report.coverage(), Coverage::Bounded, "{report}");
     let found = std::mem::take(&mut *found.lock().unwrap());
     found.into_iter().collect()
 }

@@ -90,11 +90,16 @@ impl Context {
             && *now.get_or_insert_with(|| self.own_elapsed(timer.site())) > timer.timer.deadline
     }
 
+    pub fn is_clock_past(&self, timer: &TaskTimer) -> bool {
+        self.own_elapsed(timer.site()) > timer.timer.deadline
+    }
+
     /// Whether its thread is held up until the deadline, just before this poll. However brief
-    /// the timer is, that takes an early timeout.
+    /// the timer is, that takes an early timeout. One of no length takes none, and may be
+    /// pending all the same, since runtimes round deadlines up.
     pub fn passes_at_poll(&self, TaskTimer { timer, .. }: &TaskTimer) -> bool {
         let firing = match timer.firing {
-            Firing::Due => Firing::Due,
+            Firing::Due => Firing::Free,
             _ if self.execution().me().may_time_out_early() => Firing::Budgeted { is_retry: true },
             _ => return false,
         };

@@ -84,6 +84,12 @@ impl Context {
         execution.observations().is_active = true;
     }
 
+    /// Says that no thread will poll it again.
+    pub fn task_end(&self, task: Ref<Task>) {
+        let end = |task: &mut Task| (task.poller, task.has_woken_itself) = (None, false);
+        self.execution().update_unobservably(task, end);
+    }
+
     /// The look that a spawned task takes before its first poll.
     pub fn task_is_aborted(&self, task: Ref<Task>, site: Site) -> bool {
         self.step(PendingOp::on(Op::at(OpKind::Silent, site), Access::read(task)));

@@ -212,7 +212,7 @@ impl Driver {
         timers.retain(|own| own.is_indirect);
         let Some(site) = timers.first().map(|own| own.timer.site()) else { return };
         self.timers.replace(timers);
-        self.cx.task_take_own_wake(self.task);
+        self.cx.task_end(self.task);
         let cx = self.cx.clone();
         let fire = move || {
             while !self.timers.borrow().is_empty() {
@@ -271,15 +271,15 @@ impl Registration {
         Driver::current().filter(|driver| Arc::ptr_eq(&driver.inbox, &self.inbox))
     }
 
-    /// Anywhere but in its own task, only the clock can tell.
-    pub fn has_fired(&self) -> bool {
+    /// `None` anywhere but in its own task, since only the clock can tell there.
+    pub fn has_fired(&self) -> Option<bool> {
         let is_listed =
             |driver: Rc<Driver>| driver.timers.borrow().iter().any(|own| own.number == self.number);
-        self.driver().is_some_and(|driver| !is_listed(driver))
+        self.driver().map(|driver| !is_listed(driver))
     }
 
     pub fn will_wake(&self, waker: &Waker) -> bool {
-        self.waker.will_wake(waker) && self.driver().is_some()
+        self.waker.will_wake(waker) && (self.driver().is_some() || Driver::current().is_none())
     }
 
     /// Withdraws it. Returns whether no wait has had the chance to end by it.

@@ -73,10 +73,11 @@ impl Sleep {
             self.0 = State::Pending(cx.start_task_timer(deadline, usage), None);
         }
         let State::Pending(timer, registration) = &mut self.0 else { return Poll::Pending };
-        if registration.as_ref().is_some_and(Registration::has_fired)
-            || cx.has_passed(timer, &mut None)
-            || cx.passes_at_poll(timer)
-        {
+        let has_passed = match registration.as_ref().map_or(Some(false), Registration::has_fired) {
+            Some(has_fired) => has_fired || cx.has_passed(timer, &mut None),
+            None => cx.is_clock_past(timer),
+        };
+        if has_passed || cx.passes_at_poll(timer) {
             registration.take().map(Registration::withdraw);
             self.0 = State::Passed;
             return Poll::Ready(());
