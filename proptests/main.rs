@@ -9,9 +9,11 @@ mod counted;
 mod litmus;
 #[path = "../fuzz/properties/mod.rs"]
 mod properties;
-#[cfg(feature = "loom")]
+#[cfg(feature = "proptest")]
 mod queue;
 mod records;
 mod runner;
+#[cfg(feature = "proptest")]
+mod specs;
 #[cfg(feature = "loom")]
 mod tasks;

@@ -44,6 +44,8 @@ mod rt;
 #[cfg(all(feature = "shuttle", not(selvedge_hosted)))]
 pub mod sim;
 mod site;
+#[cfg(feature = "proptest")]
+pub mod spec;
 
 /// `selvedge test` builds this crate on its stand-in for std, whose harness is the one that runs.
 #[cfg(all(feature = "shuttle", selvedge_hosted))]

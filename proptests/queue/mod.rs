@@ -1,24 +1,34 @@
 //! Every small program over the queue's operations, judged by a specification;
 //! and larger ones, generated.
 
-mod history;
+mod object;
 mod pipelines;
 mod spec;
 
-use std::collections::HashSet;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::Mutex;
 
 use proptest::prelude::*;
-use selvedge::check::{Check, Coverage, Report};
+use proptest::sample::select;
+use selvedge::check::{Check, Coverage, FailureKind, Report};
+use selvedge::sim::thread;
+use selvedge::spec::Spec;
 
-use crate::runner::{cases, for_all, seed};
-use history::{is_allowed, run, Program};
-use spec::Op;
+use crate::runner::{cases, seed};
+use object::Queue;
+use spec::{Holders, Op, Reply, Rules};
+
+/// They look at what was left. The stop must free whoever is still blocked.
+const LAST_CALLS: [Op; 3] = [Op::Size, Op::Drain, Op::Stop];
+
+#[derive(Debug)]
+struct Program {
+    capacity: usize,
+    threads: Vec<Vec<Op>>,
+}
 
 fn operations() -> Vec<Op> {
     let blocking = [false, true].into_iter().flat_map(|timed| {
-        let enqueues = [1, 2].map(|count| Op::Enqueue { count, timed });
+        let enqueues = [1, 2].map(|count| Op::Enqueue { item: 0, count, timed });
         let dequeues = [(1, false), (2, false), (2, true)].map(|(count, up_to)| Op::Dequeue {
             count,
             up_to,
@@ -39,6 +49,22 @@ fn operations() -> Vec<Op> {
         .collect()
 }
 
+/// Whether ownership allows `next` later in the same thread.
+fn may_precede(op: Op, next: Op) -> bool {
+    match op {
+        Op::Finish | Op::DropSender => !next.uses_sender(),
+        Op::DropReceiver => !next.uses_receiver(),
+        _ => true,
+    }
+}
+
+fn with_item(op: Op, item: u8) -> Op {
+    match op {
+        Op::Enqueue { count, timed, .. } => Op::Enqueue { item, count, timed },
+        op => op,
+    }
+}
+
 /// Two threads of up to two calls, and three of one, at capacities 1 and 2.
 /// Programs that differ only in the order of their threads are listed once.
 fn small_programs() -> Vec<Program> {
@@ -46,7 +72,7 @@ fn small_programs() -> Vec<Program> {
     let singles: Vec<_> = ops.iter().map(|&op| vec![op]).collect();
     let pairs = ops.iter().flat_map(|&first| {
         ops.iter()
-            .filter(move |&&second| first.may_precede(second))
+            .filter(move |&&second| may_precede(first, second))
             .map(move |&second| vec![first, second])
     });
     let scripts: Vec<_> = singles.iter().cloned().chain(pairs).collect();
@@ -63,31 +89,37 @@ fn small_programs() -> Vec<Program> {
             );
         }
     }
+    for threads in &mut all {
+        let ops = threads.iter_mut().flatten().zip((0..).step_by(2));
+        ops.for_each(|(op, item)| *op = with_item(*op, item));
+    }
     all.into_iter()
         .flat_map(|threads| [1, 2].map(|capacity| Program { capacity, threads: threads.clone() }))
         .collect()
 }
 
-fn judge(check: Check, program: &Program) -> Report {
-    let (program, allowed) = (program.clone(), Mutex::new(HashSet::new()));
-    let result = check.label(format!("{program:?}")).run(move || {
-        let history = run(&program);
-        if !allowed.lock().unwrap().contains(&history) {
-            assert!(
-                is_allowed(&program, &history),
-                "the specification does not allow {history:#?}"
-            );
-            allowed.lock().unwrap().insert(history);
-        }
-    });
-    result.unwrap()
+/// `alter` can change what the queue replied.
+fn specification(capacity: usize, threads: &[Vec<Op>], alter: fn(Reply) -> Reply) -> Spec<Rules> {
+    let holders = Holders::of(threads);
+    let rules = Rules::new(capacity, holders.clone());
+    let perform = move |queue: &Queue, thread, op: &Op| alter(queue.perform(thread, *op));
+    let role = |ops: &Vec<Op>| {
+        (select(ops.clone()), 0..250u8).prop_map(|(op, item)| with_item(op, item)).boxed()
+    };
+    let spec = Spec::new(Just(Op::Stop), move || Queue::new(capacity, &holders), perform, rules);
+    spec.roles(threads.iter().map(role)).finally(LAST_CALLS)
+}
+
+fn prove(program: &Program) -> Report {
+    let check = Check::exhaustive().without_scouts().label(format!("{program:?}"));
+    let spec = specification(program.capacity, &program.threads, |reply| reply);
+    spec.check(check).run_program(&program.threads).unwrap()
 }
 
 fn prove_all(programs: &[Program]) {
     let next = AtomicUsize::new(0);
     let work = || {
-        let reports = std::iter::from_fn(|| programs.get(next.fetch_add(1, Relaxed)))
-            .map(|program| judge(Check::exhaustive().without_scouts(), program));
+        let reports = std::iter::from_fn(|| programs.get(next.fetch_add(1, Relaxed))).map(prove);
         reports
             .inspect(|report| assert_eq!(report.coverage(), Coverage::Exhaustive))
             .map(|report| report.schedules())
@@ -118,32 +150,41 @@ fn every_small_program_obeys_the_specification() {
 
 #[test]
 fn larger_programs_obey_the_specification() {
-    let script = prop::collection::vec(
-        prop::sample::select([&operations()[..10], &operations()[..10], &operations()].concat()),
-        1..5,
-    );
-    let script = script.prop_map(|ops| {
-        let is_possible = |&(index, op): &(usize, &Op)| {
-            ops[..index].iter().all(|earlier| earlier.may_precede(*op))
-        };
-        ops.iter().enumerate().filter(is_possible).map(|(_, op)| *op).collect()
-    });
-    for_all(150, (1..4usize, prop::collection::vec(script, 2..5)), |(capacity, threads)| {
-        judge(Check::pct(100), &Program { capacity, threads });
-    });
+    // Enqueues and dequeues are three times as likely as the others.
+    let any = [&operations()[..10], &operations()[..10], &operations()].concat();
+    let without =
+        |unfit: fn(Op) -> bool| Vec::from_iter(any.iter().copied().filter(|&op| !unfit(op)));
+    let (sends, receives) = (without(Op::uses_receiver), without(Op::uses_sender));
+    let teams = [
+        vec![any.clone(), any.clone()],
+        vec![sends.clone(), receives.clone(), any.clone()],
+        vec![sends.clone(), sends, receives.clone(), receives],
+    ];
+    for (capacity, roles) in
+        (1..=3).flat_map(|capacity| teams.iter().map(move |own| (capacity, own)))
+    {
+        let check = Check::pct(100).seed(seed() + capacity as u64).early_timeouts(4);
+        let spec = specification(capacity, roles, |reply| reply).check(check);
+        spec.operations(4).programs(cases(150).div_ceil(9) as usize).assert();
+    }
 }
 
 #[test]
 fn the_specification_rejects_a_lost_item_and_a_needless_wait() {
-    let threads = vec![
-        vec![Op::Enqueue { count: 1, timed: false }, Op::Finish],
+    let threads = [
+        vec![Op::Enqueue { item: 7, count: 1, timed: false }, Op::Finish],
         vec![Op::Dequeue { count: 1, up_to: false, timed: false }],
     ];
-    let program = Program { capacity: 1, threads };
-    Check::exhaustive().assert(move || {
-        let history = run(&program);
-        assert!(is_allowed(&program, &history));
-        assert!(!is_allowed(&program, &history.clone().with_an_item_lost().unwrap()));
-        assert!(!is_allowed(&program, &history.with_a_call_stuck()));
-    });
+    let loses = |reply| if reply == Reply::Items(vec![7]) { Reply::End } else { reply };
+    let sticks = |reply| {
+        if reply == Reply::Items(vec![7]) {
+            thread::sleep(std::time::Duration::MAX);
+        }
+        reply
+    };
+    specification(1, &threads, |reply| reply).run_program(&threads).unwrap();
+    for flaw in [loses as fn(Reply) -> Reply, sticks] {
+        let failure = specification(1, &threads, flaw).run_program(&threads).unwrap_err();
+        assert_eq!(failure.kind(), FailureKind::NotLinearizable, "{failure}");
+    }
 }

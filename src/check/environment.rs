@@ -4,7 +4,7 @@ use std::env::{self, VarError};
 
 use super::config::{Check, Method};
 use super::identity::Identity;
-use super::token::Token;
+use super::token::{split_program, Token};
 use crate::rt::Context;
 
 /// Below this, the harness's own frames would overflow the stack.
@@ -27,7 +27,9 @@ impl Check {
             self.seed = seed.parse().map_err(malformed)?;
         }
         if let Some(text) = variable("SELVEDGE_REPLAY")? {
-            let token: Token = text.parse().map_err(|error| format!("SELVEDGE_REPLAY: {error}"))?;
+            let (_, schedule) = split_program(&text);
+            let token: Token =
+                schedule.parse().map_err(|error| format!("SELVEDGE_REPLAY: {error}"))?;
             if token.check == identity.hash() {
                 self.method = Method::Replay(text);
             } else {

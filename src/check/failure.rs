@@ -26,6 +26,8 @@ pub(super) struct Details {
     pub token: String,
     pub replay_command: Option<String>,
     pub remark: Option<&'static str>,
+    /// Which of a specification's programs this was shrunk from.
+    pub origin: Option<String>,
 }
 
 impl Failure {
@@ -63,7 +65,7 @@ impl fmt::Display for Failure {
 impl fmt::Display for Details {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Details { explanation, model, engine, schedules, seed, preemptions, .. } = self;
-        let Details { budgets, remark, .. } = self;
+        let Details { budgets, remark, origin, .. } = self;
         write!(f, "{} in {} ({engine}", kind_name(explanation.kind), safe(model))?;
         if let Some(seed) = seed {
             write!(f, ", seed {seed}")?;
@@ -75,15 +77,15 @@ impl fmt::Display for Details {
         for line in explanation.message.lines() {
             writeln!(f, "  {}", safe(line))?;
         }
-        for table in
-            [table::waiting, table::timeline, table::legend].map(|table| table(explanation))
+        for table in [table::history, table::waiting, table::timeline, table::legend]
+            .map(|table| table(explanation))
         {
             if !table.is_empty() {
                 write!(f, "\n{table}")?;
             }
         }
-        if let Some(remark) = remark {
-            write!(f, "\nnote: {remark}")?;
+        for note in origin.as_deref().into_iter().chain(*remark) {
+            write!(f, "\nnote: {note}")?;
         }
         if let Some(budgets) = budgets {
             write!(f, "\nbudgets per thread: {budgets}")?;

@@ -41,4 +41,7 @@ pub enum FailureKind {
     DataRace,
     /// A [`counted::Arc`](crate::sim::sync::counted::Arc) outlived every thread.
     Leak,
+    /// An object gave results that its specification's model does not, or stayed blocked where
+    /// the model goes on.
+    NotLinearizable,
 }

@@ -39,6 +39,9 @@ mod report_file;
 mod run;
 mod search;
 mod shrink;
+#[cfg(any(feature = "proptest", selvedge_runtime))]
+#[doc(hidden)]
+pub mod spec;
 #[cfg(not(any(selvedge_runtime, selvedge_loom)))]
 mod status_line;
 #[cfg(not(any(selvedge_runtime, selvedge_loom)))]

@@ -124,6 +124,9 @@ pub struct Report {
     pub(super) is_timed: bool,
     /// There was only one order, and the search may have been blind to the others.
     pub(super) is_vacuous: bool,
+    /// Two threads used one primitive.
+    #[cfg(any(feature = "proptest", selvedge_runtime))]
+    pub(super) is_contended: bool,
     #[cfg(selvedge_loom)]
     pub(super) threads: usize,
 }
@@ -168,6 +171,13 @@ impl Report {
     /// Reasons why the pass may prove less than it seems to.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
+    }
+
+    #[cfg(any(feature = "proptest", selvedge_runtime))]
+    pub(super) fn drop_vacuity_warning(&mut self) {
+        if std::mem::take(&mut self.is_vacuous) {
+            self.warnings.remove(0);
+        }
     }
 }
 

@@ -19,6 +19,8 @@ use crate::format::progress::Progress;
 use crate::format::text::counted;
 use crate::rt::{Cause, Fault, Semantics};
 
+type WholeSearch<'a> = &'a dyn Fn(&Identity, &dyn Fn(Progress)) -> Result<Report, Failure>;
+
 /// What a search found, and what it covered.
 struct Searched {
     outcome: Outcome,
@@ -46,7 +48,12 @@ impl Check {
     /// With the failure's full report.
     #[track_caller]
     pub fn assert(&self, body: impl Fn() + Send + Sync + 'static) -> Report {
-        let report = match self.run(body) {
+        self.expect_pass(self.run(body))
+    }
+
+    #[track_caller]
+    pub(super) fn expect_pass(&self, result: Result<Report, Failure>) -> Report {
+        let report = match result {
             Ok(report) => report,
             Err(failure) => panic!("{failure}"),
         };
@@ -73,8 +80,15 @@ impl Check {
     }
 
     /// Not generic, so that it is compiled, and optimised, with this crate.
-    #[cfg(not(any(selvedge_runtime, selvedge_loom)))]
     fn run_shared(&self, body: Body) -> Result<Report, Failure> {
+        self.run_reported(&|identity, progress| {
+            self.validate_and_search(body.clone(), identity, progress)
+        })
+    }
+
+    /// Runs `search` as the next check of this test.
+    #[cfg(not(any(selvedge_runtime, selvedge_loom)))]
+    pub(super) fn run_reported(&self, search: WholeSearch<'_>) -> Result<Report, Failure> {
         let (identity, started) = (Identity::next(), Instant::now());
         let file = super::report_file::ReportFile::open(self, &identity);
         let line = super::status_line::StatusLine::new(self.name(&identity.test));
@@ -82,7 +96,7 @@ impl Check {
             Some(file) => file.progress(progress, started.elapsed().as_secs_f64()),
             None => line.show(progress),
         };
-        let result = self.validate_and_search(body, &identity, &progress);
+        let result = search(&identity, &progress);
         if let Some(file) = file {
             file.close(&result, started.elapsed().as_secs_f64());
         }
@@ -90,18 +104,18 @@ impl Check {
     }
 
     #[cfg(selvedge_loom)]
-    fn run_shared(&self, body: Body) -> Result<Report, Failure> {
-        self.validate_and_search(body, &Identity::next(), &|_| {})
+    fn run_reported(&self, search: WholeSearch<'_>) -> Result<Report, Failure> {
+        search(&Identity::next(), &|_| {})
     }
 
     /// The caller is a test's own schedule, which waits while this search forks from it.
     #[cfg(selvedge_runtime)]
-    fn run_shared(&self, body: Body) -> Result<Report, Failure> {
+    pub(super) fn run_reported(&self, search: WholeSearch<'_>) -> Result<Report, Failure> {
         use crate::rt::{Context, InnerCheck};
         let outer = Context::current();
         outer.iter().for_each(|outer| outer.note_search());
         Context::pause(|| {
-            let search = || self.validate_and_search(body, &Identity::next(), &|_| {});
+            let search = || search(&Identity::next(), &|_| {});
             let result = crate::process::child::while_searching(search);
             outer.inspect(|outer| match &result {
                 Ok(report) => outer.note_inner_check(&InnerCheck {
@@ -147,7 +161,7 @@ impl Check {
         }
     }
 
-    fn search(
+    pub(super) fn search(
         &self,
         body: Body,
         identity: &Identity,
@@ -191,18 +205,6 @@ impl Check {
                 doubt.map(render::doubt).or(follows_stall.then_some(render::SCOUT_HOLDS_LOCK));
             return Err(failure);
         }
-        let missed: Vec<_> =
-            self.required.iter().filter(|point| !seen.reached.contains(*point)).collect();
-        if !missed.is_empty() && !is_replay {
-            let message = format!(
-                "{} passed, but none reached {missed:?}, so the pass proves nothing about that; \
-                 the points reached were {:?}",
-                counted(schedules, "schedule"),
-                Vec::from_iter(&seen.reached),
-            );
-            return Err(self.bare_failure(FailureKind::Unreached, message, identity, schedules));
-        }
-
         let has_one_order = schedules == 1
             || !matches!(self.method, Method::Exhaustive)
             || self.preemption_bound.is_some();
@@ -218,15 +220,7 @@ impl Check {
                 .obstacle
                 .map(|fault| render::scouting_stopped(&render::explain(&fault, &self.limits()))),
         );
-        if self.denies_warnings && !warnings.is_empty() {
-            return Err(self.bare_failure(
-                FailureKind::Warning,
-                warnings.join("\n"),
-                identity,
-                schedules,
-            ));
-        }
-        Ok(Report {
+        let report = Report {
             engine: self.method.name(),
             coverage,
             bound,
@@ -243,9 +237,31 @@ impl Check {
             is_timed: interruption == Some(Interruption::TimeLimit)
                 && coverage == Coverage::Bounded,
             is_vacuous,
+            #[cfg(any(feature = "proptest", selvedge_runtime))]
+            is_contended: seen.is_contended,
             #[cfg(selvedge_loom)]
             threads: seen.most_threads,
-        })
+        };
+        self.enforce(report, identity)
+    }
+
+    /// Fails a pass that missed a required point, or has a warning that is denied.
+    pub(super) fn enforce(&self, report: Report, identity: &Identity) -> Result<Report, Failure> {
+        let missed: Vec<_> = self.required.iter().filter(|point| !report.reached(point)).collect();
+        let (kind, message) = if !missed.is_empty() && !matches!(self.method, Method::Replay(_)) {
+            let message = format!(
+                "{} passed, but none reached {missed:?}, so the pass proves nothing about that; \
+                 the points reached were {:?}",
+                counted(report.schedules, "schedule"),
+                report.reached,
+            );
+            (FailureKind::Unreached, message)
+        } else if self.denies_warnings && !report.warnings.is_empty() {
+            (FailureKind::Warning, report.warnings.join("\n"))
+        } else {
+            return Ok(report);
+        };
+        Err(self.bare_failure(kind, message, identity, report.schedules))
     }
 
     fn search_tree(&self, plan: &Plan<'_>) -> Searched {
@@ -308,7 +324,7 @@ impl Check {
         }))
     }
 
-    fn bare_failure(
+    pub(super) fn bare_failure(
         &self,
         kind: FailureKind,
         message: String,
@@ -331,6 +347,7 @@ impl Check {
             token: String::new(),
             replay_command: identity.command(),
             remark: None,
+            origin: None,
             explanation,
         }
     }

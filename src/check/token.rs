@@ -55,9 +55,8 @@ fn number_of(version: Version) -> u32 {
     }
 }
 
-fn checksum(version: Version, numbers: &[u32]) -> u32 {
-    (numbers.iter().fold(number_of(version).into(), |hash, &number| mix(hash, number.into())) >> 48)
-        as u32
+fn checksum(version: u32, numbers: &[u32]) -> u32 {
+    (numbers.iter().fold(version.into(), |hash, &number| mix(hash, number.into())) >> 48) as u32
 }
 
 impl Token {
@@ -181,17 +180,30 @@ impl Token {
 
 impl fmt::Display for Token {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (version, mut numbers) = (self.semantics.version, self.to_numbers());
-        numbers.push(checksum(version, &numbers));
-        write!(f, "s{}-", number_of(version))?;
-        for mut number in numbers {
-            while number >= 16 {
-                write!(f, "{}", char::from(DIGITS[16 + number as usize % 16]))?;
-                number /= 16;
-            }
-            write!(f, "{}", char::from(DIGITS[number as usize]))?;
+        let version = number_of(self.semantics.version);
+        write!(f, "s{version}-{}", encode(version, self.to_numbers()))
+    }
+}
+
+/// The digits of the numbers, and of their checksum.
+pub(super) fn encode(version: u32, mut numbers: Vec<u32>) -> String {
+    numbers.push(checksum(version, &numbers));
+    let mut digits = String::new();
+    for mut number in numbers {
+        while number >= 16 {
+            digits.push(DIGITS[16 + number as usize % 16].into());
+            number /= 16;
         }
-        Ok(())
+        digits.push(DIGITS[number as usize].into());
+    }
+    digits
+}
+
+/// The part of a specification's token that gives its program, and the schedule's token.
+pub(super) fn split_program(text: &str) -> (Option<&str>, &str) {
+    match text.split_once('.').filter(|_| text.starts_with('p')) {
+        Some((program, schedule)) => (Some(program), schedule),
+        None => (None, text),
     }
 }
 
@@ -200,6 +212,12 @@ impl FromStr for Token {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
+        if split_program(text).0.is_some() {
+            return Err(format!(
+                "the replay token {text:?} is of a generated program: give this check to \
+                 `Spec::check`, and call `Spec::run`"
+            ));
+        }
         let parts = text.strip_prefix('s').and_then(|rest| rest.split_once('-'));
         let Some((Ok(number), digits)) =
             parts.map(|(number, digits)| (number.parse::<u32>(), digits))
@@ -213,7 +231,7 @@ impl FromStr for Token {
             return Err(format!("the replay token {text:?} has version {number}; this selvedge reads versions 1 and 2"));
         };
         let token =
-            decode(version, digits).and_then(|numbers| Self::from_numbers(version, &numbers));
+            decode(number, digits).and_then(|numbers| Self::from_numbers(version, &numbers));
         token.ok_or_else(|| {
             format!("the replay token {text:?} is malformed: part of it is missing or mistyped")
         })
@@ -221,7 +239,7 @@ impl FromStr for Token {
 }
 
 /// The numbers, less their checksum, if that holds.
-fn decode(version: Version, digits: &str) -> Option<Vec<u32>> {
+pub(super) fn decode(version: u32, digits: &str) -> Option<Vec<u32>> {
     let mut numbers = Vec::new();
     let (mut number, mut scale) = (0u32, 1u32);
     for byte in digits.bytes() {

@@ -69,6 +69,10 @@ pub(crate) enum EventKind {
     Cancelled {
         polls: u32,
     },
+    /// Of a specification's program, by the `Debug` form of its operation.
+    Call(Box<str>),
+    /// The same, by that of its reply.
+    Return(Box<str>),
     /// It follows the operation's own event.
     Stale(Box<Miss>),
     /// This many turns of a loop ran with no other thread between them.

@@ -53,6 +53,8 @@ pub(crate) enum Cause {
     },
     /// A counted `Arc` outlived every thread.
     Leak(ObjectId),
+    /// With how close the best order of the calls came.
+    NotLinearizable(String),
     Nondeterministic(Divergence),
     CarriedOver {
         kind: ObjectKind,

@@ -29,6 +29,7 @@ pub(crate) enum ObjectKind {
     Notify,
     Slot,
     Task,
+    History,
     /// All the files, pipes and sockets of the process.
     Descriptors,
 }

@@ -51,6 +51,8 @@ pub(crate) enum OpKind {
     Wake,
     Abort,
     Finish,
+    /// A call or a return of a specification's program.
+    History,
     Sleep,
     Spin,
     AwaitOthers,
@@ -105,7 +107,10 @@ impl Op {
     }
 
     pub(super) fn is_silent(self) -> bool {
-        matches!(self.kind, OpKind::Silent | OpKind::HiddenSwitch | OpKind::SliceEnd)
+        matches!(
+            self.kind,
+            OpKind::Silent | OpKind::HiddenSwitch | OpKind::SliceEnd | OpKind::History
+        )
     }
 }
 

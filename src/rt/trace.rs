@@ -174,6 +174,10 @@ impl Trace {
                     kept.push(event);
                     continue;
                 }
+                EventKind::Call(_) | EventKind::Return(_) => {
+                    kept.push(event);
+                    continue;
+                }
                 EventKind::Omitted(count) => count,
                 EventKind::Preempted => continue,
                 _ => 1,

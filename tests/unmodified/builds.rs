@@ -52,13 +52,16 @@ fn copy(from: &Path, name: &str, subject: &Subject) {
 #[test]
 fn selvedge_itself_on_real_parking_lot() {
     let own = source("Cargo.toml");
-    let dependencies = "selvedge = { path = 'selvedge', features = ['shuttle'] }\n\
+    let dependencies = "selvedge = { path = 'selvedge', features = ['proptest'] }\n\
+        tokio = { version = '1', features = ['sync'] }\ndashmap = '6'\ncrossbeam-queue = '0.3'\n\
+        proptest = { version = '1', default-features = false, features = ['std'] }\n\
         fastrand = '2'\nlibc = '0.2'\nanyhow = '1'\neyre = '0.6'\nthiserror = '2'\ntempfile = '3'\nparking_lot = '0.13'\n[workspace]\nexclude = ['selvedge']";
     let subject = Subject::new(
         "itself",
         &[
             ("Cargo.toml", &manifest("itself", dependencies)),
             ("tests/checks.rs", &source("tests/unmodified/subjects/checks.rs")),
+            ("tests/dependencies.rs", &source("tests/unmodified/subjects/dependencies.rs")),
             ("tests/cross_check.rs", &source("tests/unmodified/subjects/cross_check.rs")),
             ("tests/pipeline.rs", &source("tests/pipeline.rs")),
             ("selvedge/Cargo.toml", &own[..own.find("[dev-dependencies]").unwrap()]),
@@ -85,6 +88,20 @@ fn selvedge_itself_on_real_parking_lot() {
     assert_eq!(named(&checks, "a_check_cannot_model_everything")["verdict"], "unsupported");
     assert!(text(&replay(&subject, named(&checks, "a_check_fails")), "message")
         .contains("lock_api::Mutex::lock"));
+
+    let others =
+        Run::of(&mut subject.test("--json --time-limit 1h -- --test dependencies")).tests(1);
+    assert_eq!(named(&others, "tokio_mpsc_loses_nothing")["coverage"], "exhaustive");
+    for name in ["dashmap_is_linearizable", "array_queue_is_linearizable"] {
+        let test = named(&others, name);
+        assert!(test["verdict"] == "passed" && test["coverage"] == "sampled", "{test}");
+    }
+    for (name, cause) in [
+        ("failed::a_cancelled_send_loses_its_item", "without settling it"),
+        ("failed::a_look_and_then_an_insert", "this history of 2 calls"),
+    ] {
+        assert!(text(&replay(&subject, named(&others, name)), "message").contains(cause), "{name}");
+    }
 
     let compared =
         Run::of(&mut subject.test("--json --time-limit 1h -- --test cross_check")).tests(0);

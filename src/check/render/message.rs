@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::names::Names;
 use super::words::noun;
-use super::{memory, source_line, timeline, Explanation};
+use super::{history, memory, source_line, timeline, Explanation};
 use crate::check::FailureKind;
+use crate::format::text::counted;
 use crate::rt::{Cause, Crash, Divergence, Fault, OpKind, Panic, Scene, Sequel, ThreadId, Waiting};
 use crate::site::Site;
 
@@ -28,7 +29,7 @@ pub(in crate::check) fn explain(fault: &Fault, limits: &Limits) -> Explanation {
     let nothing = Scene::default();
     let scene = fault.scene.as_deref().unwrap_or(&nothing);
     let names = Names::new(scene);
-    let (kind, message) = describe(&fault.cause, &names, limits);
+    let (kind, message) = describe(&fault.cause, scene, &names, limits);
     let is_sudden = matches!(
         fault.cause,
         Cause::Panic { sequel: None | Some(Sequel::DoublePanic), .. }
@@ -45,6 +46,7 @@ pub(in crate::check) fn explain(fault: &Fault, limits: &Limits) -> Explanation {
             .map(|index| names.thread(ThreadId::from_index(index)))
             .collect(),
         waiting: waiting.map(|wait| timeline::waiting(wait, &names)).collect(),
+        history: history::rows(scene),
         timeline: timeline::rows(scene, &fault.cause, &names),
         legend: names.legend(),
     }
@@ -65,7 +67,12 @@ fn unwoken_tasks(scene: &Scene, kind: FailureKind, names: &Names<'_>) -> String 
     scene.waiting.iter().filter(|_| kind == FailureKind::Deadlock).filter_map(line).collect()
 }
 
-fn describe(cause: &Cause, names: &Names<'_>, limits: &Limits) -> (FailureKind, String) {
+fn describe(
+    cause: &Cause,
+    scene: &Scene,
+    names: &Names<'_>,
+    limits: &Limits,
+) -> (FailureKind, String) {
     let since = |site: &Option<Site>| {
         site.map_or("it started".to_owned(), |site| format!("its operation at {site}"))
     };
@@ -109,6 +116,13 @@ fn describe(cause: &Cause, names: &Names<'_>, limits: &Limits) -> (FailureKind, 
             (FailureKind::DataRace, memory::data_race(*object, [earlier, later], names))
         }
         Cause::Leak(object) => (FailureKind::Leak, memory::leak(*object, names)),
+        Cause::NotLinearizable(closest) => (
+            FailureKind::NotLinearizable,
+            format!(
+                "the model allows this history of {} in no order\nthe closest: {closest}",
+                counted(history::calls(scene), "call")
+            ),
+        ),
         Cause::Nondeterministic(divergence) => {
             (FailureKind::Nondeterministic, describe_divergence(*divergence, names))
         }

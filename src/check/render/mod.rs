@@ -1,6 +1,7 @@
 //! All the wording of reports: a fault's message and timeline, and a pass's warnings.
 
 mod calls;
+mod history;
 mod memory;
 mod message;
 mod names;
@@ -13,6 +14,8 @@ mod words;
 #[cfg(selvedge_runtime)]
 pub(super) use message::unsupported_call;
 pub(super) use message::{explain, Limits};
+#[cfg(any(feature = "proptest", selvedge_runtime))]
+pub(super) use remarks::UNSHARED_OBJECT;
 pub(super) use remarks::{
     budget_notes, doubt, preemptions_covered, scouting_stopped, warnings, SCOUT_HOLDS_LOCK,
 };
@@ -29,6 +32,8 @@ pub(super) struct Explanation {
     /// By index.
     pub threads: Vec<String>,
     pub waiting: Vec<Row>,
+    /// The calls and results of a specification's program.
+    pub history: Vec<Row>,
     pub timeline: Vec<Row>,
     /// Each object that is named by its line, and that line's text.
     pub legend: Vec<(String, String)>,
@@ -51,6 +56,7 @@ impl Explanation {
             message,
             threads: Vec::new(),
             waiting: Vec::new(),
+            history: Vec::new(),
             timeline: Vec::new(),
             legend: Vec::new(),
         }

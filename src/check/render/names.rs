@@ -41,23 +41,30 @@ impl<'a> Names<'a> {
             (ObjectKind::Thread(thread), ..) => self.thread(thread),
             (_, Some(name), _) => name.to_string(),
             (kind, None, None) => noun(kind).to_owned(),
+            (kind, None, Some(site)) if is_in_core(site) => self.numbered(id, kind, site),
             (kind, None, Some(site)) => self
                 .used
                 .borrow_mut()
                 .entry(id)
-                .or_insert_with(|| self.by_line(id, kind, site))
+                .or_insert_with(|| {
+                    format!("{}@{}", self.numbered(id, kind, site), short_line(site))
+                })
                 .clone(),
         }
     }
 
-    fn by_line(&self, id: ObjectId, kind: ObjectKind, site: Site) -> String {
-        let is_same_line = |other: Site| (other.file(), other.line()) == (site.file(), site.line());
+    /// Its noun, and its number among those of its kind from one line.
+    fn numbered(&self, id: ObjectId, kind: ObjectKind, site: Site) -> String {
+        let is_same_line = |other: Site| {
+            (other.file(), other.line()) == (site.file(), site.line())
+                || (is_in_core(other) && is_in_core(site))
+        };
         let earlier = self.scene.objects[..id.index()].iter();
         let earlier =
             earlier.filter(|other| other.kind == kind && other.created.is_some_and(is_same_line));
         match earlier.count() {
-            0 => format!("{}@{}", noun(kind), short_line(site)),
-            count => format!("{}#{}@{}", noun(kind), count + 1, short_line(site)),
+            0 => noun(kind).to_owned(),
+            count => format!("{}#{}", noun(kind), count + 1),
         }
     }
 
@@ -112,6 +119,11 @@ impl<'a> Names<'a> {
         };
         lines.collect::<BTreeMap<_, _>>().into_iter().map(entry).collect()
     }
+}
+
+/// Such a line, as for the default of a tuple, would tell the user nothing.
+fn is_in_core(site: Site) -> bool {
+    site.file().contains("library/core/src/")
 }
 
 fn short_line(site: Site) -> String {

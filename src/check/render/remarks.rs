@@ -53,6 +53,11 @@ pub(in crate::check) fn budget_notes(seen: &Observations) -> Vec<String> {
     cuts.into_iter().filter_map(note).chain(identical).chain(ignored).collect()
 }
 
+#[cfg(any(feature = "proptest", selvedge_runtime))]
+pub(in crate::check) const UNSHARED_OBJECT: &str =
+    "no two threads used the same `sim` primitive, so calls never overlapped in the object; build \
+     it on `sim`, or run this under `selvedge test`";
+
 pub(in crate::check) const SCOUT_HOLDS_LOCK: &str =
     "a scout stalled earlier, and any real lock that it held is still locked; with \
      `Check::hidden_switches(0)`, scouts switch threads only where the proof does";

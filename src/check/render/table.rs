@@ -89,6 +89,37 @@ fn list(explanation: &Explanation, rows: &[Row], separator: &str) -> String {
     finish(lines)
 }
 
+/// A column of calls and results for each thread.
+pub(in crate::check) fn history(explanation: &Explanation) -> String {
+    let rows = &explanation.history;
+    let threads = BTreeSet::from_iter(rows.iter().filter_map(|row| row.thread));
+    if threads.is_empty() {
+        return String::new();
+    }
+    let room = (WIDTH / threads.len()).max(LONGEST_NAME) - SEPARATOR.len();
+    let column = |&thread: &usize| {
+        let own = rows.iter().filter(|row| row.thread == Some(thread));
+        let cells = own.flat_map(|row| wrapped(&row.what, room));
+        (thread, widest(cells.chain([name(explanation, thread)])))
+    };
+    let columns: Vec<_> = threads.iter().map(column).collect();
+    let across = |cell: &dyn Fn(usize, usize) -> String, separator: &str| {
+        Vec::from_iter(columns.iter().map(|&(thread, width)| cell(thread, width))).join(separator)
+    };
+    let mut lines = vec![
+        across(&|thread, width| padded(&name(explanation, thread), width), SEPARATOR),
+        across(&|_, width| "-".repeat(width), "-+-"),
+    ];
+    for row in rows {
+        for part in wrapped(&row.what, room) {
+            let cell =
+                |thread, width| padded(if row.thread == Some(thread) { &part } else { "" }, width);
+            lines.push(across(&cell, SEPARATOR));
+        }
+    }
+    finish(lines)
+}
+
 /// The failing schedule, with one column per thread if there are few.
 pub(in crate::check) fn timeline(explanation: &Explanation) -> String {
     let rows = &explanation.timeline;

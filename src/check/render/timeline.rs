@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::names::Names;
 use super::words::{doing, done};
-use super::{source_line, Row};
+use super::{history, source_line, Row};
 use crate::format::text::counted;
 use crate::rt::{
     race_positions, Cause, Event, EventKind, OpKind, Scene, ThreadId, Value, Waiting, WakeReason,
@@ -28,7 +28,8 @@ pub(super) fn rows(scene: &Scene, cause: &Cause, names: &Names<'_>) -> Vec<Row> 
         let last = events.iter().rposition(|event| matches!(event.kind, EventKind::Panic(_)));
         events = &events[..last.map_or(events.len(), |last| last + 1)];
     }
-    let (events, races) = names.calls().fold(events, &race_positions(events));
+    let events = history::without_set_up(events, scene);
+    let (events, races) = names.calls().fold(&events, &race_positions(&events));
     let events = &events[..];
     let shown = select(events, &races, matches!(cause, Cause::Livelock { .. }));
 
@@ -88,6 +89,8 @@ fn select(events: &[Event], races: &BTreeSet<usize>, is_livelock: bool) -> BTree
         | EventKind::Dropped(_)
         | EventKind::Choice { .. }
         | EventKind::Cancelled { .. }
+        | EventKind::Call(_)
+        | EventKind::Return(_)
         | EventKind::Stale(_)
         | EventKind::SpunAlone(_)
         | EventKind::HeldUp(_)
@@ -159,6 +162,8 @@ fn row(event: &Event, names: &Names<'_>) -> Option<Row> {
         EventKind::Cancelled { polls } => {
             format!("CANCELS the future after {}", counted((*polls).into(), "poll"))
         }
+        EventKind::Call(op) => format!("CALL {op}"),
+        EventKind::Return(reply) => format!("RETURN {reply}"),
         EventKind::Stale(miss) => super::memory::miss_row(miss, names),
         EventKind::SpunAlone(yields) => format!("yields {yields} more times, alone"),
         EventKind::Folded(steps) => {

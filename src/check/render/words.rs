@@ -41,6 +41,7 @@ pub(super) fn doing(kind: OpKind) -> &'static str {
         OpKind::Wake => "wakes",
         OpKind::Abort => "aborts",
         OpKind::Finish => "finishes",
+        OpKind::History => "is between two calls",
         OpKind::Sleep => "sleeps",
         OpKind::Spin => "spins",
         OpKind::AwaitOthers => "waits until the others block",
@@ -128,6 +129,7 @@ pub(super) fn noun(kind: ObjectKind) -> &'static str {
         ObjectKind::Notify => "notify",
         ObjectKind::Slot => "slot",
         ObjectKind::Task => "task",
+        ObjectKind::History => "history",
         ObjectKind::Descriptors => "descriptor",
     }
 }
@@ -149,6 +151,7 @@ pub(in crate::check) fn kind_name(kind: FailureKind) -> &'static str {
         FailureKind::ForeignThread => "foreign thread",
         FailureKind::Warning => "denied warning",
         FailureKind::DataRace => "data race",
+        FailureKind::NotLinearizable => "history not linearizable",
         FailureKind::Leak => "leak",
         FailureKind::Crash => "crash",
         FailureKind::Unsupported => "unsupported call",

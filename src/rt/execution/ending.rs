@@ -164,6 +164,14 @@ impl Execution {
         self.fail(Cause::Panic { panics, sequel });
     }
 
+    /// A panic is the better explanation of whatever followed it.
+    pub(in crate::rt) fn fail_unless_panicked(&mut self, cause: Cause) {
+        if self.has_unhandled_panic() {
+            return self.fail_panic(None);
+        }
+        self.fail(cause);
+    }
+
     pub(super) fn fail_deadlock(&mut self) {
         if self.has_unhandled_panic() {
             return self.fail_panic(Some(Sequel::Deadlock));

@@ -44,7 +44,7 @@ pub(super) struct Idling {
 }
 
 impl Execution {
-    pub(super) fn can_idle(&self) -> bool {
+    pub(in crate::rt) fn can_idle(&self) -> bool {
         let mut waiting = self.threads.waiting().peekable();
         waiting.peek().is_some()
             && (self.may_end_blocked()

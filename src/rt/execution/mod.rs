@@ -235,6 +235,10 @@ impl Execution {
         self.semantics.version.has(correction)
     }
 
+    pub(super) fn steps(&self) -> u32 {
+        self.scheduling.steps
+    }
+
     pub(super) fn epoch(&self) -> u64 {
         self.epoch
     }

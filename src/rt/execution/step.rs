@@ -157,7 +157,10 @@ impl Execution {
             self.set_signal(signal, true);
         }
         self.observations.is_active = true;
-        if !self.observations.is_contended && !pending.is_eager {
+        if !self.observations.is_contended
+            && !pending.is_eager
+            && pending.op.kind != OpKind::History
+        {
             self.note_users(by.thread, accesses);
         }
         if pending.op.kind != OpKind::HiddenSwitch {

@@ -28,6 +28,8 @@ pub(crate) struct Origin {
     pub site: Site,
     pub stack: Option<StackId>,
     pub order: Ordering,
+    /// How many steps the schedule had taken.
+    pub time: u32,
 }
 
 pub(crate) struct Request<'a> {

@@ -120,7 +120,7 @@ impl Context {
     ) -> (Outcome, Option<Box<Miss>>) {
         let mut execution = self.execution();
         let (thread, stack, site) = (execution.current(), execution.me().stack(), access.op.site);
-        let origin = Origin { thread, site, stack, order: access.order };
+        let origin = Origin { thread, site, stack, order: access.order, time: execution.steps() };
         // Turns that repeat one another take no decisions.
         let is_ordinary = execution.me().spins().is_alone() || execution.has_ended();
         let request = Request { object: atomic.into(), action: access.action, origin, may_fail };
@@ -155,6 +155,9 @@ impl Context {
             memory.perform(history, &request, outcome);
             (rank, miss)
         });
+        if let Some(miss) = &miss {
+            execution.me().note_miss(miss.origin.map_or(0, |origin| origin.time));
+        }
         // Equal values from different stores leave two threads knowing different things.
         execution.symmetry().observe(thread, rank);
         (outcome, miss)

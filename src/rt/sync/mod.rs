@@ -13,6 +13,7 @@ mod condvar;
 mod counts;
 #[cfg(selvedge_runtime)]
 mod futex;
+mod history;
 mod mutex;
 #[cfg(selvedge_loom)]
 mod notify;
@@ -32,6 +33,7 @@ pub(crate) use condvar::{Condvar, Contract};
 pub(crate) use counts::{CountUse, Counts};
 #[cfg(selvedge_runtime)]
 pub(crate) use futex::SystemCall;
+pub(crate) use history::CallOrder;
 pub(crate) use mutex::Mutex;
 #[cfg(selvedge_loom)]
 pub(crate) use notify::Notify;

@@ -1,0 +1,72 @@
+//! The order of calls and returns, for a check of linearizability.
+//!
+//! - Explored: a return writes its caller's object, and a call reads the others'. So the search
+//!   tries both orders of each such pair, and of no other.
+//! - No synchronisation: these steps release and acquire nothing.
+//! - Causal: nothing tells a caller that another has returned, so it may still miss that one's
+//!   stores. A call that misses a store counts as begun before it.
+
+use crate::rt::context::Context;
+use crate::rt::event::EventKind;
+use crate::rt::fault::Cause;
+use crate::rt::objects::{Machine, ObjectKind, Ref};
+use crate::rt::op::{Access, Footprint, Op, OpKind, PendingOp};
+use crate::site::Site;
+
+struct Returns;
+
+impl Machine for Returns {}
+
+pub(crate) struct CallOrder {
+    callers: Vec<Ref<Returns>>,
+    site: Site,
+}
+
+impl CallOrder {
+    pub fn site(&self) -> Site {
+        self.site
+    }
+}
+
+impl Context {
+    pub fn begin_history(&self, callers: usize, site: Site) -> CallOrder {
+        let add = |_| self.execution().add_object(ObjectKind::History, site, Returns);
+        CallOrder { callers: (0..callers).map(add).collect(), site }
+    }
+
+    /// Returns the time, in steps. `number` tells the caller's calls apart.
+    pub fn begin_call(&self, order: &CallOrder, caller: usize, number: usize, text: &str) -> u32 {
+        let others = order.callers.iter().enumerate().filter(|(other, _)| *other != caller);
+        let reads = others.fold(Footprint::default(), |all, (_, &own)| all.and(Access::read(own)));
+        self.step(PendingOp::new(Op::at(OpKind::History, order.site), reads));
+        let mut execution = self.execution();
+        execution.observe(number as u64);
+        execution.me().take_earliest_miss();
+        execution.note(EventKind::Call(text.into()), None);
+        execution.steps()
+    }
+
+    /// Returns the time, and that of the earliest store which the call missed.
+    pub fn end_call(&self, order: &CallOrder, caller: usize, text: String) -> (u32, Option<u32>) {
+        let own = Footprint::of(Access::write(order.callers[caller]));
+        self.step(PendingOp::new(Op::at(OpKind::History, order.site), own));
+        let mut execution = self.execution();
+        execution.note(EventKind::Return(text.into()), None);
+        (execution.steps(), execution.me().take_earliest_miss())
+    }
+
+    /// Whether a timed wait that nothing wakes stays blocked in this schedule.
+    pub fn holds_timeouts_back(&self) -> bool {
+        self.execution().time().denies_lost_wakeups()
+    }
+
+    /// Whether some thread is only spinning, or waiting for a deadline.
+    pub fn could_time_pass(&self) -> bool {
+        self.execution().can_idle()
+    }
+
+    pub fn fail_history(&self, reason: String) {
+        self.execution().fail_unless_panicked(Cause::NotLinearizable(reason));
+        self.unwind_if_ended();
+    }
+}
