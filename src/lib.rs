@@ -4,7 +4,8 @@
 //! | To | Start at | Feature |
 //! |---|---|---|
 //! | Check tests as they are | The `selvedge test` command | `cli` |
-//! | Model threaded code | `check::Check`, and the primitives in `sim` | `shuttle`, or `loom` for both engines |
+//! | Model threaded or async code | `check::Check`, and the primitives in `sim` | `shuttle`, or `loom` for both engines |
+//! | Check an object for linearizability | `spec::Spec` | `proptest` |
 //! | Run an input pipeline | [`Coordinator`], [`Coordinator::batch_join`], [`input`] | |
 //! | Read and write TFRecord files | [`record`], [`example`] | |
 //! | Gate CI, or inspect files | The `selvedge` command | `cli` |
@@ -70,6 +71,7 @@ pub use pipeline::{
 #[cfg(all(doctest, feature = "shuttle"))]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/tutorial.md")]
+#[doc = include_str!("../docs/async.md")]
 #[doc = include_str!("../docs/memory.md")]
 #[doc = include_str!("../docs/pipeline.md")]
 struct Manual;

@@ -46,6 +46,8 @@ use crate::check::{Check, Failure, Report};
 
 /// Enough for every schedule of most programs of four calls.
 const SCHEDULES_PER_PROGRAM: u64 = 400;
+/// Under `selvedge test` each takes a process.
+const FORKED_SCHEDULES_PER_PROGRAM: u64 = 100;
 
 /// An object, its model, and the programs to try on both.
 #[must_use = "a specification does nothing until `run` or `assert` is called"]
@@ -125,7 +127,8 @@ impl<M: Model> Spec<M> {
     }
 
     /// How to explore each program. The default is [`Check::exhaustive`], for up to 400
-    /// schedules and with an early timeout for each of a thread's calls.
+    /// schedules and with an early timeout for each of a thread's calls. Under `selvedge test`
+    /// it is a [`Check::pct`] of 100.
     ///
     /// Its seed also picks the programs. Its time limit, required points and warnings are those
     /// of all the programs together. With [`Check::replay`], only the token's program runs.
@@ -166,7 +169,10 @@ impl<M: Model> Spec<M> {
     fn check_for(&self, calls_per_thread: usize) -> Check {
         self.check.clone().unwrap_or_else(|| {
             let timeouts = calls_per_thread.max(self.subject.last.len()).try_into();
-            let check = Check::exhaustive().max_schedules(SCHEDULES_PER_PROGRAM);
+            let check = match cfg!(selvedge_hosted) {
+                true => Check::pct(FORKED_SCHEDULES_PER_PROGRAM),
+                false => Check::exhaustive().max_schedules(SCHEDULES_PER_PROGRAM),
+            };
             check.early_timeouts(timeouts.unwrap_or(u32::MAX))
         })
     }

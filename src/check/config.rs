@@ -286,7 +286,7 @@ impl Check {
     }
 
     /// How many of each thread's `Condvar` waits and parks may end without
-    /// cause. The default is 1.
+    /// cause, and how often a task may be polled without one. The default is 1.
     pub fn spurious_wakeups(mut self, per_thread: u32) -> Self {
         self.semantics.spurious_wakeups = per_thread;
         self
@@ -299,6 +299,8 @@ impl Check {
     /// waits until nothing else can run; and that it is a back-off of up to 10,000
     /// turns, which runs out before anything changes, or sees a change in its middle or
     /// last turn.
+    ///
+    /// It also limits how many futures a task drops at one call of `sim::future::cancellable`.
     pub fn yields(mut self, per_line: u32) -> Self {
         self.semantics.yields = per_line;
         self.semantics.new_turns = self.semantics.new_turns.max(per_line);

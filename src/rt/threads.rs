@@ -55,8 +55,6 @@ pub(super) struct Thread {
     watched_deadline: Option<Duration>,
     /// The line of each future that the search has dropped.
     cancellations: Vec<Site>,
-    /// When the earliest of the stores that it has missed was made.
-    earliest_miss: Option<u32>,
     /// The timer that fired last, if any has.
     fired: Option<Timer>,
     /// Its serial when it last read the clock for a deadline of its own.
@@ -115,7 +113,6 @@ impl Threads {
             timeouts: 0,
             watched_deadline: None,
             cancellations: Vec::new(),
-            earliest_miss: None,
             fired: None,
             own_reading: None,
             idle_turns: 0,
@@ -264,14 +261,6 @@ impl Thread {
 
     pub fn count_cancellation(&mut self, site: Site) {
         self.cancellations.push(site);
-    }
-
-    pub fn note_miss(&mut self, time: u32) {
-        self.earliest_miss = Some(self.earliest_miss.map_or(time, |earliest| earliest.min(time)));
-    }
-
-    pub fn take_earliest_miss(&mut self) -> Option<u32> {
-        self.earliest_miss.take()
     }
 
     pub fn fired(&self) -> Option<&Timer> {

@@ -90,7 +90,12 @@ pub(super) fn body<M: Model>(subject: &Subject<M>, program: Program<M::Op>) -> B
             cx.wait_until_blocked(subject.site);
         }
         for waits in 1.. {
-            let history = run.history.lock();
+            let mut history = run.history.lock();
+            // Nothing tells a caller that another has returned. So from the first store that is
+            // missed, the order of the steps says nothing about that of the calls.
+            let missed = cx.earliest_miss().unwrap_or(u32::MAX);
+            let concurrent = history[..program.threads].iter_mut().flatten();
+            concurrent.for_each(|call| call.begun = call.begun.min(missed));
             let verdict = judge(&subject.model, &history, cx.holds_timeouts_back());
             let may_return = history.iter().flatten().any(|call| call.end.is_none());
             drop(history);
@@ -142,10 +147,8 @@ impl<M: Model> Run<M> {
             call.begun = cx.begin_call(&self.order, caller, number, text);
             self.history.lock()[caller].push(call);
             let reply = (self.object)(caller, op);
-            let (time, missed) = cx.end_call(&self.order, caller, format!("{reply:?}"));
-            let call = &mut self.history.lock()[caller][number];
-            call.begun = call.begun.min(missed.unwrap_or(u32::MAX));
-            call.end = Some((time, reply));
+            let time = cx.end_call(&self.order, caller, format!("{reply:?}"));
+            self.history.lock()[caller][number].end = Some((time, reply));
         }
     }
 }

@@ -66,6 +66,8 @@ pub(super) struct Memory {
     order: SeqCstOrder,
     /// How often the schedule has idled.
     idlings: u32,
+    /// The time of the earliest store that a thread has missed.
+    earliest_miss: Option<u32>,
 }
 
 /// The ways in which an operation can go, the ordinary one first.
@@ -93,6 +95,15 @@ impl Memory {
         self.offers_every_stale_read = semantics.refinements.every_stale_read;
         self.order.clear();
         self.idlings = 0;
+        self.earliest_miss = None;
+    }
+
+    pub fn note_miss(&mut self, time: u32) {
+        self.earliest_miss = Some(self.earliest_miss.map_or(time, |earliest| earliest.min(time)));
+    }
+
+    pub fn earliest_miss(&self) -> Option<u32> {
+        self.earliest_miss
     }
 
     #[inline]

@@ -156,7 +156,8 @@ impl Context {
             (rank, miss)
         });
         if let Some(miss) = &miss {
-            execution.me().note_miss(miss.origin.map_or(0, |origin| origin.time));
+            let time = miss.origin.map_or(0, |origin| origin.time);
+            execution.memory().into_iter().for_each(|memory| memory.note_miss(time));
         }
         // Equal values from different stores leave two threads knowing different things.
         execution.symmetry().observe(thread, rank);

@@ -3,8 +3,6 @@
 //! - Explored: a return writes its caller's object, and a call reads the others'. So the search
 //!   tries both orders of each such pair, and of no other.
 //! - No synchronisation: these steps release and acquire nothing.
-//! - Causal: nothing tells a caller that another has returned, so it may still miss that one's
-//!   stores. A call that misses a store counts as begun before it.
 
 use crate::rt::context::Context;
 use crate::rt::event::EventKind;
@@ -41,18 +39,22 @@ impl Context {
         self.step(PendingOp::new(Op::at(OpKind::History, order.site), reads));
         let mut execution = self.execution();
         execution.observe(number as u64);
-        execution.me().take_earliest_miss();
         execution.note(EventKind::Call(text.into()), None);
         execution.steps()
     }
 
-    /// Returns the time, and that of the earliest store which the call missed.
-    pub fn end_call(&self, order: &CallOrder, caller: usize, text: String) -> (u32, Option<u32>) {
+    /// Returns the time.
+    pub fn end_call(&self, order: &CallOrder, caller: usize, text: String) -> u32 {
         let own = Footprint::of(Access::write(order.callers[caller]));
         self.step(PendingOp::new(Op::at(OpKind::History, order.site), own));
         let mut execution = self.execution();
         execution.note(EventKind::Return(text.into()), None);
-        (execution.steps(), execution.me().take_earliest_miss())
+        execution.steps()
+    }
+
+    /// The time of the earliest store that any thread has missed.
+    pub fn earliest_miss(&self) -> Option<u32> {
+        self.execution().memory()?.earliest_miss()
     }
 
     /// Whether a timed wait that nothing wakes stays blocked in this schedule.

@@ -74,7 +74,7 @@ fn dashmap(looks_first: bool) -> Spec<Map> {
         MapOp::Get(key) => map.get(&key).map(|value| *value),
         MapOp::Remove(key) => map.remove(&key).map(|(_, value)| value),
     };
-    Spec::new(ops, || DashMap::with_shard_amount(2), perform, Map::default()).check(Check::pct(100))
+    Spec::new(ops, || DashMap::with_shard_amount(2), perform, Map::default())
 }
 
 #[test]
@@ -122,7 +122,7 @@ fn array_queue_is_linearizable() {
         QueueOp::Pop => queue.pop(),
     };
     let spec = Spec::new(ops, || ArrayQueue::new(2), perform, QueueOfTwo::default());
-    assert!(spec.check(Check::pct(100)).programs(20).assert().warnings().is_empty());
+    assert!(spec.programs(20).assert().warnings().is_empty());
 }
 
 mod failed {
