@@ -140,6 +140,6 @@ mod failed {
 
     #[test]
     fn a_look_and_then_an_insert() {
-        dashmap(true).assert();
+        dashmap(true).check(Check::pct(100).shrink_limit(Duration::from_millis(300))).assert();
     }
 }
