@@ -9,6 +9,8 @@ mod field_async;
 mod files;
 mod incidents;
 mod input;
+mod loader;
+mod map;
 mod native_slot;
 mod shuffle;
 mod support;

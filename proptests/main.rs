@@ -7,6 +7,7 @@ mod checker;
 mod counted;
 #[cfg(feature = "loom")]
 mod litmus;
+mod loader;
 #[path = "../fuzz/properties/mod.rs"]
 mod properties;
 #[cfg(feature = "proptest")]

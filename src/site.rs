@@ -48,11 +48,13 @@ pub enum Verb {
     JoinWorker,
     LookForStop,
     Poll,
+    Reorder,
     Report,
     RequestStop,
     RetireSender,
     Stop,
     StopAndJoin,
+    TakeItem,
     Withdraw,
 }
 

@@ -86,6 +86,10 @@ impl Error {
         Self::new(ErrorKind::InvalidConfig, message)
     }
 
+    pub(crate) fn invalid_because(what: String, cause: BoxError) -> Self {
+        Self::from_parts(ErrorKind::InvalidConfig, format!("{what}: {cause}"), Some(cause), None)
+    }
+
     /// A failure of the named worker, or of the pipeline's body.
     pub(crate) fn failed(worker: Option<&str>, cause: BoxError) -> Self {
         let message = match worker {

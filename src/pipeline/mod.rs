@@ -7,6 +7,7 @@ mod context;
 mod coordinator;
 mod error;
 pub mod input;
+mod map;
 mod queue;
 
 pub use backend::{Backend, Native};

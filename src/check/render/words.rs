@@ -101,11 +101,13 @@ fn doing_in_pipeline(verb: Verb) -> &'static str {
         Verb::JoinWorker => "joins a worker",
         Verb::LookForStop => "looks for a stop of",
         Verb::Poll => "polls",
+        Verb::Reorder => "puts in order",
         Verb::Report => "reports an error to",
         Verb::RequestStop => "requests a stop of",
         Verb::RetireSender => "retires a sender of",
         Verb::Stop => "stops",
         Verb::StopAndJoin => "stops and joins",
+        Verb::TakeItem => "takes an item from",
         Verb::Withdraw => "withdraws from",
     }
 }

@@ -86,6 +86,10 @@ impl<B: Backend> Coordinator<B> {
         Self { discards: DiscardCount::default(), ..self.clone() }
     }
 
+    pub(crate) fn discards(&self) -> DiscardCount {
+        self.discards.clone()
+    }
+
     /// Makes a bounded queue that this coordinator's stop will reach.
     ///
     /// Blocked calls wait in two first-come lines, one of enqueues and one of

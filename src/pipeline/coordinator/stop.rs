@@ -80,9 +80,12 @@ impl<B: Backend> Coordinator<B> {
         let error = failure.cause().expect("a failure has a cause");
 
         let mut state = self.state.lock(Op { verb: Verb::Report, site });
-        if let Some(known) = state.errors.iter().find(|known| known.is_within(error)) {
+        if let Some(known) = state.errors.iter().find(|known| known.is_within(error)).cloned() {
             known.passed_back();
-            return known.clone();
+            if state.stop.is_none() {
+                state.stop_with(&known, site);
+            }
+            return known;
         }
         received.iter().for_each(Error::passed_back);
         let error = match received {
@@ -97,10 +100,21 @@ impl<B: Backend> Coordinator<B> {
             state.errors.partition_point(|known| !is_symptom(known))
         };
         state.errors.insert(place, error.clone());
-        if place == 0 {
+        if place == 0 || state.stop.is_none() {
             state.stop_with(&error, site);
         }
         error
+    }
+
+    /// Puts on record an error that the caller is about to hand to a consumer. That stops
+    /// nothing, so later stages can deliver what came before it.
+    pub(crate) fn record(&self, error: BoxError, site: Site) -> Error {
+        if let Some(stop) = Error::within(&*error).filter(|got| got.kind() == ErrorKind::Stopped) {
+            return stop;
+        }
+        let failure = Error::failed(None, error);
+        self.state.lock(Op { verb: Verb::Report, site }).errors.push(failure.clone());
+        failure.shown()
     }
 }
 

@@ -31,9 +31,13 @@ impl Epochs {
     }
 
     /// Each pass takes a fresh random order. Passes do not mix. The order is
-    /// held in memory, at 8 bytes an item.
+    /// held in memory, at 8 bytes for each item, or each file.
     pub fn shuffled(self, seed: u64) -> Self {
         Self { seed: Some(seed), ..self }
+    }
+
+    pub(super) fn count_and_seed(self) -> (Option<u64>, Option<u64>) {
+        (self.count, self.seed)
     }
 
     /// The indices of `len` items, pass after pass.

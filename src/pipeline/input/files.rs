@@ -4,18 +4,17 @@
 //!   is shared, since one reader may draw only empty shards.
 
 use std::convert::Infallible;
-use std::fs::File;
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fmt, io};
 
-use super::record_file::Stream;
+use super::record_file::{every_file_is_empty, Opener};
 use super::Epochs;
 use crate::pipeline::backend::{Backend, Lock, LockOf, Native};
 use crate::pipeline::coordinator::Coordinator;
 use crate::pipeline::error::{BoxError, Error};
 use crate::pipeline::queue::{QueueConfig, Receiver};
-use crate::record::{ReadOptions, Skipped};
+use crate::record::ReadOptions;
 use crate::site::{Op, Verb};
 
 /// A running queue of file names. Each source made from it takes the next file
@@ -40,13 +39,8 @@ use crate::site::{Op, Verb};
 pub struct Files<B: Backend = Native> {
     names: Receiver<Visit<B>, B>,
     pub(super) coordinator: Coordinator<B>,
-    pub(super) open: Arc<Open>,
-    pub(super) options: ReadOptions,
-    /// A sum, so the checker need not see its order.
-    pub(super) skipped: Arc<parking_lot::Mutex<Skipped>>,
+    pub(super) opener: Opener,
 }
-
-type Open = dyn Fn(&Path) -> io::Result<Stream> + Send + Sync;
 
 /// One file, in one epoch.
 struct Visit<B: Backend> {
@@ -60,7 +54,8 @@ struct Epoch<B: Backend> {
 }
 
 impl<B: Backend> Files<B> {
-    /// Starts a runner that queues the paths for each epoch.
+    /// Starts a runner that queues the paths for each epoch. A file is opened only in its turn;
+    /// [`paths`](super::paths) checks them all beforehand, and expands patterns.
     ///
     /// # Errors
     /// [`InvalidConfig`](crate::ErrorKind::InvalidConfig) if there are no paths
@@ -91,9 +86,7 @@ impl<B: Backend> Files<B> {
         Ok(Self {
             names,
             coordinator: coordinator.clone(),
-            open: Arc::new(|path| Ok(Box::new(File::open(path)?))),
-            options: ReadOptions::new(),
-            skipped: Arc::default(),
+            opener: Opener::new(None, ReadOptions::new()),
         })
     }
 
@@ -134,24 +127,17 @@ impl<B: Backend> Files<B> {
 
 impl<B: Backend> Epoch<B> {
     fn count_empty_file(&self, op: Op) -> Result<(), BoxError> {
-        const NAMED: usize = 20;
         let mut empty_files = self.empty_files.lock(op);
         *empty_files += 1;
         if *empty_files < self.paths.len() {
             return Ok(());
         }
-        let mut names: Vec<_> =
-            self.paths.iter().take(NAMED).map(|path| path.display().to_string()).collect();
-        if self.paths.len() > NAMED {
-            names.push(format!("and {} more", self.paths.len() - NAMED));
-        }
-        Err(format!("a whole epoch yielded no records; every file is empty: {}", names.join(", "))
-            .into())
+        Err(every_file_is_empty(self.paths.iter()))
     }
 }
 
 impl<B: Backend> fmt::Debug for Files<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Files").field("options", &self.options).finish_non_exhaustive()
+        f.debug_struct("Files").field("options", &self.opener.options).finish_non_exhaustive()
     }
 }

@@ -5,15 +5,16 @@
 //!   returns it if the source is never asked again.
 
 use std::fmt;
-use std::io::Read;
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::pipeline::backend::{Backend, Primitives, Raw};
 use crate::pipeline::context::{Context, Output};
 use crate::pipeline::coordinator::{Coordinator, Deferred};
 use crate::pipeline::error::BoxError;
-use crate::record::{Position, Reader, Skipped};
+use crate::record::{self, Position, ReadOptions, Reader, Skipped};
 use crate::site::{panic_text, Op};
 
 /// Groups spread the cost of the queue's lock. Larger ones gain nothing, and the
@@ -28,6 +29,47 @@ const PLAIN_ITEM_FILLS: usize = 10;
 const PLAIN_ITEM_BYTES: usize = 64;
 
 pub(super) type Stream = Box<dyn Read + Send + Sync>;
+pub(super) type Open = dyn Fn(&Path) -> io::Result<Stream> + Send + Sync;
+
+/// Opens record files, and adds up what salvaging them passes over.
+#[derive(Clone)]
+pub(super) struct Opener {
+    /// In place of [`File::open`].
+    pub open: Option<Arc<Open>>,
+    pub options: ReadOptions,
+    /// A sum, so the checker need not see its order.
+    skipped: Arc<parking_lot::Mutex<Skipped>>,
+}
+
+impl Opener {
+    pub fn new(open: Option<Arc<Open>>, options: ReadOptions) -> Self {
+        Self { open, options, skipped: Arc::default() }
+    }
+
+    pub fn open(&self, path: &Path) -> Result<RecordFile, BoxError> {
+        let stream = match &self.open {
+            Some(open) => open(path),
+            None => File::open(path).map(|file| Box::new(file) as Stream),
+        };
+        let stream = stream.map_err(|error| record::Error::io("open", path, None, error))?;
+        Ok(RecordFile::new(self.options.read_from(stream, path)?, self.skipped.clone()))
+    }
+
+    pub fn skipped(&self) -> Skipped {
+        *self.skipped.lock()
+    }
+}
+
+/// The error of an epoch that yielded nothing.
+pub(super) fn every_file_is_empty<'a>(
+    paths: impl ExactSizeIterator<Item = &'a PathBuf>,
+) -> BoxError {
+    const NAMED: usize = 20;
+    let unnamed = paths.len().saturating_sub(NAMED);
+    let mut names: Vec<_> = paths.take(NAMED).map(|path| path.display().to_string()).collect();
+    names.extend((unnamed > 0).then(|| format!("and {unnamed} more")));
+    format!("a whole epoch yielded no records; every file is empty: {}", names.join(", ")).into()
+}
 
 pub(super) struct RecordFile {
     reader: Reader<Stream>,
@@ -43,7 +85,7 @@ fn group_limit<T>(capacity: usize) -> usize {
 }
 
 impl RecordFile {
-    pub fn new(reader: Reader<Stream>, total_skipped: Arc<parking_lot::Mutex<Skipped>>) -> Self {
+    fn new(reader: Reader<Stream>, total_skipped: Arc<parking_lot::Mutex<Skipped>>) -> Self {
         Self { reader, deferred: None, has_failed: false, group_len: 0, total_skipped }
     }
 
@@ -104,10 +146,16 @@ impl RecordFile {
     }
 
     fn bad_record(&self, cause: BoxError) -> BadRecord {
-        BadRecord { path: self.reader.path().to_owned(), position: self.reader.position(), cause }
+        BadRecord::new(self.reader.path(), self.position(), cause)
     }
 
-    fn panic(&mut self, text: &str, is_parsing: bool) -> BoxError {
+    /// Of the record that was just read.
+    pub fn position(&self) -> Position {
+        self.reader.position()
+    }
+
+    /// The error for a panic, with where it happened.
+    pub fn panic(&mut self, text: &str, is_parsing: bool) -> BoxError {
         if is_parsing {
             return Panic(self.bad_record(text.into()).to_string()).into();
         }
@@ -146,10 +194,16 @@ impl std::error::Error for Panic {}
 
 /// A parser's error, with where it happened.
 #[derive(Debug)]
-struct BadRecord {
+pub(super) struct BadRecord {
     path: PathBuf,
     position: Position,
     cause: BoxError,
+}
+
+impl BadRecord {
+    pub fn new(path: &Path, position: Position, cause: BoxError) -> Self {
+        Self { path: path.to_owned(), position, cause }
+    }
 }
 
 impl fmt::Display for BadRecord {

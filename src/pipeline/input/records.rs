@@ -4,18 +4,18 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::record_file::{RecordFile, Stream};
+use super::record_file::Stream;
 use super::Files;
 use crate::pipeline::backend::Backend;
 use crate::pipeline::error::BoxError;
-use crate::record::{self, ReadOptions, Skipped};
+use crate::record::{ReadOptions, Skipped};
 use crate::site::{Op, Verb};
 
 impl<B: Backend> Files<B> {
     /// Sets how the sources made from now on read their files.
     #[must_use]
     pub fn options(mut self, options: ReadOptions) -> Self {
-        self.options = options;
+        self.opener.options = options;
         self
     }
 
@@ -45,23 +45,23 @@ impl<B: Backend> Files<B> {
         R: Read + Send + Sync + 'static,
         F: Fn(&Path) -> io::Result<R> + Send + Sync + 'static,
     {
-        self.open = Arc::new(move |path| Ok(Box::new(open(path)?) as Stream));
+        self.opener.open = Some(Arc::new(move |path| Ok(Box::new(open(path)?) as Stream)));
         self
     }
 
     /// What the sources have passed over under [`ReadOptions::salvage`], in the
     /// files that they have finished with.
     pub fn skipped(&self) -> Skipped {
-        *self.skipped.lock()
+        self.opener.skipped()
     }
 
     /// A source of records, one at a time, for
     /// [`batch_join`](crate::Coordinator::batch_join).
     #[track_caller]
     pub fn records(&self) -> impl Iterator<Item = Result<Vec<u8>, BoxError>> + Send + use<B> {
-        let opener = self.opener();
+        let opener = self.opener.clone();
         self.read_with(move |path| {
-            let mut file = opener(path)?;
+            let mut file = opener.open(path)?;
             Ok::<_, BoxError>(std::iter::from_fn(move || {
                 file.read(|record| Ok(record.to_vec())).transpose()
             }))
@@ -88,23 +88,13 @@ impl<B: Backend> Files<B> {
     where
         F: Fn(&[u8]) -> Result<T, BoxError> + Send + Sync,
     {
-        let (opener, parse) = (self.opener(), Arc::new(parse));
+        let (opener, parse) = (self.opener.clone(), Arc::new(parse));
         let (coordinator, op) = (self.coordinator.clone(), Op::here(Verb::LookForStop));
         self.read_with(move |path| {
             let (mut file, parse, coordinator) =
-                (opener(path)?, parse.clone(), coordinator.clone());
+                (opener.open(path)?, parse.clone(), coordinator.clone());
             let read_group = move || file.read_group(&*parse, &coordinator, op).transpose();
             Ok::<_, BoxError>(std::iter::from_fn(read_group))
         })
-    }
-
-    fn opener(&self) -> impl Fn(&Path) -> Result<RecordFile, BoxError> + Send + use<B> {
-        let (open, options, skipped) =
-            (self.open.clone(), self.options.clone(), self.skipped.clone());
-        move |path| {
-            let stream =
-                open(path).map_err(|error| record::Error::io("open", path, None, error))?;
-            Ok(RecordFile::new(options.read_from(stream, path)?, skipped.clone()))
-        }
     }
 }

@@ -43,6 +43,10 @@ impl QueueConfig {
         &self.name
     }
 
+    pub(crate) fn capacity(&self) -> usize {
+        self.capacity
+    }
+
     pub(super) fn validate(&self) -> Result<(), Error> {
         let Self { name, capacity, .. } = self;
         if *capacity == 0 {

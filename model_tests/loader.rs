@@ -1,0 +1,237 @@
+//! The ordered loader, over files in memory. What it should give comes from a run with one
+//! reader, on real threads.
+
+use std::io::{self, Cursor};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::Arc;
+
+use selvedge::input::{Batch, Epochs, Loader, LoaderConfig};
+use selvedge::record::{Compression, Writer};
+use selvedge::sim::{self, Sim};
+use selvedge::{Backend, BoxError, Coordinator, ErrorKind, LastBatch};
+
+use crate::support::*;
+
+/// Each chunk then has one record, so that there are many hand-overs.
+const READ_AHEAD: usize = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Fault {
+    Damage,
+    ParserError,
+    ParserPanic,
+}
+
+/// A file's name has its one-byte records. The counts are read after the join.
+#[derive(Clone, Default)]
+struct Disk {
+    fault: Option<(Fault, u8)>,
+    parsed: Arc<AtomicU64>,
+    parser_faults: Arc<AtomicU64>,
+}
+
+impl Disk {
+    fn config(&self, files: &[&str], size: usize) -> LoaderConfig {
+        let fault = self.fault;
+        let config = LoaderConfig::new(files, size, LastBatch::Allow).read_ahead(READ_AHEAD);
+        config.open_with(move |path| -> io::Result<_> {
+            let frame = |id: u8| {
+                let mut writer = Writer::new(Vec::new(), Compression::None);
+                writer.write(&[id]).unwrap();
+                let mut frame = writer.finish().unwrap();
+                *frame.last_mut().unwrap() ^= u8::from(fault == Some((Fault::Damage, id)));
+                frame
+            };
+            Ok(Cursor::new(Vec::from_iter(path.to_str().unwrap().bytes().flat_map(frame))))
+        })
+    }
+
+    fn start<B: Backend>(&self, c: &Coordinator<B>, config: &LoaderConfig) -> Loader<u8, B> {
+        let disk = self.clone();
+        let parse = move |record: &[u8]| -> Result<u8, BoxError> {
+            if let Some((fault, _)) = disk.fault.filter(|(_, id)| *id == record[0]) {
+                disk.parser_faults.fetch_add(1, Relaxed);
+                match fault {
+                    Fault::ParserPanic => {
+                        std::panic::resume_unwind(Box::new("the disk is on fire"))
+                    }
+                    _ => return Err("the disk is on fire".into()),
+                }
+            }
+            disk.parsed.fetch_add(1, Relaxed);
+            Ok(record[0])
+        };
+        config.start(c, parse).unwrap()
+    }
+
+    #[track_caller]
+    fn assert_accounted(&self, seen: &[Batch<u8>], discarded: u64) {
+        assert_eq!(items_in(seen) + discarded, self.parsed.load(Relaxed), "saw {seen:?}");
+    }
+}
+
+fn items_in(batches: &[Batch<u8>]) -> u64 {
+    batches.iter().map(|batch| batch.items.len() as u64).sum()
+}
+
+/// The batches up to the end, or to the error.
+fn on_one_reader(disk: &Disk, config: &LoaderConfig) -> Vec<Batch<u8>> {
+    let mut batches = Vec::new();
+    _ = Coordinator::run(|c| {
+        Ok(batches.extend(disk.start(c, &config.clone().readers(1)).flatten()))
+    });
+    batches
+}
+
+fn shuffled(config: LoaderConfig, epochs: u64) -> LoaderConfig {
+    config.epochs(Epochs::count(epochs).shuffled(1)).shuffle_buffer(2)
+}
+
+#[test]
+fn every_schedule_gives_the_same_batches() {
+    let plain = |files, size| Disk::default().config(files, size);
+    let cases = [
+        ("shuffled", shuffled(plain(&["abc", "de"], 2), 1), 2, "abcde"),
+        ("two files for a reader", shuffled(plain(&["ab", "c", "de"], 2), 1), 2, "abcde"),
+        ("three readers", plain(&["a", "b", "c"], 2).interleave(3), 3, "abc"),
+        ("two epochs", shuffled(plain(&["ab", "c"], 2), 2).split_epochs(true), 2, "aabbcc"),
+    ];
+    for (label, config, readers, all) in cases {
+        let expected = on_one_reader(&Disk::default(), &config);
+        let items = expected.iter().flat_map(|batch| batch.items.clone());
+        assert_eq!(sorted(items.collect()), all.as_bytes());
+        let config = config.readers(readers);
+        prove_case(
+            Some(label.to_owned()),
+            &["readers ran ahead", "the consumer kept up"],
+            move || {
+                let disk = Disk::default();
+                let run = Coordinator::run_in(Sim, |c| {
+                    let mut loader = disk.start(c, &config);
+                    let first = loader.next();
+                    let has_all = disk.parsed.load(Relaxed) >= all.len().min(5) as u64;
+                    reach_either(has_all, "readers ran ahead", "the consumer kept up");
+                    Ok(first.into_iter().chain(loader).collect::<Result<Vec<_>, _>>()?)
+                });
+                assert_eq!(
+                    run.map(|run| (run.value, run.discarded)).unwrap(),
+                    (expected.clone(), 0)
+                );
+            },
+        );
+    }
+}
+
+fn two_epochs() -> LoaderConfig {
+    shuffled(Disk::default().config(&["ab", "c"], 2), 2)
+}
+
+#[test]
+fn a_stop_at_any_moment_leaves_the_position_of_the_last_batch() {
+    let config = shuffled(Disk::default().config(&["a", "b"], 1), 1).readers(2);
+    let expected = on_one_reader(&Disk::default(), &config);
+    prove(&["stopped after 0", "ended"], move || {
+        let (disk, mut seen) = (Disk::default(), Vec::new());
+        let run = Coordinator::run_in(Sim, |c| {
+            let mut loader = disk.start(c, &config);
+            let start = loader.position().clone();
+            seen.extend(loader.by_ref().take(sim::choose(2)).flatten());
+            c.request_stop();
+            let stop = loader.by_ref().find_map(|batch| batch.map(|batch| seen.push(batch)).err());
+            assert_eq!(seen, expected[..seen.len()]);
+            match stop {
+                Some(stop) => {
+                    assert_eq!(stop.kind(), ErrorKind::Stopped);
+                    assert_eq!(
+                        loader.position(),
+                        seen.last().map_or(&start, |last| &last.position)
+                    );
+                    sim::reach(&format!("stopped after {}", seen.len()));
+                }
+                None => (assert_eq!(seen, expected), sim::reach("ended")).1,
+            }
+            Ok(())
+        });
+        disk.assert_accounted(&seen, run.unwrap().discarded);
+    });
+}
+
+#[test]
+fn resuming_at_any_batch_gives_the_rest_and_parses_nothing_else() {
+    let expected = on_one_reader(&Disk::default(), &two_epochs());
+    assert_eq!(expected.len(), 3);
+    prove(&["after 1 on 1", "after 1 on 2", "after 2 on 2", "after 3 on 2"], move || {
+        let (taken, readers, disk) = (sim::choose(3) + 1, sim::choose(2) + 1, Disk::default());
+        let position = expected[taken - 1].position.to_string().parse().ok();
+        let config = two_epochs().readers(readers).resume(position);
+        let run = Coordinator::run_in(Sim, |c| {
+            Ok(disk.start(c, &config).collect::<Result<Vec<_>, _>>()?)
+        });
+        assert_eq!(run.unwrap().value, expected[taken..]);
+        disk.assert_accounted(&expected[taken..], 0);
+        sim::reach(&format!("after {taken} on {readers}"));
+    });
+}
+
+#[test]
+fn a_fault_at_any_record_follows_the_same_batches_or_else_reaches_the_join() {
+    for fault in [Fault::Damage, Fault::ParserError, Fault::ParserPanic] {
+        let disk = move |id| Disk { fault: Some((fault, id)), ..Disk::default() };
+        let config = |disk: &Disk| disk.config(&["ab", "c"], 1).interleave(2).readers(2);
+        let expected = b"acb".map(|id| on_one_reader(&disk(id), &config(&disk(id))));
+        assert_eq!(expected.each_ref().map(Vec::len), [0, 1, 2]);
+        let points =
+            ["got it at 0", "got it at 1", "got it at 2", "only the join got it", "never met"];
+        prove_case(Some(format!("{fault:?}")), &points, move || {
+            let (place, leaves_early) = (sim::choose(3), sim::choose(2) == 1);
+            let (disk, mut seen, mut got) = (disk(b"acb"[place]), Vec::new(), None);
+            let run = Coordinator::run_in(Sim, |c| {
+                for batch in disk.start(c, &config(&disk)).take(if leaves_early { 1 } else { 9 }) {
+                    got = batch.map(|batch| seen.push(batch)).err();
+                }
+                Ok(())
+            });
+            let Err(run) = run.inspect(|run| disk.assert_accounted(&seen, run.discarded)) else {
+                assert!(leaves_early && got.is_none() && disk.parser_faults.load(Relaxed) == 0);
+                return sim::reach("never met");
+            };
+            let [error] = run.errors() else { panic!("the join gave {run:?}") };
+            let cause = if fault == Fault::Damage { "checksum" } else { "the disk is on fire" };
+            let record = format!("record {} at offset", place / 2);
+            assert!(
+                error.to_string().contains(cause) && error.to_string().contains(&record),
+                "{error}"
+            );
+            disk.assert_accounted(&seen, run.discarded());
+            match got {
+                Some(got) => {
+                    assert_eq!((got.to_string(), &seen), (error.to_string(), &expected[place]));
+                    sim::reach(&format!("got it at {place}"));
+                }
+                None => {
+                    (
+                        assert!(leaves_early, "a fault looked like the end"),
+                        sim::reach("only the join got it"),
+                    )
+                        .1
+                }
+            }
+        });
+    }
+}
+
+#[test]
+fn read_ahead_is_bounded() {
+    prove(&["the reader was blocked"], || {
+        let disk = Disk::default();
+        let run = Coordinator::run_in(Sim, |c| {
+            let _loader = disk.start(c, &disk.config(&["abcdefgh"], 1).readers(1));
+            sim::wait_until_blocked();
+            assert_eq!(c.snapshot().running, ["reader 0"]);
+            assert!(disk.parsed.load(Relaxed) <= READ_AHEAD as u64);
+            sim::reach("the reader was blocked");
+            Ok(())
+        });
+        disk.assert_accounted(&[], run.unwrap().discarded);
+    });
+}

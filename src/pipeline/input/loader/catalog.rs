@@ -1,0 +1,57 @@
+//! The loader's files as they are at the start, and how to tell them from others.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use crate::pipeline::error::Error;
+use crate::pipeline::input::paths::{paths, unreadable};
+use crate::pipeline::input::record_file::Open;
+
+/// This much of each end of a file goes into the checksum.
+const SAMPLE: u64 = 4096;
+
+pub(super) struct Entry {
+    pub path: PathBuf,
+    /// Of a file from a custom opener, no more than [`SAMPLE`].
+    pub size: u64,
+}
+
+pub(super) struct Catalog {
+    pub files: Vec<Entry>,
+    /// Of each file's name, size and ends. It leaves out folders, so the files may be moved.
+    pub checksum: u32,
+}
+
+impl Catalog {
+    /// With `open`, the names are its own affair, so none is a pattern.
+    pub fn of(names: &[PathBuf], open: Option<&Open>) -> Result<Self, Error> {
+        let names = if open.is_some() { names.to_vec() } else { paths(names)? };
+        let (mut files, mut checksum) = (Vec::new(), 0);
+        for path in names {
+            let (size, ends) = sample(&path, open).map_err(|error| unreadable(&path, error))?;
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let parts = [name.as_bytes(), &size.to_le_bytes(), &ends];
+            checksum = parts.into_iter().fold(checksum, crc32c::crc32c_append);
+            files.push(Entry { path, size });
+        }
+        Ok(Self { files, checksum })
+    }
+}
+
+fn sample(path: &Path, open: Option<&Open>) -> io::Result<(u64, Vec<u8>)> {
+    let mut ends = Vec::new();
+    if let Some(open) = open {
+        open(path)?.take(SAMPLE).read_to_end(&mut ends)?;
+        return Ok((ends.len() as u64, ends));
+    }
+    let metadata = fs::metadata(path)?;
+    if !metadata.is_file() {
+        return Err(io::Error::other("it is not a regular file, so it cannot be read again"));
+    }
+    let mut file = File::open(path)?;
+    (&file).take(SAMPLE).read_to_end(&mut ends)?;
+    file.seek(SeekFrom::Start(metadata.len().saturating_sub(SAMPLE).max(SAMPLE)))?;
+    file.take(SAMPLE).read_to_end(&mut ends)?;
+    Ok((metadata.len(), ends))
+}

@@ -1,0 +1,20 @@
+//! The ordered loader.
+//!
+//! `plan` and `sequence` define the order, with no thread in sight. Each `reader` produces its
+//! own part of that order into a queue of its own, and `batches` takes each item from the queue
+//! that must have it. So neither the schedule nor the number of readers can change a batch.
+
+mod batches;
+mod catalog;
+mod config;
+mod part_file;
+mod plan;
+mod position;
+mod random;
+mod reader;
+mod resume;
+mod sequence;
+
+pub use batches::{Batch, Loader};
+pub use config::LoaderConfig;
+pub use position::Position;

@@ -1,0 +1,125 @@
+//! Which files this host reads, in which order, and on which reader. No I/O, locks or threads.
+//!
+//! - Disjoint: shards depend only on the list of files, so hosts may differ in all else.
+//! - Frozen: all but the choice of reader is part of the stored position's meaning.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::catalog::Entry;
+use super::random::Random;
+
+/// This host's records of one file: the one numbered `first`, and every `stride`th after it.
+pub(super) struct Part {
+    pub path: PathBuf,
+    pub size: u64,
+    pub first: usize,
+    pub stride: usize,
+}
+
+/// All that decides the order.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Order {
+    pub epochs: Option<u64>,
+    pub seed: Option<u64>,
+    pub interleave: usize,
+    pub shuffle_buffer: usize,
+    pub shard: usize,
+    pub shards: usize,
+}
+
+pub(super) struct Plan {
+    pub parts: Vec<Part>,
+    pub order: Order,
+    pub readers: usize,
+}
+
+/// One part, in one epoch.
+#[derive(Clone, Copy)]
+pub(super) struct Visit {
+    pub part: usize,
+    pub reader: usize,
+}
+
+/// The groups of parts that are read side by side, epoch after epoch.
+#[derive(Clone)]
+pub(super) struct Groups {
+    plan: Arc<Plan>,
+    epoch: u64,
+    next: usize,
+    /// The epoch's order of parts. It is empty until it is needed.
+    parts: Vec<usize>,
+    next_reader: usize,
+}
+
+impl Plan {
+    /// Hosts get equal numbers of whole files, and share the rest record by record.
+    pub fn new(files: Vec<Entry>, order: Order, readers: usize) -> Self {
+        let Order { shard, shards, .. } = order;
+        let whole = files.len() - files.len() % shards;
+        let part = |(index, Entry { path, size }): (usize, Entry)| match index.checked_sub(whole) {
+            None => (index % shards == shard).then_some(Part { path, size, first: 0, stride: 1 }),
+            // Each begins at another host, so that the odd records are spread.
+            Some(shared) => {
+                let first = shard.checked_sub(shared).unwrap_or_else(|| shards - (shared - shard));
+                Some(Part { path, size, first, stride: shards })
+            }
+        };
+        Self { parts: files.into_iter().enumerate().filter_map(part).collect(), order, readers }
+    }
+
+    pub fn groups_per_epoch(&self) -> usize {
+        self.parts.len().div_ceil(self.order.interleave)
+    }
+
+    /// `None` if nothing is shuffled.
+    pub fn random(&self, epoch: u64, purpose: u64) -> Option<Random> {
+        Some(Random::keyed(&[self.order.seed?, self.order.shard as u64, epoch, purpose]))
+    }
+}
+
+impl Groups {
+    pub fn at(plan: Arc<Plan>, epoch: u64, group: usize) -> Self {
+        Self { plan, epoch, next: group, parts: Vec::new(), next_reader: 0 }
+    }
+
+    /// The epoch of the next group, and its number in that.
+    pub fn upcoming(&self) -> (u64, usize) {
+        (self.epoch, self.next)
+    }
+}
+
+impl Iterator for Groups {
+    type Item = VecDeque<Visit>;
+
+    fn next(&mut self) -> Option<VecDeque<Visit>> {
+        let plan = &*self.plan;
+        if plan.order.epochs.is_some_and(|epochs| self.epoch >= epochs) {
+            return None;
+        }
+        if self.parts.is_empty() {
+            self.parts.extend(0..plan.parts.len());
+            plan.random(self.epoch, 0).into_iter().for_each(|mut own| own.shuffle(&mut self.parts));
+        }
+        // Groups are of even size, so that no file is left to be read alone.
+        let start = |group: usize| {
+            (group as u128 * plan.parts.len() as u128 / plan.groups_per_epoch() as u128) as usize
+        };
+        let parts = &self.parts[start(self.next)..start(self.next + 1)];
+        let mut visits: VecDeque<_> = parts.iter().map(|&part| Visit { part, reader: 0 }).collect();
+        // The largest are dealt first, so the readers stay evenly loaded as the others end.
+        let mut by_size = Vec::from_iter(&mut visits);
+        by_size.sort_by_key(|visit| std::cmp::Reverse(plan.parts[visit.part].size));
+        for visit in by_size {
+            visit.reader = self.next_reader;
+            self.next_reader = (self.next_reader + 1) % plan.readers;
+        }
+        self.next += 1;
+        if self.next == plan.groups_per_epoch() {
+            (self.epoch, self.next) = (self.epoch.saturating_add(1), 0);
+            self.parts.clear();
+        }
+        Some(visits)
+    }
+}

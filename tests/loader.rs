@@ -1,0 +1,279 @@
+//! The loader on real files: its order, its positions, and bad input.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use selvedge::example::Example;
+use selvedge::input::{paths, Batch, Epochs, LoaderConfig, Position};
+use selvedge::record::{self, ReadOptions};
+use selvedge::{BoxError, Coordinator, Error, ErrorKind, LastBatch, QueueConfig, RunError};
+
+const SHARDS: &str = "tests/data/records/ids-*-of-00003.tfrecord";
+const EMPTY: &str = "tests/data/records/empty.tfrecord";
+const DAMAGED: &str = "tests/data/records/bit-flip-payload.tfrecord";
+
+fn id(record: &[u8]) -> Result<i64, BoxError> {
+    Ok(Example::parse(record)?.one("id")?)
+}
+
+fn config(files: impl IntoIterator<Item: AsRef<Path>>) -> LoaderConfig {
+    LoaderConfig::new(files, 8, LastBatch::Allow)
+}
+
+fn shuffled(files: impl IntoIterator<Item: AsRef<Path>>) -> LoaderConfig {
+    config(files).epochs(Epochs::count(2).shuffled(7))
+}
+
+fn load(config: &LoaderConfig) -> Result<Vec<Batch<i64>>, RunError> {
+    Coordinator::run(|c| Ok(config.start(c, id)?.collect::<Result<_, _>>()?)).map(|run| run.value)
+}
+
+/// The error must come from `start`, before any batch.
+#[track_caller]
+fn assert_refused(config: LoaderConfig, cause: &str) {
+    let refusal = Coordinator::run(|c| Ok(config.start(c, id).map(drop))).unwrap().value;
+    assert_invalid(refusal, cause);
+}
+
+#[track_caller]
+fn assert_invalid<T: std::fmt::Debug>(result: Result<T, Error>, cause: &str) {
+    let error = result.unwrap_err();
+    assert!(
+        error.kind() == ErrorKind::InvalidConfig && error.to_string().contains(cause),
+        "{error}"
+    );
+}
+
+/// The folder is removed when the first is dropped.
+fn copy_of_shards() -> (tempfile::TempDir, Vec<PathBuf>) {
+    let folder = tempfile::tempdir().unwrap();
+    let copy = |path: PathBuf| {
+        let copy = folder.path().join(path.file_name().unwrap());
+        fs::copy(path, &copy).map(|_| copy).unwrap()
+    };
+    let copies = paths([SHARDS]).unwrap().into_iter().map(copy).collect();
+    (folder, copies)
+}
+
+/// Each line has a position of version 1, and the items that must follow it.
+#[test]
+fn stored_positions_resume_in_the_same_order() {
+    let configs = [
+        config([SHARDS]),
+        shuffled([SHARDS]),
+        shuffled([SHARDS]).interleave(1).shuffle_buffer(3).split_epochs(true),
+        shuffled([SHARDS]).shard(1, 2),
+        shuffled(["tests/data/records/ids.tfrecord.gz"]).shard(2, 3),
+    ];
+    let stored = fs::read_to_string("tests/data/positions-v1.tsv").unwrap();
+    assert_eq!(stored.lines().count(), configs.len());
+    for (config, line) in configs.into_iter().zip(stored.lines()) {
+        let (position, expected) = line.split_once('\t').unwrap();
+        let rest = load(&config.resume(position.parse::<Position>().unwrap())).unwrap();
+        let items: Vec<_> = rest.into_iter().flat_map(|batch| batch.items).collect();
+        assert_eq!(format!("{items:?}"), expected);
+    }
+}
+
+#[test]
+fn seeds_and_epochs_each_have_their_own_order() {
+    let first_batches = [7, 8].map(|seed| {
+        let config = config([SHARDS]).epochs(Epochs::count(2).shuffled(seed)).split_epochs(true);
+        let mut batches = load(&config).unwrap();
+        batches.dedup_by_key(|batch| batch.epoch);
+        batches
+    });
+    let orders = std::collections::BTreeSet::from_iter(
+        first_batches.concat().into_iter().map(|own| own.items),
+    );
+    assert!(orders.len() == 4 && !orders.iter().any(|order| order.is_sorted()), "{orders:?}");
+}
+
+#[test]
+fn a_position_is_refused_by_other_settings() {
+    let own = shuffled([SHARDS]).resume(load(&shuffled([SHARDS])).unwrap().remove(0).position);
+    let position = || load(&shuffled([SHARDS])).unwrap().remove(0).position;
+    let with =
+        |size, last| LoaderConfig::new([SHARDS], size, last).epochs(Epochs::count(2).shuffled(7));
+    for (config, cause) in [
+        (
+            own.clone().epochs(Epochs::count(2).shuffled(8)),
+            "with seed=7, and this loader has seed=8",
+        ),
+        (own.clone().epochs(Epochs::count(2)), "this loader has seed=none"),
+        (own.clone().epochs(Epochs::forever().shuffled(7)), "epochs=forever"),
+        (own.clone().shard(1, 2), "with shard=0/1, and this loader has shard=1/2"),
+        (own.clone().split_epochs(true), "split_epochs=true"),
+        (own.clone().interleave(2), "interleave=2"),
+        (own.clone().shuffle_buffer(9), "shuffle_buffer=9"),
+        (with(9, LastBatch::Allow).resume(position()), "size=9"),
+        (with(8, LastBatch::Skip).resume(position()), "last=skip"),
+    ] {
+        assert_refused(config, cause);
+    }
+    load(&own.readers(7).read_ahead(4).options(ReadOptions::new().salvage(true))).unwrap();
+}
+
+#[test]
+fn a_position_follows_its_files_to_another_folder_and_is_refused_by_others() {
+    let mut expected = load(&shuffled([SHARDS])).unwrap();
+    let (position, (folder, files)) = (expected.remove(0).position, copy_of_shards());
+    let resumed = |files: &[&PathBuf]| shuffled(files).resume(position.clone());
+    let [a, b, c] = &files[..] else { panic!("{files:?}") };
+    assert_eq!(load(&resumed(&[a, b, c])).unwrap(), expected);
+
+    let renamed = folder.path().join("other");
+    fs::copy(c, &renamed).unwrap();
+    assert_refused(resumed(&[a, b]), "other files: it was taken over 3, and this loader has 2");
+    assert_refused(resumed(&[b, a, c]), "other files");
+    assert_refused(resumed(&[a, b, &renamed]), "other files");
+    let bytes = fs::read(c).unwrap();
+    for edited in [bytes.repeat(2), [&bytes[..bytes.len() - 1], b"!"].concat()] {
+        fs::write(c, edited).unwrap();
+        assert_refused(resumed(&[a, b, c]), "other files");
+    }
+}
+
+#[test]
+fn any_damage_to_a_position_is_refused() {
+    let text = load(&shuffled([SHARDS])).unwrap().remove(3).position.to_string();
+    assert!(text.len() < 200, "{text}");
+    for index in 0..text.len() {
+        let mut changed = text.clone().into_bytes();
+        changed[index] ^= 1;
+        for damaged in [&text[..index], str::from_utf8(&changed).unwrap()] {
+            assert_invalid(damaged.parse::<Position>(), "the position ");
+        }
+    }
+    assert_invalid("".parse::<Position>(), "it is empty");
+    assert_invalid(text.replace("position 1", "position 2").parse::<Position>(), "version \"2\"");
+    assert_invalid(format!("{text}\n{text}").parse::<Position>(), "checksum");
+    assert_eq!(format!(" {text}\r\n").parse::<Position>().unwrap().to_string(), text);
+}
+
+#[test]
+fn a_position_is_saved_whole_and_loaded() {
+    let (folder, batches) = (tempfile::tempdir().unwrap(), load(&config([SHARDS])).unwrap());
+    let path = folder.path().join("position");
+    assert_eq!(Position::load(&path).unwrap(), None);
+    for Batch { position, .. } in &batches[..2] {
+        position.save(&path).unwrap();
+        assert_eq!(Position::load(&path).unwrap().as_ref(), Some(position));
+    }
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+
+    let lost = folder.path().join("missing/position");
+    assert_invalid(Position::load(&lost), "its folder does not exist");
+    assert_invalid(Position::load(folder.path()), "cannot resume from");
+    assert_invalid(Position::load(DAMAGED), "does not begin with");
+    for unfit in [&lost, folder.path()] {
+        let error = batches[0].position.save(unfit).unwrap_err().to_string();
+        assert!(error.contains(unfit.to_str().unwrap()), "{error}");
+    }
+}
+
+#[test]
+fn paths_are_checked_at_the_start() {
+    for (last, cause) in [
+        (
+            "tests/data/records/ids-00003-of-00003.tfrecord",
+            "cannot read tests/data/records/ids-00003",
+        ),
+        ("tests/data/records/*.tfrecords", "matches no file"),
+        ("tests/data/rec*s", "matches no file"),
+        ("tests/data/records/[", "cannot expand"),
+        ("tests/data/records", "it is a folder"),
+    ] {
+        assert_invalid(paths([SHARDS, last]), cause);
+        assert_refused(config([SHARDS, last]).shard(0, 2), cause);
+    }
+    assert_refused(config(["/dev/null"]), "not a regular file");
+    let refusing =
+        config(["a"]).open_with(|_| Err::<std::io::Empty, _>(std::io::Error::other("no such key")));
+    assert_refused(refusing, "cannot read a: no such key");
+}
+
+#[test]
+fn a_pattern_gives_sorted_files_and_a_name_that_exists_is_no_pattern() {
+    let folder = tempfile::tempdir().unwrap();
+    let [hidden, first, second, bracketed] =
+        [".a", "a", "b", "c[1]"].map(|name| folder.path().join(name));
+    [&second, &hidden, &bracketed, &first].iter().for_each(|path| fs::write(path, "").unwrap());
+    assert_eq!(paths([&bracketed]).unwrap(), std::slice::from_ref(&bracketed));
+    assert_eq!(paths([folder.path().join("*")]).unwrap(), [first, second, bracketed]);
+}
+
+#[test]
+fn bad_settings_are_refused() {
+    let own = || config([SHARDS]);
+    for (config, cause) in [
+        (LoaderConfig::new([SHARDS], 0, LastBatch::Allow), "the batch size is 0"),
+        (config([""; 0]), "the number of files is 0"),
+        (own().epochs(Epochs::count(0)), "the number of epochs is 0"),
+        (own().readers(0), "the number of readers is 0"),
+        (own().shard(0, 0), "the number of shards is 0"),
+        (own().shard(2, 2), "numbered from 0 to 1"),
+        (own().interleave(0), "`interleave` is 0"),
+        (own().read_ahead(3), "at least 4"),
+        (own().shuffle_buffer(9), "needs a seed"),
+    ] {
+        assert_refused(config, cause);
+    }
+    let huge = LoaderConfig::new([SHARDS], usize::MAX, LastBatch::Allow).interleave(usize::MAX);
+    let huge = huge.epochs(Epochs::once().shuffled(u64::MAX)).shuffle_buffer(usize::MAX);
+    assert_eq!(load(&huge).unwrap()[0].items.len(), 123);
+    assert_eq!(load(&huge.shard(usize::MAX - 1, usize::MAX)).unwrap(), []);
+    let no_workers = Coordinator::run(|c| {
+        Ok(c.map(QueueConfig::fifo("m", 1), 0, [Ok::<_, Error>(1)], Ok).map(drop))
+    });
+    assert_invalid(no_workers.unwrap().value, "no workers");
+}
+
+#[test]
+fn epochs_that_give_nothing_are_an_error_unless_other_hosts_may_have_it_all() {
+    let endless = Epochs::forever();
+    let skipping = LoaderConfig::new([SHARDS], 124, LastBatch::Skip).split_epochs(true);
+    for (config, cause) in [
+        (config([EMPTY]), "every file is empty: tests/data/records/empty.tfrecord"),
+        (config([EMPTY, EMPTY]).epochs(endless), "every file is empty"),
+        (config([SHARDS]).shard(200, 300).epochs(endless), "no records for shard 200 of 300"),
+        (skipping.epochs(endless), "every batch would be skipped"),
+    ] {
+        let error = load(&config).unwrap_err();
+        assert!(error.errors().len() == 1 && error.to_string().contains(cause), "{error}");
+    }
+    assert_eq!(load(&config([SHARDS]).shard(200, 300)).unwrap(), []);
+}
+
+#[test]
+fn a_short_batch_can_be_an_error() {
+    let error = load(&LoaderConfig::new([SHARDS], 100, LastBatch::Fail)).unwrap_err();
+    assert_eq!(error.first().find::<Error>().unwrap().shortfall(), Some((100, 23)));
+    assert_eq!(error.discarded(), 23);
+}
+
+#[test]
+fn damage_follows_the_same_batches_through_a_map_and_can_be_resumed_past() {
+    let config = LoaderConfig::new([SHARDS, DAMAGED, SHARDS], 1, LastBatch::Allow);
+    let length = |record: &[u8]| Ok(record.len());
+    let before = record::Reader::open(DAMAGED).unwrap().flatten().count() + 123;
+    let mut seen = Vec::new();
+    let run = Coordinator::run(|c| {
+        let mapped = c.map(QueueConfig::fifo("mapped", 4), 3, config.start(c, length)?, Ok)?;
+        mapped.into_iter().try_for_each(|batch| Ok(seen.push(batch?)))
+    });
+    let error = run.unwrap_err();
+    assert!(
+        error.errors().len() == 1 && error.first().find::<record::Error>().is_some(),
+        "{error}"
+    );
+    assert_eq!(seen.len(), before);
+
+    let config =
+        config.resume(seen.pop().unwrap().position).options(ReadOptions::new().salvage(true));
+    let run = Coordinator::run(|c| {
+        let mut loader = config.start(c, length)?;
+        Ok((loader.by_ref().collect::<Result<Vec<_>, _>>()?.len(), loader.skipped().regions))
+    });
+    assert!(matches!(run.unwrap().value, (123.., 1)));
+}
