@@ -1,9 +1,10 @@
 //! Every speed target, as a ratio to a peer doing the same work in the same run.
 //!
-//!     cargo bench --all-features [-- search|schedules|queue|records|scaling|forks|bugs|loom]
+//!     cargo bench --all-features [-- search|schedules|queue|records|loader|scaling|forks|bugs|loom]
 
 #[path = "../tests/harness/large_models.rs"]
 mod large_models;
+mod loader;
 #[cfg(feature = "cli")]
 mod loom_users;
 mod pools;
@@ -32,6 +33,7 @@ fn main() {
         ("schedules", schedules::run),
         ("queue", queue::run),
         ("records", records::run),
+        ("loader", loader::run),
         ("scaling", scaling::run),
         #[cfg(feature = "cli")]
         ("schedules", unmodified::proofs),

@@ -14,7 +14,7 @@ use selvedge::{BoxError, Coordinator, LastBatch, QueueConfig};
 use crate::table::{medians, row, Target};
 
 const SHARDS: usize = 4;
-const IMAGES: usize = 5_120;
+pub const IMAGES: usize = 5_120;
 pub const SMALL: usize = 1_000_000;
 const WORDS: [&str; 8] = ["amber", "birch", "cedar", "delta", "ember", "fjord", "grove", "heath"];
 
@@ -62,6 +62,10 @@ pub fn small_row(record: &[u8]) -> Result<(i64, i64, f32, Vec<u8>), BoxError> {
     small(record).map(|(label, id, score, text)| (label, id, score, text.to_vec()))
 }
 
+pub fn image_row(record: &[u8]) -> Result<(i64, Vec<u8>), BoxError> {
+    image(record).map(|(label, pixels)| (label, pixels.to_vec()))
+}
+
 fn read_all(paths: &[PathBuf], visit: impl Fn(&[u8])) {
     for path in paths {
         let mut reader = Reader::open(path).unwrap();
@@ -107,15 +111,15 @@ fn tfrecord_peer() -> PathBuf {
 }
 
 /// The seconds that tuned tf.data takes for one pass.
-fn tf_data(name: &str, paths: &[PathBuf]) -> Option<f64> {
+pub fn tf_data(name: &str, paths: &[PathBuf], flags: &[&str]) -> Option<f64> {
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/tools/tfdata_baseline.py");
     let mut python = Command::new(std::env::var_os("SELVEDGE_TF_PYTHON")?);
-    let output = python.arg(script).arg(paths[0].parent()?).arg(name).output().unwrap();
+    let output = python.arg(script).arg(paths[0].parent()?).arg(name).args(flags).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8_lossy(&output.stdout).lines().last()?.split(' ').next()?.parse().ok()
 }
 
-fn compare(work: &str, records: usize, [ours, peer]: [f64; 2], target: f64) {
+pub fn compare(work: &str, records: usize, [ours, peer]: [f64; 2], target: f64) {
     let rate = |time: f64| records as f64 / time / 1e3;
     row(
         work,
@@ -145,10 +149,9 @@ pub fn run() {
         medians(5, [&|| read_all(&smalls, |record| _ = black_box(small(record).unwrap())), &peer]);
     compare("One reader, small records: over the tfrecord crate", SMALL, times, 7.0);
 
-    let owned_image = |record: &[u8]| image(record).map(|(label, pixels)| (label, pixels.to_vec()));
     let sets: [(_, _, _, _, &dyn Fn()); 2] = [
         ("images", &images, IMAGES, 2.0, &|| {
-            assert_eq!(pipeline(&images, 1, 64, owned_image), IMAGES)
+            assert_eq!(pipeline(&images, 1, 64, image_row), IMAGES)
         }),
         ("small", &smalls, SMALL, 5.0, &|| {
             assert_eq!(pipeline(&smalls, 1, 4096, small_row), SMALL)
@@ -157,7 +160,7 @@ pub fn run() {
     for (name, paths, records, target, ours) in sets {
         let ([ours], work) =
             (medians(9, [ours]), format!("Files to batches of 64, {name}: over tuned tf.data"));
-        match tf_data(name, paths) {
+        match tf_data(name, paths, &[]) {
             Some(peer) => compare(&work, records, [ours, peer], target),
             None => println!(
                 "{work:<58} needs SELVEDGE_TF_PYTHON; ours is {:.0}k records/s",

@@ -9,7 +9,7 @@ use selvedge::check::Check;
 use selvedge::{Coordinator, QueueConfig};
 
 use crate::table::{row, seconds, Target};
-use crate::{records, search};
+use crate::{loader, records, search};
 
 const WORK: &str = "SELVEDGE_BENCH_WORK";
 
@@ -23,6 +23,7 @@ pub fn serve_child() -> bool {
         "records" => {
             _ = records::pipeline(&records::shards("small"), size, 4096, records::small_row)
         }
+        "loader" => loader::load_times(size),
         "exhaustive" => {
             _ = search::untimed(Check::exhaustive())
                 .max_schedules(size)
@@ -64,7 +65,7 @@ pub fn run() {
         return println!("scaling needs Linux");
     }
     records::shards("small");
-    for (work, size) in [("records", 3), ("exhaustive", 50_000), ("pct", 10_000)] {
+    for (work, size) in [("records", 3), ("loader", 1), ("exhaustive", 50_000), ("pct", 10_000)] {
         let (small, large) = (measure(work, size), measure(work, 10 * size));
         if work == "records" {
             row(
@@ -74,8 +75,11 @@ pub fn run() {
                 &format!("{:.2} s to {:.2} s", small.0, large.0),
             );
         }
-        let title =
-            if work == "records" { "records".to_owned() } else { format!("schedules, {work}") };
+        let title = match work {
+            "records" => "records".to_owned(),
+            "loader" => "files, shuffled in order".to_owned(),
+            engine => format!("schedules, {engine}"),
+        };
         row(
             &format!("Ten times the {title}: peak memory"),
             large.1 / small.1,

@@ -2,11 +2,12 @@
 //! reader, on real threads.
 
 use std::io::{self, Cursor};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 use std::sync::Arc;
 
 use selvedge::input::{Batch, Epochs, Loader, LoaderConfig};
 use selvedge::record::{Compression, Writer};
+use selvedge::sim::sync::atomic::AtomicU8;
 use selvedge::sim::{self, Sim};
 use selvedge::{Backend, BoxError, Coordinator, ErrorKind, LastBatch};
 
@@ -27,7 +28,8 @@ enum Fault {
 struct Disk {
     fault: Option<(Fault, u8)>,
     parsed: Arc<AtomicU64>,
-    parser_faults: Arc<AtomicU64>,
+    /// Which of the records `a` and `z` was parsed first, in sight of the search.
+    first: Arc<AtomicU8>,
 }
 
 impl Disk {
@@ -50,13 +52,15 @@ impl Disk {
         let disk = self.clone();
         let parse = move |record: &[u8]| -> Result<u8, BoxError> {
             if let Some((fault, _)) = disk.fault.filter(|(_, id)| *id == record[0]) {
-                disk.parser_faults.fetch_add(1, Relaxed);
                 match fault {
                     Fault::ParserPanic => {
                         std::panic::resume_unwind(Box::new("the disk is on fire"))
                     }
                     _ => return Err("the disk is on fire".into()),
                 }
+            }
+            if matches!(record, b"a" | b"z") {
+                _ = disk.first.compare_exchange(0, record[0], SeqCst, SeqCst);
             }
             disk.parsed.fetch_add(1, Relaxed);
             Ok(record[0])
@@ -91,34 +95,24 @@ fn shuffled(config: LoaderConfig, epochs: u64) -> LoaderConfig {
 fn every_schedule_gives_the_same_batches() {
     let plain = |files, size| Disk::default().config(files, size);
     let cases = [
-        ("shuffled", shuffled(plain(&["abc", "de"], 2), 1), 2, "abcde"),
-        ("two files for a reader", shuffled(plain(&["ab", "c", "de"], 2), 1), 2, "abcde"),
-        ("three readers", plain(&["a", "b", "c"], 2).interleave(3), 3, "abc"),
-        ("two epochs", shuffled(plain(&["ab", "c"], 2), 2).split_epochs(true), 2, "aabbcc"),
+        ("shuffled", shuffled(plain(&["abc", "z"], 2), 1), 2, "abcz"),
+        ("two files for a reader", shuffled(plain(&["ab", "z", ""], 2), 1), 2, "abz"),
+        ("three readers", plain(&["a", "b", "z"], 2).interleave(3), 3, "abz"),
+        ("two epochs", shuffled(plain(&["a", "z"], 3), 2).split_epochs(true), 2, "aazz"),
     ];
     for (label, config, readers, all) in cases {
         let expected = on_one_reader(&Disk::default(), &config);
         let items = expected.iter().flat_map(|batch| batch.items.clone());
         assert_eq!(sorted(items.collect()), all.as_bytes());
         let config = config.readers(readers);
-        prove_case(
-            Some(label.to_owned()),
-            &["readers ran ahead", "the consumer kept up"],
-            move || {
-                let disk = Disk::default();
-                let run = Coordinator::run_in(Sim, |c| {
-                    let mut loader = disk.start(c, &config);
-                    let first = loader.next();
-                    let has_all = disk.parsed.load(Relaxed) >= all.len().min(5) as u64;
-                    reach_either(has_all, "readers ran ahead", "the consumer kept up");
-                    Ok(first.into_iter().chain(loader).collect::<Result<Vec<_>, _>>()?)
-                });
-                assert_eq!(
-                    run.map(|run| (run.value, run.discarded)).unwrap(),
-                    (expected.clone(), 0)
-                );
-            },
-        );
+        prove_case(Some(label.to_owned()), &["a came first", "z came first"], move || {
+            let disk = Disk::default();
+            let run = Coordinator::run_in(Sim, |c| {
+                Ok(disk.start(c, &config).collect::<Result<Vec<_>, _>>()?)
+            });
+            assert_eq!(run.map(|run| (run.value, run.discarded)).unwrap(), (expected.clone(), 0));
+            sim::reach(&format!("{} came first", char::from(disk.first.load(SeqCst))));
+        });
     }
 }
 
@@ -127,7 +121,7 @@ fn two_epochs() -> LoaderConfig {
 }
 
 #[test]
-fn a_stop_at_any_moment_leaves_the_position_of_the_last_batch() {
+fn a_stop_leaves_the_position_of_the_last_batch() {
     let config = shuffled(Disk::default().config(&["a", "b"], 1), 1).readers(2);
     let expected = on_one_reader(&Disk::default(), &config);
     prove(&["stopped after 0", "ended"], move || {
@@ -180,8 +174,7 @@ fn a_fault_at_any_record_follows_the_same_batches_or_else_reaches_the_join() {
         let config = |disk: &Disk| disk.config(&["ab", "c"], 1).interleave(2).readers(2);
         let expected = b"acb".map(|id| on_one_reader(&disk(id), &config(&disk(id))));
         assert_eq!(expected.each_ref().map(Vec::len), [0, 1, 2]);
-        let points =
-            ["got it at 0", "got it at 1", "got it at 2", "only the join got it", "never met"];
+        let points = ["got it at 0", "got it at 1", "got it at 2", "only the join got it"];
         prove_case(Some(format!("{fault:?}")), &points, move || {
             let (place, leaves_early) = (sim::choose(3), sim::choose(2) == 1);
             let (disk, mut seen, mut got) = (disk(b"acb"[place]), Vec::new(), None);
@@ -191,10 +184,7 @@ fn a_fault_at_any_record_follows_the_same_batches_or_else_reaches_the_join() {
                 }
                 Ok(())
             });
-            let Err(run) = run.inspect(|run| disk.assert_accounted(&seen, run.discarded)) else {
-                assert!(leaves_early && got.is_none() && disk.parser_faults.load(Relaxed) == 0);
-                return sim::reach("never met");
-            };
+            let run = run.unwrap_err();
             let [error] = run.errors() else { panic!("the join gave {run:?}") };
             let cause = if fault == Fault::Damage { "checksum" } else { "the disk is on fire" };
             let record = format!("record {} at offset", place / 2);

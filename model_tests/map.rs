@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::Arc;
 
 use selvedge::sim::{self, Sim};
-use selvedge::{BoxError, Coordinator, ErrorKind, QueueConfig, Receiver};
+use selvedge::{BoxError, Coordinator, Error, ErrorKind, QueueConfig, Receiver};
 
 use crate::support::*;
 
@@ -57,22 +57,35 @@ impl Stage {
     }
 }
 
+/// Up to the end, or to the error.
+fn results_of(results: Receiver<u8, Sim>) -> (Vec<u8>, Option<Error>) {
+    let mut seen = Vec::new();
+    let error = results.into_iter().find_map(|result| result.map(|item| seen.push(item)).err());
+    (seen, error)
+}
+
 #[test]
 fn results_keep_their_order_only_if_asked() {
     for (mode, points) in
         [(Mode::Ordered, &["in order"][..]), (Mode::Unordered, &["in order", "overtaken"])]
     {
-        prove_case(Some(format!("{mode:?}")), points, move || {
-            run(|c| {
-                let results = Stage::default().start(c, mode, 2, Ending::Clean, 2);
-                sim::wait_until_blocked();
-                let (seen, error) = receive_all(&results);
-                assert!(error.is_none() && sorted(seen.clone()) == [0, 1], "{seen:?}, {error:?}");
-                assert!(mode == Mode::Unordered || seen.is_sorted(), "{seen:?}");
-                reach_either(seen.is_sorted(), "in order", "overtaken");
-                Ok(())
+        // The consumer races the workers for two items, and waits for three.
+        for (items, capacity) in [(2, 1), (3, 3)] {
+            prove_case(Some(format!("{mode:?}, {items} items")), points, move || {
+                run(|c| {
+                    let results = Stage::default().start(c, mode, items, Ending::Clean, capacity);
+                    if items == 3 {
+                        sim::wait_until_blocked();
+                    }
+                    let (seen, error) = results_of(results);
+                    assert!(error.is_none(), "{error:?}");
+                    assert_eq!(sorted(seen.clone()), Vec::from_iter(0..items));
+                    assert!(mode == Mode::Unordered || seen.is_sorted(), "{seen:?}");
+                    reach_either(seen.is_sorted(), "in order", "overtaken");
+                    Ok(())
+                });
             });
-        });
+        }
     }
 }
 
@@ -91,7 +104,7 @@ fn a_fault_of_the_source_or_the_function_reaches_the_consumer() {
                     let results = stage.start(c, mode, items, ending, 2);
                     sim::wait_until_blocked();
                     let error;
-                    (seen, error) = receive_all(&results);
+                    (seen, error) = results_of(results);
                     assert_is_the_fire(&error.expect("a fault looked like the end of the data"));
                     Ok(())
                 });

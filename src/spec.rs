@@ -83,6 +83,7 @@ impl<M: Model> Spec<M> {
                 has_roles: false,
                 operations: 3,
                 programs: 100,
+                schedules: SCHEDULES_PER_PROGRAM,
             },
             check: None,
         }
@@ -126,9 +127,9 @@ impl<M: Model> Spec<M> {
         self
     }
 
-    /// How to explore each program. The default is [`Check::exhaustive`], for up to 400
-    /// schedules and with an early timeout for each of a thread's calls. Under `selvedge test`
-    /// it is a [`Check::pct`] of 100.
+    /// How to explore each program. The default is [`Check::exhaustive`] with an early timeout
+    /// for each of a thread's calls; under `selvedge test` it is a [`Check::pct`] of 100. Unless
+    /// it sets [`max_schedules`](Check::max_schedules), a generated program gets 400.
     ///
     /// Its seed also picks the programs. Its time limit, required points and warnings are those
     /// of all the programs together. With [`Check::replay`], only the token's program runs.
@@ -141,7 +142,7 @@ impl<M: Model> Spec<M> {
     /// [sample](crate::check::Coverage::Sampled) of them, and says how many were explored in full.
     ///
     /// # Errors
-    /// The first failure, shrunk to the fewest and simplest calls, and then to the fewest
+    /// The first failure, shrunk to fewer and simpler calls, and then to the fewest
     /// preemptions.
     pub fn run(&self) -> Result<Report, Failure> {
         self.subject.run(&self.check_for(self.generator.operations), &self.generator)
@@ -171,7 +172,7 @@ impl<M: Model> Spec<M> {
             let timeouts = calls_per_thread.max(self.subject.last.len()).try_into();
             let check = match cfg!(selvedge_hosted) {
                 true => Check::pct(FORKED_SCHEDULES_PER_PROGRAM),
-                false => Check::exhaustive().max_schedules(SCHEDULES_PER_PROGRAM),
+                false => Check::exhaustive(),
             };
             check.early_timeouts(timeouts.unwrap_or(u32::MAX))
         })

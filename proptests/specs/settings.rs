@@ -132,6 +132,53 @@ fn a_call_may_poll_for_long_or_be_async() {
 }
 
 #[test]
+fn a_call_that_polls_is_awaited_until_it_gives_up() {
+    let gives_up = |turns: u32, pause: Duration, reply: Reply| {
+        let perform =
+            move |_: &(), _, _: &Op| ((0..turns).for_each(|_| thread::sleep(pause)), reply).1;
+        let spec = Spec::new(Just(Op::TakeInTime), || (), perform, Container::queue(1));
+        let never_early = Check::exhaustive().early_timeouts(0).spurious_wakeups(0);
+        let op = if reply.is_some() { Op::Take } else { Op::TakeInTime };
+        spec.check(never_early).run_program(&[vec![op]])
+    };
+    let (second, brief) = (Duration::from_secs(1), Duration::from_millis(1));
+    let wrong = gives_up(1_000, second, Some(7)).unwrap_err();
+    assert!(wrong.to_string().contains("gave Some(7)"), "{wrong}");
+    gives_up(20_000, brief, None).unwrap();
+
+    let unfinished = gives_up(u32::MAX, second, Some(7)).unwrap();
+    assert!(unfinished.to_string().contains("was taken as blocked"), "{unfinished}");
+    let overdue = gives_up(u32::MAX, second, None).unwrap_err();
+    assert!(overdue.to_string().contains("raise `Check::max_steps`"), "{overdue}");
+}
+
+#[test]
+fn a_panic_of_the_model_is_a_failure() {
+    #[derive(Clone, PartialEq)]
+    struct Broken;
+    impl selvedge::spec::Model for Broken {
+        type Op = Op;
+        type Reply = ();
+
+        fn call(&mut self, _: usize, _: &Op) -> Option<()> {
+            panic!("not written yet")
+        }
+    }
+    let failure = Spec::new(puts_and_takes(), || (), |_, _, _| (), Broken).run().unwrap_err();
+    assert!(
+        failure.kind() == FailureKind::Panic && failure.token().starts_with("p1-"),
+        "{failure}"
+    );
+}
+
+#[test]
+fn a_stored_token_replays() {
+    let replay = queue_that_publishes_late(true)
+        .check(Check::replay("p1-jyy10skvxd1z33wxvm9211hyt4.s2-jjmt55312810cgmzrj9rgvc"));
+    assert_eq!(replay.run().unwrap_err().kind(), FailureKind::NotLinearizable);
+}
+
+#[test]
 fn an_object_that_the_search_cannot_see_is_a_warning() {
     let perform =
         |items: &std::sync::Mutex<_>, _, op: &Op| on_queue(&mut items.lock().unwrap(), op);

@@ -41,7 +41,7 @@ pub(super) fn shrink(
             | Cause::Unsettled { .. }
             | Cause::DataRace { .. }
             | Cause::Leak(_)
-            | Cause::NotLinearizable(_)
+            | Cause::NotLinearizable { .. }
             | Cause::Crash { .. }
     );
     if fault.scene.is_none() || !is_shrinkable || limit.is_zero() {

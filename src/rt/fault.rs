@@ -53,8 +53,12 @@ pub(crate) enum Cause {
     },
     /// A counted `Arc` outlived every thread.
     Leak(ObjectId),
-    /// With how close the best order of the calls came.
-    NotLinearizable(String),
+    NotLinearizable {
+        /// How close the best order of the calls came.
+        closest: String,
+        /// A call had not returned, and some thread was still polling.
+        is_polling: bool,
+    },
     Nondeterministic(Divergence),
     CarriedOver {
         kind: ObjectKind,

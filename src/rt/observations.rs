@@ -32,6 +32,10 @@ pub(crate) struct Observations {
     pub spurious_cut: Option<Site>,
     /// A future that could not be dropped, for want of budget.
     pub cancel_cut: Option<Site>,
+    /// A timer, or a task's handle, that a combinator polled with a waker of its own.
+    pub foreign_waker: Option<Site>,
+    /// A specification's call was taken as blocked while some thread was still polling.
+    pub has_cut_polling: bool,
     /// An operation that threads did in one order only, since they were declared identical.
     pub identical_threads: Option<Site>,
     /// The end of a time slice, or a panic hook, forced an order on threads.
@@ -83,6 +87,8 @@ impl Observations {
         self.retry_cut = self.retry_cut.or(other.retry_cut);
         self.spurious_cut = self.spurious_cut.or(other.spurious_cut);
         self.cancel_cut = self.cancel_cut.or(other.cancel_cut);
+        self.foreign_waker = self.foreign_waker.or(other.foreign_waker);
+        self.has_cut_polling |= other.has_cut_polling;
         self.identical_threads = self.identical_threads.or(other.identical_threads);
         self.has_outside_effects |= other.has_outside_effects;
         self.has_searched |= other.has_searched;

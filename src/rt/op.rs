@@ -48,6 +48,8 @@ pub(crate) enum OpKind {
     AwaitWake {
         is_spawned: bool,
     },
+    /// A chance for a deadline to pass, as its timer is polled.
+    PollTimer,
     Wake,
     Abort,
     Finish,
@@ -109,7 +111,11 @@ impl Op {
     pub(super) fn is_silent(self) -> bool {
         matches!(
             self.kind,
-            OpKind::Silent | OpKind::HiddenSwitch | OpKind::SliceEnd | OpKind::History
+            OpKind::Silent
+                | OpKind::PollTimer
+                | OpKind::HiddenSwitch
+                | OpKind::SliceEnd
+                | OpKind::History
         )
     }
 }

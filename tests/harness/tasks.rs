@@ -223,6 +223,7 @@ fn a_timeout_can_be_denied_the_rescue_of_a_lost_wake_up() {
     Check::exhaustive().assert(rescued);
     let failure = Check::exhaustive().deny_lost_wakeups().run(rescued).unwrap_err();
     assert_eq!(failure.kind(), FailureKind::Deadlock);
+    assert!(failure.to_string().contains("its waker was dropped"), "{failure}");
     Check::exhaustive().deny_lost_wakeups().assert(|| block_on(sleep(SECOND)));
 }
 
@@ -237,6 +238,38 @@ fn a_timer_that_lacked_the_budget_is_a_warning() {
         race(|| flag.raise(), || block_on(wait));
     });
     assert!(report.warnings()[0].contains("raise `Check::early_timeouts`"), "{report}");
+}
+
+#[test]
+fn a_combinator_with_its_own_wakers_is_a_warning() {
+    struct Forward(Waker);
+    impl Wake for Forward {
+        fn wake(self: Arc<Self>) {
+            self.0.wake_by_ref();
+        }
+    }
+    let report = Check::exhaustive().assert(|| {
+        let mut timer = sleep(SECOND);
+        block_on(poll_fn(|context| {
+            poll_once(&mut timer, &Arc::new(Forward(context.waker().clone())).into())
+        }));
+    });
+    assert!(report.warnings().iter().any(|own| own.contains("`FuturesUnordered`")), "{report}");
+}
+
+#[test]
+fn a_loop_of_ticks_under_a_timeout_has_few_schedules() {
+    let check = Check::exhaustive().spurious_wakeups(0).max_schedules(3_000);
+    let report = check.run(|| {
+        let tick = Duration::from_millis(10);
+        let poll = async {
+            loop {
+                sleep(tick).await;
+            }
+        };
+        assert!(block_on(timeout(tick * 10, poll)).is_err());
+    });
+    assert_eq!(report.unwrap().coverage(), Coverage::Exhaustive);
 }
 
 #[test]

@@ -10,6 +10,8 @@ use crate::format::text::counted;
 use crate::rt::{Cause, Crash, Divergence, Fault, OpKind, Panic, Scene, Sequel, ThreadId, Waiting};
 use crate::site::Site;
 
+const STILL_POLLING: &str =
+    "\na thread was still polling; if the call would return in the end, raise `Check::max_steps`";
 const CANNOT_MODEL: &str = "cannot model ";
 
 /// The call that a failure of kind `Unsupported` names.
@@ -116,11 +118,12 @@ fn describe(
             (FailureKind::DataRace, memory::data_race(*object, [earlier, later], names))
         }
         Cause::Leak(object) => (FailureKind::Leak, memory::leak(*object, names)),
-        Cause::NotLinearizable(closest) => (
+        Cause::NotLinearizable { closest, is_polling } => (
             FailureKind::NotLinearizable,
             format!(
-                "the model allows this history of {} in no order\nthe closest: {closest}",
-                counted(history::calls(scene), "call")
+                "the model allows this history of {} in no order\nthe closest: {closest}{}",
+                counted(history::calls(scene), "call"),
+                if *is_polling { STILL_POLLING } else { "" }
             ),
         ),
         Cause::Nondeterministic(divergence) => {

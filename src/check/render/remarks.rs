@@ -30,7 +30,15 @@ pub(in crate::check) fn warnings(seen: &Observations, is_vacuous: bool) -> Vec<S
              on another; raise `Check::early_timeouts`"
         )
     });
-    [vacuous, loops, timeouts].into_iter().flatten().collect()
+    // Under `selvedge test` the search sees every crate's atomics.
+    let wakers = seen.foreign_waker.filter(|_| !cfg!(selvedge_runtime)).map(|site| {
+        format!(
+            "a combinator polled the future of {site} with a waker of its own; if that is built on \
+             std's atomics, as `FuturesUnordered` is, its orders were not explored; run this under \
+             `selvedge test`"
+        )
+    });
+    [vacuous, loops, timeouts, wakers].into_iter().flatten().collect()
 }
 
 pub(in crate::check) fn budget_notes(seen: &Observations) -> Vec<String> {
@@ -50,7 +58,11 @@ pub(in crate::check) fn budget_notes(seen: &Observations) -> Vec<String> {
     let ignored = seen.ignored_ordering.map(|site| {
         format!("weak orderings were taken as SeqCst, as on the atomic at {}", source_line(site))
     });
-    cuts.into_iter().filter_map(note).chain(identical).chain(ignored).collect()
+    let polling = seen.has_cut_polling.then(|| {
+        "a call that had not returned was taken as blocked, though a thread was still polling"
+            .to_owned()
+    });
+    cuts.into_iter().filter_map(note).chain(identical).chain(ignored).chain(polling).collect()
 }
 
 #[cfg(any(feature = "proptest", selvedge_runtime))]

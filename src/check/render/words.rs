@@ -38,6 +38,7 @@ pub(super) fn doing(kind: OpKind) -> &'static str {
         OpKind::Park => "waits for an unpark",
         OpKind::Unpark => "unparks",
         OpKind::AwaitWake { .. } => "is pending",
+        OpKind::PollTimer => "polls a timer",
         OpKind::Wake => "wakes",
         OpKind::Abort => "aborts",
         OpKind::Finish => "finishes",

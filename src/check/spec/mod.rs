@@ -49,11 +49,14 @@ pub struct Generator<Op> {
     pub has_roles: bool,
     pub operations: usize,
     pub programs: usize,
+    /// For each program, if the check has no limit of its own.
+    pub schedules: u64,
 }
 
 impl<M: Model> Subject<M> {
     pub fn run(&self, check: &Check, generator: &Generator<M::Op>) -> Result<Report, Failure> {
-        let check = check.clone().allow_blocked_threads();
+        let mut check = check.clone().allow_blocked_threads();
+        check.max_schedules.get_or_insert(generator.schedules);
         let counts = [
             ("`threads`, or the number of `roles`,", generator.threads),
             ("`operations`", generator.operations),

@@ -2,6 +2,7 @@
 //!
 //! The main thread makes no call, so it can judge a history in which any caller stays blocked.
 
+use std::panic::{catch_unwind, AssertUnwindSafe};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -13,9 +14,9 @@ use crate::check::executor::Body;
 use crate::rt::sync::CallOrder;
 use crate::rt::Context;
 
-/// A call that polls counts as blocked after a while. It gets this many times as long before
-/// that is held against it.
-const MOST_WAITS: usize = 16;
+/// A wait for the others gives up on one that polls. In this many, time starts to leap, and
+/// passes any deadline of up to some days.
+const WAITS_FOR_A_DEADLINE: usize = 11;
 
 /// Who makes a call, and when.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,10 +58,12 @@ impl<Op: Clone + std::fmt::Debug> Program<Op> {
         key
     }
 
-    /// If a call that comes first had to wait, no other thread would start.
+    /// If a call that comes first had to wait, no other thread would start. A model that panics
+    /// here will do so again in the check, which can report it.
     pub fn can_start(&self, model: &impl Model<Op = Op>) -> bool {
         let mut model = model.clone();
-        self.calls_at(Place::First).all(|(op, _)| model.call(0, op).is_some())
+        let answers = || self.calls_at(Place::First).all(|(op, _)| model.call(0, op).is_some());
+        catch_unwind(AssertUnwindSafe(answers)).unwrap_or(true)
     }
 
     fn calls_at(&self, wanted: Place) -> impl Iterator<Item = (&Op, &str)> {
@@ -99,12 +102,13 @@ pub(super) fn body<M: Model>(subject: &Subject<M>, program: Program<M::Op>) -> B
             let verdict = judge(&subject.model, &history, cx.holds_timeouts_back());
             let may_return = history.iter().flatten().any(|call| call.end.is_none());
             drop(history);
+            let is_patient = match verdict {
+                Ok(()) => waits < WAITS_FOR_A_DEADLINE && cx.is_deadline_pending(),
+                Err(_) => cx.could_time_pass() && cx.has_half_its_steps_left(),
+            };
             match verdict {
-                Ok(()) => return,
-                Err(_) if may_return && waits < MOST_WAITS && cx.could_time_pass() => {
-                    cx.wait_until_blocked(subject.site);
-                }
-                Err(reason) => return cx.fail_history(reason),
+                _ if may_return && is_patient => cx.wait_until_blocked(subject.site),
+                verdict => return cx.end_history(verdict, may_return),
             }
         }
     })

@@ -99,11 +99,13 @@ impl Context {
     /// pending all the same, since runtimes round deadlines up.
     pub fn passes_at_poll(&self, TaskTimer { timer, .. }: &TaskTimer) -> bool {
         let firing = match timer.firing {
+            // Turns that repeat one another take no decisions.
+            _ if self.execution().me().spins().is_alone() => return false,
             Firing::Due => Firing::Free,
             _ if self.execution().me().may_time_out_early() => Firing::Budgeted { is_retry: true },
             _ => return false,
         };
-        let poll = PendingOp::new(Op::at(OpKind::Silent, timer.site), Footprint::default());
+        let poll = PendingOp::new(Op::at(OpKind::PollTimer, timer.site), Footprint::default());
         let timer = Timer { firing, needs_waking: false, ..timer.clone() };
         self.step(poll.until(Some(timer))) != WakeReason::Ready
     }

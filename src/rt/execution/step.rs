@@ -214,8 +214,14 @@ impl Execution {
             self.time.fire(self.current, timer.deadline, timer.firing != Firing::Due);
             self.me().note_fired(timer);
         }
+        // A task's extra chances to be polled, or to time out, make no turn of a loop new.
+        let is_part_of_turn = match pending.op.kind {
+            OpKind::Spin | OpKind::SliceEnd | OpKind::PollTimer => false,
+            OpKind::AwaitWake { .. } => reason != WakeReason::Spurious,
+            _ => true,
+        };
         let spins = self.me().spins();
-        if spins.is_recording() && !matches!(pending.op.kind, OpKind::Spin | OpKind::SliceEnd) {
+        if spins.is_recording() && is_part_of_turn {
             spins
                 .record(pending.op.site, pending.footprint(reason).expect("a way has a footprint"));
         }

@@ -67,8 +67,26 @@ impl Context {
         self.execution().can_idle()
     }
 
-    pub fn fail_history(&self, reason: String) {
-        self.execution().fail_unless_panicked(Cause::NotLinearizable(reason));
+    pub fn is_deadline_pending(&self) -> bool {
+        self.execution().time_to_next_deadline().is_some()
+    }
+
+    pub fn has_half_its_steps_left(&self) -> bool {
+        let execution = self.execution();
+        execution.steps() < execution.semantics().max_steps / 2
+    }
+
+    /// `has_open_call` says that some call has not returned.
+    pub fn end_history(&self, verdict: Result<(), String>, has_open_call: bool) {
+        let mut execution = self.execution();
+        let is_polling = has_open_call && execution.can_idle();
+        match verdict {
+            Ok(()) => execution.observations().has_cut_polling |= is_polling,
+            Err(closest) => {
+                execution.fail_unless_panicked(Cause::NotLinearizable { closest, is_polling })
+            }
+        }
+        drop(execution);
         self.unwind_if_ended();
     }
 }

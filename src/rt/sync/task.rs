@@ -15,7 +15,9 @@ use crate::rt::handle::Primitive;
 use crate::rt::ids::{ObjectId, ThreadId};
 use crate::rt::memory::Part;
 use crate::rt::objects::{Machine, ObjectKind, Ref};
-use crate::rt::op::{Access, Conditions, Footprint, Op, OpKind, PendingOp, Timer, WakeReason};
+use crate::rt::op::{
+    Access, Conditions, Firing, Footprint, Op, OpKind, PendingOp, Timer, WakeReason,
+};
 use crate::rt::slice::Effect;
 use crate::site::{Describe, Site};
 
@@ -162,6 +164,10 @@ impl Context {
         let timers = self.distinct_timers(timers);
         // A deadline that passes once the task is woken is found by the timer's own poll.
         pending.timers.extend(timers.iter().map(|(_, timer)| {
+            // That of a loop fires early as it does when due, or each turn would look new.
+            if matches!(timer.firing, Firing::Free | Firing::Budgeted { is_retry: true }) {
+                return Timer::clone(timer);
+            }
             let footprint = timer.footprint.clone().and(absent.unwrap_or(look));
             Timer { footprint, ends_wait: true, ..Timer::clone(timer) }
         }));
@@ -182,7 +188,9 @@ impl Context {
         if is_woken || is_aborted {
             execution.acquire(task, Part::Whole);
         }
-        execution.observe(is_woken.into());
+        if is_woken {
+            execution.observe(1);
+        }
         let needs_poll = is_woken || reason == WakeReason::Spurious;
         TaskWaitEnd { needs_poll, is_aborted, fired, withdrawn }
     }
@@ -225,6 +233,10 @@ impl Context {
     /// Says that the handle has given the task's result, and with that any panic.
     pub fn task_joined(&self, child: Child) {
         self.execution().thread_mut(child.thread()).panics_mut().mark_joined();
+    }
+
+    pub fn note_foreign_waker(&self, site: Site) {
+        self.execution().observations().foreign_waker.get_or_insert(site);
     }
 
     /// An object that reports name as this thread.

@@ -110,8 +110,18 @@ impl Driver {
         self.yielded_at.set(Some(site));
     }
 
-    pub fn note_awaited(&self, task: Child) {
+    /// Says that the handle of `task`, which was spawned at `site`, has kept `waker`.
+    pub fn note_awaited(&self, task: Child, waker: &Waker, site: Site) {
         self.awaited.set(Some(task));
+        self.is_indirect(waker, site);
+    }
+
+    fn is_indirect(&self, waker: &Waker, site: Site) -> bool {
+        let is_indirect = waker.data() != self.own_waker.as_ptr().cast();
+        if is_indirect && self.own_waker.strong_count() > 0 {
+            self.cx.note_foreign_waker(site);
+        }
+        is_indirect
     }
 
     fn poll_to_end<F: Future>(&self, future: F, waker: &Waker) -> Option<F::Output> {
@@ -151,7 +161,9 @@ impl Driver {
         self.fire_passed();
         let is_ready = self.cx.task_has_woken_itself(self.task);
         let mut timers = self.timers.take();
-        let own_waker = self.own_waker.clone();
+        // The driver has one itself, and a direct timer has two.
+        let (own_waker, ours) =
+            (self.own_waker.clone(), 1 + 2 * timers.iter().filter(|own| !own.is_indirect).count());
         // The next poll comes at once, and gives the task's direct timers their chance.
         let pending = timers.iter_mut().filter(|own| own.is_indirect || !is_ready).map(|own| {
             own.has_waited = true;
@@ -164,7 +176,9 @@ impl Driver {
                 is_spawned: self.is_spawned,
                 timers: pending.collect(),
                 awaited: self.awaited.get(),
-                describe_waker: Box::new(move || describe_waker(&own_waker).to_owned()),
+                describe_waker: Box::new(move || {
+                    describe_waker(own_waker.strong_count() > ours).to_owned()
+                }),
             },
         );
         self.timers.replace(timers);
@@ -187,7 +201,7 @@ impl Driver {
 
     fn add(&self, timer: &TaskTimer, waker: &Waker) -> Registration {
         let number = self.timers_added.replace(self.timers_added.get() + 1);
-        let is_indirect = waker.data() != self.own_waker.as_ptr().cast();
+        let is_indirect = self.is_indirect(waker, timer.site());
         let entry = Entry {
             number,
             timer: timer.clone(),
@@ -224,11 +238,10 @@ impl Driver {
     }
 }
 
-fn describe_waker(waker: &Weak<TaskWaker>) -> &'static str {
-    // The driver has one itself.
-    match waker.strong_count() {
-        0 | 1 => "its waker was dropped, or never kept",
-        _ => "its waker is still held",
+fn describe_waker(is_held: bool) -> &'static str {
+    match is_held {
+        true => "its waker is still held",
+        false => "its waker was dropped, or never kept",
     }
 }
 

@@ -132,11 +132,12 @@ impl<T> JoinHandle<T> {
 impl<T> Future for JoinHandle<T> {
     type Output = Result<T, JoinError>;
 
-    #[track_caller]
     fn poll(mut self: Pin<&mut Self>, context: &mut std::task::Context<'_>) -> Poll<Self::Output> {
         assert!(!self.has_output, "a `JoinHandle` was polled after it had given its result");
         let waiting = State::Running(Some(context.waker().clone()));
-        self.inspect(Op::here(OpKind::PollThread));
+        // Its caller is often a combinator, whose line would say nothing.
+        let site = self.shared.completion.created();
+        self.inspect(Op::at(OpKind::PollThread, site));
         let mut state = self.shared.state.lock();
         let is_running = matches!(*state, State::Running(_));
         let before = match is_running {
@@ -146,7 +147,9 @@ impl<T> Future for JoinHandle<T> {
         drop(state);
         (self.is_waiting, self.has_output) = (is_running, !is_running);
         let State::Finished(result) = before else {
-            Driver::current().zip(self.thread).inspect(|(own, task)| own.note_awaited(*task));
+            Driver::current()
+                .zip(self.thread)
+                .inspect(|(own, task)| own.note_awaited(*task, context.waker(), site));
             return Poll::Pending;
         };
         Context::current().zip(self.thread).inspect(|(cx, task)| cx.task_joined(*task));
