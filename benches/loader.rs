@@ -74,6 +74,7 @@ fn against_unordered<T: Send + 'static>(
         ("interleaved", config(&paths, false), false),
         ("in file order", config(&paths, false).interleave(1), false),
     ] {
+        let config = config.read_ahead(capacity / READERS);
         let times = medians(
             ROUNDS,
             [&|| assert_eq!(ordered(&config, parse, usize::MAX).0, records), &|| {

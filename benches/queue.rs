@@ -110,6 +110,17 @@ fn compare(
     );
 }
 
+pub fn batch_rows() {
+    for shape in SHAPES {
+        let items = 1 << 24;
+        let times = medians(
+            ROUNDS,
+            [&|| ours(shape, 1024, items, true), &|| crossbeam_vecs(shape, 1024, items)],
+        );
+        compare("batches of 64: over crossbeam's Vecs", shape, items, times, 1.0);
+    }
+}
+
 pub fn run() {
     for shape in SHAPES {
         let items = 1 << 21;
@@ -122,14 +133,7 @@ pub fn run() {
         compare("capacity 1024: over crossbeam-channel", shape, items, [own, first], 2.0);
         compare("capacity 1024: over kanal", shape, items, [own, second], 1.0);
     }
-    for shape in SHAPES {
-        let items = 1 << 24;
-        let times = medians(
-            ROUNDS,
-            [&|| ours(shape, 1024, items, true), &|| crossbeam_vecs(shape, 1024, items)],
-        );
-        compare("batches of 64: over crossbeam's Vecs", shape, items, times, 1.0);
-    }
+    batch_rows();
     for shape in SHAPES {
         let items = 1 << 17;
         let times = medians(ROUNDS, [&|| ours(shape, 1, items, false), &|| kanal(shape, 1, items)]);

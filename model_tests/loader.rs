@@ -98,6 +98,7 @@ fn every_schedule_gives_the_same_batches() {
         ("shuffled", shuffled(plain(&["abc", "z"], 2), 1), 2, "abcz"),
         ("two files for a reader", shuffled(plain(&["ab", "z", ""], 2), 1), 2, "abz"),
         ("three readers", plain(&["a", "b", "z"], 2).interleave(3), 3, "abz"),
+        ("two readers for a file", plain(&["abz"], 2).read_ahead(8), 2, "abz"),
         ("two epochs", shuffled(plain(&["a", "z"], 3), 2).split_epochs(true), 2, "aazz"),
     ];
     for (label, config, readers, all) in cases {
@@ -169,25 +170,38 @@ fn resuming_at_any_batch_gives_the_rest_and_parses_nothing_else() {
 
 #[test]
 fn a_fault_at_any_record_follows_the_same_batches_or_else_reaches_the_join() {
-    for fault in [Fault::Damage, Fault::ParserError, Fault::ParserPanic] {
+    let faults = [Fault::Damage, Fault::ParserError, Fault::ParserPanic];
+    // A file for each reader, or one that they share. Each record comes with its number in its file.
+    let layouts: [(&[&str], &[(u8, u8)]); 2] =
+        [(&["ab", "c"], &[(b'a', 0), (b'c', 0), (b'b', 1)]), (&["bc"], &[(b'b', 0), (b'c', 1)])];
+    for (fault, (files, records)) in
+        faults.into_iter().flat_map(|own| layouts.map(|all| (own, all)))
+    {
         let disk = move |id| Disk { fault: Some((fault, id)), ..Disk::default() };
-        let config = |disk: &Disk| disk.config(&["ab", "c"], 1).interleave(2).readers(2);
-        let expected = b"acb".map(|id| on_one_reader(&disk(id), &config(&disk(id))));
-        assert_eq!(expected.each_ref().map(Vec::len), [0, 1, 2]);
-        let points = ["got it at 0", "got it at 1", "got it at 2", "only the join got it"];
-        prove_case(Some(format!("{fault:?}")), &points, move || {
-            let (place, leaves_early) = (sim::choose(3), sim::choose(2) == 1);
-            let (disk, mut seen, mut got) = (disk(b"acb"[place]), Vec::new(), None);
+        let config = move |disk: &Disk| disk.config(files, 1).interleave(2).readers(2);
+        let expected: Vec<_> =
+            records.iter().map(|&(id, _)| on_one_reader(&disk(id), &config(&disk(id)))).collect();
+        assert!(expected.iter().map(Vec::len).eq(0..records.len()));
+        let points = ["got it at 0", "got it at 1", "only the join got it"];
+        prove_case(Some(format!("{fault:?}, {files:?}")), &points, move || {
+            let (place, leaves_early) = (sim::choose(records.len()), sim::choose(2) == 1);
+            let (disk, mut seen, mut got) = (disk(records[place].0), Vec::new(), None);
             let run = Coordinator::run_in(Sim, |c| {
-                for batch in disk.start(c, &config(&disk)).take(if leaves_early { 1 } else { 9 }) {
+                let loader = disk.start(c, &config(&disk));
+                if files.len() == 1 {
+                    sim::wait_until_blocked();
+                }
+                for batch in loader.take(if leaves_early { 1 } else { 9 }) {
                     got = batch.map(|batch| seen.push(batch)).err();
                 }
                 Ok(())
             });
-            let run = run.unwrap_err();
+            let Err(run) = run.inspect(|run| disk.assert_accounted(&seen, run.discarded)) else {
+                return assert!(leaves_early && got.is_none() && disk.parsed.load(Relaxed) == 1);
+            };
             let [error] = run.errors() else { panic!("the join gave {run:?}") };
             let cause = if fault == Fault::Damage { "checksum" } else { "the disk is on fire" };
-            let record = format!("record {} at offset", place / 2);
+            let record = format!("record {} at offset", records[place].1);
             assert!(
                 error.to_string().contains(cause) && error.to_string().contains(&record),
                 "{error}"

@@ -8,9 +8,9 @@ use std::iter::FusedIterator;
 use std::panic::Location;
 use std::sync::Arc;
 
+use super::chunk::{Interruption, Stream};
 use super::plan::Plan;
 use super::position::Position;
-use super::reader::{Interruption, Stream};
 use super::sequence::{Place, Sequence, Step};
 use crate::pipeline::backend::{Backend, Native};
 use crate::pipeline::batch::LastBatch;
@@ -104,7 +104,7 @@ impl<T: Send + 'static, B: Backend> Loader<T, B> {
     fn fill(&mut self, items: &mut Vec<T>, site: Site) -> Result<u64, Error> {
         let (Batching { size, last, splits_epochs }, mut epoch) = (self.batching, 0);
         while items.len() < size {
-            let step = self.sequence.next(|visit| self.streams[visit.reader].read());
+            let step = self.sequence.next(|visit| self.streams[visit.lane].read());
             let is_end = match step {
                 Ok(Step::Item(item)) => {
                     if items.is_empty() {

@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use super::batches::{Batching, Loader};
 use super::catalog::Catalog;
+use super::lane::{Reading, FEWEST_CHUNKS};
 use super::part_file::Parse;
 use super::plan::{Order, Plan};
 use super::position::Position;
-use super::reader::{self, Reading};
+use super::reader;
 use super::resume::catch_up;
 use crate::pipeline::backend::Backend;
 use crate::pipeline::batch::LastBatch;
@@ -23,7 +24,7 @@ use crate::record::ReadOptions;
 /// Stored positions hold these two, so a change would refuse them.
 const SHUFFLED_INTERLEAVE: usize = 16;
 const SHUFFLE_BUFFER: usize = 1024;
-const READ_AHEAD: usize = 4096;
+const READ_AHEAD: usize = 8192;
 const MOST_DEFAULT_READERS: usize = 8;
 
 /// The settings of a [`Loader`].
@@ -97,7 +98,8 @@ impl LoaderConfig {
     }
 
     /// How many files take turns, record by record. The default is 16 when shuffling, and
-    /// otherwise 1. Further readers can only read ahead into the files that follow.
+    /// otherwise 1. Readers beyond that number share a file: they take turns to read it, and
+    /// parse side by side.
     #[doc(alias = "cycle_length", alias = "num_parallel_reads")]
     pub fn interleave(self, files: usize) -> Self {
         Self { interleave: Some(files), ..self }
@@ -122,8 +124,8 @@ impl LoaderConfig {
         Self { readers: Some(threads), ..self }
     }
 
-    /// The most parsed items that each reader holds, from 4 up. The default is 4,096, or four
-    /// batches if that is more. With large records it holds fewer: 1 MiB of them, or two batches.
+    /// The most parsed items that each reader holds, from 4 up. The default is 8,192, or four
+    /// batches if that is more. With large records it holds fewer: about 4 MiB of them, or one batch.
     #[doc(alias = "prefetch")]
     pub fn read_ahead(self, items: usize) -> Self {
         Self { read_ahead: Some(items), ..self }
@@ -184,8 +186,8 @@ impl LoaderConfig {
         let batch_size = self.batching.size;
         let read_ahead = self.read_ahead.unwrap_or(batch_size.saturating_mul(4).max(READ_AHEAD));
         let reading =
-            Reading { plan: plan.clone(), opener: opener.clone(), parse, read_ahead, batch_size };
-        let streams = reader::start(coordinator, reading, &sequence, open_files)?;
+            Reading::new(coordinator.clone(), plan.clone(), opener.clone(), read_ahead, batch_size);
+        let streams = reader::start(reading, readers, &parse, &sequence, open_files)?;
         Ok(Loader::new(coordinator.clone(), plan, self.batching, sequence, streams, start, opener))
     }
 
@@ -199,7 +201,7 @@ impl LoaderConfig {
             ("the number of readers", self.readers, 1),
             ("`interleave`", self.interleave, 1),
             ("`shuffle_buffer`", self.shuffle_buffer, 1),
-            ("`read_ahead`", self.read_ahead, 4),
+            ("`read_ahead`", self.read_ahead, FEWEST_CHUNKS),
         ];
         for (name, count, least) in counts {
             if let Some(count) = count.filter(|&count| count < least) {

@@ -1,12 +1,14 @@
 //! The ordered loader.
 //!
-//! `plan` and `sequence` define the order, with no thread in sight. Each `reader` produces its
+//! `plan` and `sequence` define the order, with no thread in sight. Each `lane` produces its
 //! own part of that order into a queue of its own, and `batches` takes each item from the queue
 //! that must have it. So neither the schedule nor the number of readers can change a batch.
 
 mod batches;
 mod catalog;
+mod chunk;
 mod config;
+mod lane;
 mod part_file;
 mod plan;
 mod position;

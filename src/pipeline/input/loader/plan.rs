@@ -1,7 +1,7 @@
-//! Which files this host reads, in which order, and on which reader. No I/O, locks or threads.
+//! Which files this host reads, in which order, and in which lane. No I/O, locks or threads.
 //!
 //! - Disjoint: shards depend only on the list of files, so hosts may differ in all else.
-//! - Frozen: all but the choice of reader is part of the stored position's meaning.
+//! - Frozen: all but the choice of lane is part of the stored position's meaning.
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
@@ -32,14 +32,14 @@ pub(super) struct Order {
 pub(super) struct Plan {
     pub parts: Vec<Part>,
     pub order: Order,
-    pub readers: usize,
+    pub lanes: usize,
 }
 
 /// One part, in one epoch.
 #[derive(Clone, Copy)]
 pub(super) struct Visit {
     pub part: usize,
-    pub reader: usize,
+    pub lane: usize,
 }
 
 /// The groups of parts that are read side by side, epoch after epoch.
@@ -50,7 +50,7 @@ pub(super) struct Groups {
     next: usize,
     /// The epoch's order of parts. It is empty until it is needed.
     parts: Vec<usize>,
-    next_reader: usize,
+    next_lane: usize,
 }
 
 impl Plan {
@@ -66,7 +66,9 @@ impl Plan {
                 Some(Part { path, size, first, stride: shards })
             }
         };
-        Self { parts: files.into_iter().enumerate().filter_map(part).collect(), order, readers }
+        let parts: Vec<_> = files.into_iter().enumerate().filter_map(part).collect();
+        let widest_group = parts.len().div_ceil(parts.len().div_ceil(order.interleave));
+        Self { parts, order, lanes: readers.min(widest_group) }
     }
 
     pub fn groups_per_epoch(&self) -> usize {
@@ -81,7 +83,7 @@ impl Plan {
 
 impl Groups {
     pub fn at(plan: Arc<Plan>, epoch: u64, group: usize) -> Self {
-        Self { plan, epoch, next: group, parts: Vec::new(), next_reader: 0 }
+        Self { plan, epoch, next: group, parts: Vec::new(), next_lane: 0 }
     }
 
     /// The epoch of the next group, and its number in that.
@@ -107,13 +109,13 @@ impl Iterator for Groups {
             (group as u128 * plan.parts.len() as u128 / plan.groups_per_epoch() as u128) as usize
         };
         let parts = &self.parts[start(self.next)..start(self.next + 1)];
-        let mut visits: VecDeque<_> = parts.iter().map(|&part| Visit { part, reader: 0 }).collect();
-        // The largest are dealt first, so the readers stay evenly loaded as the others end.
+        let mut visits: VecDeque<_> = parts.iter().map(|&part| Visit { part, lane: 0 }).collect();
+        // The largest are dealt first, so the lanes stay evenly loaded as the others end.
         let mut by_size = Vec::from_iter(&mut visits);
         by_size.sort_by_key(|visit| std::cmp::Reverse(plan.parts[visit.part].size));
         for visit in by_size {
-            visit.reader = self.next_reader;
-            self.next_reader = (self.next_reader + 1) % plan.readers;
+            visit.lane = self.next_lane;
+            self.next_lane = (self.next_lane + 1) % plan.lanes;
         }
         self.next += 1;
         if self.next == plan.groups_per_epoch() {

@@ -1,220 +1,145 @@
-//! A reader's share of the sequence, as chunks for a queue of its own.
+//! The threads that read and parse.
 //!
-//! - In order: a reader takes its files in the turns that the sequence gives them, so the
-//!   consumer needs only to ask the right queue. Where a chunk ends changes nothing.
-//! - In its place: an error or a panic ends the last chunk, so the same items always precede it.
-//! - Kept: the coordinator has that error too, and the join returns it if the consumer never does.
+//! A lane with one reader parses each record where it lies. With fewer files at a time than
+//! readers, a lane has several: they take turns to copy out a chunk, and `map` keeps the order.
 
-use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use super::part_file::{Parse, PartFile};
-use super::plan::{Groups, Plan};
+use super::chunk::{Chunk, Ending, Stream};
+use super::lane::{Lane, Reading, Sink};
+use super::part_file::Parse;
 use super::resume::OpenFiles;
 use super::sequence::Sequence;
 use crate::pipeline::backend::{Backend, Primitives, Raw};
-use crate::pipeline::context::Context;
-use crate::pipeline::coordinator::{Coordinator, Deferred};
 use crate::pipeline::error::{BoxError, Error};
-use crate::pipeline::input::record_file::Opener;
-use crate::pipeline::queue::{DiscardCount, IntoIter, QueueConfig};
-use crate::site::{panic_text, Op, Verb};
+use crate::pipeline::input::record_file::BadRecord;
+use crate::pipeline::queue::QueueConfig;
+use crate::record;
+use crate::site::panic_text;
 
-/// One is being filled, one is being emptied, and the others are queued.
-const CHUNKS_PER_READER: usize = 4;
-/// A chunk of large records ends early, once it has half a batch.
-const MOST_BYTES: usize = 256 << 10;
-
-/// What all the readers have in common.
-pub(super) struct Reading<T> {
-    pub plan: Arc<Plan>,
-    pub opener: Opener,
-    pub parse: Parse<T>,
-    pub read_ahead: usize,
-    pub batch_size: usize,
+struct Parsed<'a, T> {
+    items: Vec<T>,
+    parse: &'a Parse<T>,
 }
 
-/// Whoever drops it counts its items as discarded.
-struct Chunk<T> {
-    items: std::vec::IntoIter<T>,
-    then: Option<Ending>,
-    discards: DiscardCount,
-}
-
-/// What follows a chunk's last item, in place of the next one.
-enum Ending {
-    EndOfFile,
-    Error(Deferred),
-}
-
-struct Turn {
-    part: usize,
-    file: Option<Box<PartFile>>,
-}
-
-struct Reader<T, B: Backend> {
-    index: usize,
-    reading: Arc<Reading<T>>,
-    coordinator: Coordinator<B>,
-    /// `None` after an error.
-    groups: Option<Groups>,
-    turns: VecDeque<Turn>,
-    chunk_len: usize,
-    op: Op,
-}
-
-/// The consumer's end of one reader.
-pub(super) struct Stream<T: Send + 'static, B: Backend> {
-    chunks: IntoIter<Chunk<T>, B>,
-    current: Chunk<T>,
+struct Unparsed {
+    bytes: Vec<u8>,
+    /// Where each ends in `bytes`, its part, and its position in that.
+    records: Vec<(usize, usize, record::Position)>,
 }
 
 /// Starts the readers on what `sequence` has yet to read.
 #[track_caller]
 pub(super) fn start<T: Send + 'static, B: Backend>(
-    coordinator: &Coordinator<B>,
-    reading: Reading<T>,
+    reading: Reading<B>,
+    readers: usize,
+    parse: &Parse<T>,
     sequence: &Sequence<T>,
     mut open: OpenFiles,
 ) -> Result<Vec<Stream<T, B>>, Error> {
-    let (reading, (visits, groups)) = (Arc::new(reading), sequence.unread());
     // Chunks count their own items.
-    let uncounted = coordinator.without_counting_discards();
-    let (mut streams, mut runners) = (Vec::new(), Vec::new());
-    for index in 0..reading.plan.readers {
-        let own = visits.iter().filter(|visit| visit.reader == index);
-        let turns =
-            own.map(|own| Turn { part: own.part, file: open.remove(&own.part).map(Box::new) });
-        let reader = Reader {
-            index,
-            reading: reading.clone(),
-            coordinator: coordinator.clone(),
-            groups: Some(groups.clone()),
-            turns: turns.collect(),
-            chunk_len: 0,
-            op: Op::here(Verb::LookForStop),
+    let uncounted = reading.coordinator.without_counting_discards();
+    let (lanes, reading, mut streams) = (reading.plan.lanes, Arc::new(reading), Vec::new());
+    for index in 0..lanes {
+        let lane = Lane::new(index, reading.clone(), sequence.unread(), &mut open);
+        let (name, reading, parse) = (format!("reader {index}"), reading.clone(), parse.clone());
+        let chunks = match (readers - index).div_ceil(lanes) {
+            1 => {
+                let (sender, chunks) =
+                    uncounted.queue(QueueConfig::fifo(&name, reading.chunks - 2))?;
+                uncounted.feed(&name, sender, parsed_chunks(lane, reading, parse));
+                chunks
+            }
+            workers => {
+                // As many again may wait for their turn.
+                let queue = QueueConfig::fifo(name, workers.saturating_mul(reading.chunks / 2 - 1));
+                let parse = move |(chunk, then)| Ok(parse_chunk(chunk, then, &reading, &parse));
+                uncounted.map(queue, workers, unparsed_chunks(lane), parse)?
+            }
         };
-        let name = format!("reader {index}");
-        let (sender, chunks) = uncounted.queue(QueueConfig::fifo(&name, CHUNKS_PER_READER - 2))?;
-        streams
-            .push(Stream { chunks: chunks.into_iter(), current: reader.chunk(Vec::new(), None) });
-        runners.push((name, sender, reader));
-    }
-    for (name, sender, reader) in runners {
-        uncounted.feed(&name, sender, reader.map(Ok::<_, Infallible>));
+        streams.push(Stream::new(chunks));
     }
     Ok(streams)
 }
 
-impl<T, B: Backend> Reader<T, B> {
-    fn chunk(&self, items: Vec<T>, then: Option<Ending>) -> Chunk<T> {
-        Chunk { items: items.into_iter(), then, discards: self.coordinator.discards() }
-    }
+fn parsed_chunks<T, B: Backend>(
+    mut lane: Lane<B>,
+    reading: Arc<Reading<B>>,
+    parse: Parse<T>,
+) -> impl Iterator<Item = Result<Chunk<T>, Infallible>> {
+    let mut length = 0;
+    std::iter::from_fn(move || {
+        let mut sink = Parsed { items: Vec::with_capacity(length), parse: &parse };
+        let then = lane.read_chunk(&mut sink)?;
+        length = sink.items.len();
+        Some(Ok(Chunk::new(sink.items, then, reading.coordinator.discards())))
+    })
+}
 
-    /// Returns whether it stopped at the end of a file.
-    fn fill(&mut self, items: &mut Vec<T>, is_parsing: &mut bool) -> Result<bool, BoxError> {
-        let Reading { plan, opener, parse, read_ahead, batch_size } = &*self.reading;
-        let context = Context::<B>::current();
-        let queue = context.as_deref().and_then(Context::output).expect("a runner has a queue");
-        let mut bytes = 0;
-        loop {
-            let Turn { part, file } = self.turns.front_mut().expect("a reader has a turn");
-            let file = match file {
-                Some(file) => file,
-                None => file.insert(Box::new(PartFile::open(&plan.parts[*part], opener)?)),
-            };
-            let item = file.read(|record| {
-                (bytes, *is_parsing) = (bytes + record.len(), true);
-                parse(record)
-            })?;
-            *is_parsing = false;
-            let Some(item) = item else { return Ok(self.turns.pop_front().is_some()) };
-            items.push(item);
-            if self.turns.len() > 1 {
-                self.turns.rotate_left(1);
+fn unparsed_chunks<B: Backend>(
+    mut lane: Lane<B>,
+) -> impl Iterator<Item = Result<(Unparsed, Option<Ending>), Infallible>> {
+    let (mut bytes, mut records) = (0, 0);
+    std::iter::from_fn(move || {
+        let mut sink = Unparsed {
+            bytes: Vec::with_capacity(bytes + bytes / 8),
+            records: Vec::with_capacity(records),
+        };
+        let then = lane.read_chunk(&mut sink)?;
+        (bytes, records) = (sink.bytes.len(), sink.records.len());
+        Some(Ok((sink, then)))
+    })
+}
+
+/// It leaves off once its queue is closed, since that will refuse it.
+fn parse_chunk<T, B: Backend>(
+    Unparsed { bytes, records }: Unparsed,
+    mut then: Option<Ending>,
+    reading: &Reading<B>,
+    parse: &Parse<T>,
+) -> Chunk<T> {
+    let (mut items, is_unwanted, mut start) =
+        (Vec::with_capacity(records.len()), reading.watch_queue(), 0);
+    let parsed = Raw::<B>::catch(|| {
+        for &(end, ..) in &records {
+            if !items.is_empty() && is_unwanted() {
+                break;
             }
-            let is_large = bytes >= MOST_BYTES && items.len() >= batch_size / 2;
-            if items.len() >= read_ahead / CHUNKS_PER_READER || is_large || queue.is_closed(self.op)
-            {
-                return Ok(false);
-            }
+            items.push(parse(&bytes[std::mem::replace(&mut start, end)..end])?);
         }
+        Ok(())
+    });
+    let bad_record = |cause: BoxError| {
+        let (_, part, position) = records[items.len()];
+        BadRecord::new(&reading.plan.parts[part].path, position, cause)
+    };
+    let error: Option<BoxError> = match parsed {
+        Ok(parsed) => parsed.err().map(|cause| bad_record(cause).into()),
+        Err(panic) => Some(format!("panicked: {}", bad_record(panic_text(&*panic).into())).into()),
+    };
+    if let Some(error) = error {
+        then = Some(Ending::Error(reading.coordinator.defer(error)));
     }
-
-    fn panic(&mut self, text: &str, is_parsing: bool) -> BoxError {
-        let Turn { part, file } = self.turns.front_mut().expect("a reader has a turn");
-        match file {
-            Some(file) => file.file().panic(text, is_parsing),
-            None => format!("panicked: {}: {text}", self.reading.plan.parts[*part].path.display())
-                .into(),
-        }
-    }
+    Chunk::new(items, then, reading.coordinator.discards())
 }
 
-impl<T, B: Backend> Iterator for Reader<T, B> {
-    type Item = Chunk<T>;
-
-    fn next(&mut self) -> Option<Chunk<T>> {
-        while self.turns.is_empty() {
-            let own =
-                self.groups.as_mut()?.next()?.into_iter().filter(|own| own.reader == self.index);
-            self.turns.extend(own.map(|visit| Turn { part: visit.part, file: None }));
-        }
-        let (mut items, mut is_parsing) = (Vec::with_capacity(self.chunk_len), false);
-        let filled = Raw::<B>::catch(|| self.fill(&mut items, &mut is_parsing));
-        let then =
-            match filled.unwrap_or_else(|panic| Err(self.panic(panic_text(&*panic), is_parsing))) {
-                Ok(is_end_of_file) => is_end_of_file.then_some(Ending::EndOfFile),
-                Err(error) => {
-                    (self.groups, self.turns) = (None, VecDeque::new());
-                    Some(Ending::Error(self.coordinator.defer(error)))
-                }
-            };
-        self.chunk_len = items.len();
-        Some(self.chunk(items, then))
-    }
-}
-
-impl<T> Drop for Chunk<T> {
-    fn drop(&mut self) {
-        if self.items.len() > 0 {
-            self.discards.discard(std::mem::take(&mut self.items).collect());
-        }
-    }
-}
-
-/// Why a reader gave no item.
-pub(super) enum Interruption {
-    /// The pipeline has stopped or failed.
-    Queue(Error),
-    Reader(BoxError),
-}
-
-impl<T: Send + 'static, B: Backend> Stream<T, B> {
-    /// The next item of the file whose turn it is, or `None` at that file's end.
+impl<T> Sink for Parsed<'_, T> {
     #[inline]
-    pub fn read(&mut self) -> Result<Option<T>, Interruption> {
-        loop {
-            if let Some(item) = self.current.items.next() {
-                return Ok(Some(item));
-            }
-            if !self.next_chunk()? {
-                return Ok(None);
-            }
-        }
+    fn accept(&mut self, record: &[u8]) -> Result<(), BoxError> {
+        (self.parse)(record).map(|item| self.items.push(item))
+    }
+}
+
+impl Sink for Unparsed {
+    #[inline]
+    fn accept(&mut self, record: &[u8]) -> Result<(), BoxError> {
+        self.bytes.extend_from_slice(record);
+        Ok(())
     }
 
-    /// Returns false if the end of a file comes first.
-    #[cold]
-    fn next_chunk(&mut self) -> Result<bool, Interruption> {
-        match self.current.then.take() {
-            Some(Ending::EndOfFile) => return Ok(false),
-            Some(Ending::Error(error)) => return Err(Interruption::Reader(error.take::<B>())),
-            None => {}
-        }
-        let next = self.chunks.next().expect("a reader ends each of its files before it finishes");
-        self.current = next.map_err(Interruption::Queue)?;
-        Ok(true)
+    #[inline]
+    fn locate(&mut self, part: usize, position: record::Position) {
+        self.records.push((self.bytes.len(), part, position));
     }
 }
