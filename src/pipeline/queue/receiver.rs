@@ -131,7 +131,11 @@ impl<T: Send + 'static, B: Backend> Receiver<T, B> {
             return Ok(Some(Vec::new()));
         }
         let op = Op::here(Verb::Dequeue);
-        match self.queue.call(self.queue.lock(op), Call::Dequeue(demand), timeout, op.site) {
+        let mut state = self.queue.lock(op);
+        if let Some(items) = state.pop_many_unopposed(demand.count()) {
+            return Ok(Some(items));
+        }
+        match self.queue.call(state, Call::Dequeue(demand), timeout, op.site) {
             Answer::Batch(items) => Ok(Some(items)),
             other => end_of(other),
         }

@@ -150,8 +150,12 @@ impl<T: Send + 'static, B: Backend> Sender<T, B> {
         if items.is_empty() {
             return Ok(());
         }
+        let mut state = self.queue.lock(op);
+        let Some(items) = state.push_many_unopposed(items) else {
+            return Ok(());
+        };
         let call = Call::Enqueue(Offer::Many(items.into_iter()));
-        into_result(self.queue.call(self.queue.lock(op), call, timeout, op.site))
+        into_result(self.queue.call(state, call, timeout, op.site))
     }
 }
 

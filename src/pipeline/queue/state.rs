@@ -96,6 +96,23 @@ impl<T, W> State<T, W> {
         self.buffer.pop()
     }
 
+    /// The fast path of an enqueue that fits whole. Hands the items back otherwise.
+    #[inline]
+    pub fn push_many_unopposed(&mut self, items: Vec<T>) -> Option<Vec<T>> {
+        if self.closed || !self.nobody_waits() || self.size() + items.len() > self.capacity {
+            return Some(items);
+        }
+        self.buffer.push_from(&mut items.into_iter(), usize::MAX);
+        None
+    }
+
+    /// The fast path of a dequeue whose whole batch is there.
+    #[inline]
+    pub fn pop_many_unopposed(&mut self, count: usize) -> Option<Vec<T>> {
+        let is_there = self.size().saturating_sub(self.min_after_dequeue) >= count;
+        (self.nobody_waits() && is_there).then(|| self.buffer.pop_many(count))
+    }
+
     /// Puts a call at the back of its line. If `answers.own` stays empty, the
     /// caller must `block` or `withdraw` before it releases the lock.
     pub fn submit(&mut self, call: Call<T>, answers: &mut Answers<T, W>) -> Ticket {
