@@ -233,6 +233,29 @@ fn a_later_call_never_overtakes_a_waiting_one() {
 }
 
 #[test]
+fn a_later_batch_never_overtakes_a_waiting_one() {
+    prove(&["ended"], || {
+        run(|c| {
+            let (tx, rx) = rows(c, 2);
+            let take = |name, count| {
+                let rx = rx.clone();
+                c.spawn(name, move |_| Ok(rx.dequeue_many(count)?.map(settle)))
+            };
+            let early = take("early", 2);
+            sim::wait_until_blocked();
+            tx.enqueue_many([sim::Tracked::new(1)])?;
+            let late = take("late", 1);
+            tx.enqueue_many([sim::Tracked::new(2)])?;
+            assert_eq!(early.join()?, Some(vec![1, 2]));
+            tx.enqueue_many([sim::Tracked::new(3)])?;
+            assert_eq!(late.join()?, Some(vec![3]));
+            sim::reach("ended");
+            Ok(())
+        })
+    });
+}
+
+#[test]
 fn an_item_may_use_its_own_queue_when_dropped() {
     struct Curious(selvedge::Sender<Curious, Sim>);
 

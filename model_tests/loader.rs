@@ -123,32 +123,38 @@ fn two_epochs() -> LoaderConfig {
 
 #[test]
 fn a_stop_leaves_the_position_of_the_last_batch() {
-    let config = shuffled(Disk::default().config(&["a", "b"], 1), 1).readers(2);
-    let expected = on_one_reader(&Disk::default(), &config);
-    prove(&["stopped after 0", "ended"], move || {
-        let (disk, mut seen) = (Disk::default(), Vec::new());
-        let run = Coordinator::run_in(Sim, |c| {
-            let mut loader = disk.start(c, &config);
-            let start = loader.position().clone();
-            seen.extend(loader.by_ref().take(sim::choose(2)).flatten());
-            c.request_stop();
-            let stop = loader.by_ref().find_map(|batch| batch.map(|batch| seen.push(batch)).err());
-            assert_eq!(seen, expected[..seen.len()]);
-            match stop {
-                Some(stop) => {
-                    assert_eq!(stop.kind(), ErrorKind::Stopped);
-                    assert_eq!(
-                        loader.position(),
-                        seen.last().map_or(&start, |last| &last.position)
-                    );
-                    sim::reach(&format!("stopped after {}", seen.len()));
+    let cases = [
+        ("shuffled", shuffled(Disk::default().config(&["a", "b"], 1), 1).readers(2)),
+        ("inside a batch", Disk::default().config(&["abcd"], 2).readers(1)),
+    ];
+    for (label, config) in cases {
+        let expected = on_one_reader(&Disk::default(), &config);
+        prove_case(Some(label.to_owned()), &["stopped after 0", "ended"], move || {
+            let (disk, mut seen) = (Disk::default(), Vec::new());
+            let run = Coordinator::run_in(Sim, |c| {
+                let mut loader = disk.start(c, &config);
+                let start = loader.position().clone();
+                seen.extend(loader.by_ref().take(sim::choose(2)).flatten());
+                c.request_stop();
+                let stop =
+                    loader.by_ref().find_map(|batch| batch.map(|batch| seen.push(batch)).err());
+                assert_eq!(seen, expected[..seen.len()]);
+                match stop {
+                    Some(stop) => {
+                        assert_eq!(stop.kind(), ErrorKind::Stopped);
+                        assert_eq!(
+                            loader.position(),
+                            seen.last().map_or(&start, |last| &last.position)
+                        );
+                        sim::reach(&format!("stopped after {}", seen.len()));
+                    }
+                    None => (assert_eq!(seen, expected), sim::reach("ended")).1,
                 }
-                None => (assert_eq!(seen, expected), sim::reach("ended")).1,
-            }
-            Ok(())
+                Ok(())
+            });
+            disk.assert_accounted(&seen, run.unwrap().discarded);
         });
-        disk.assert_accounted(&seen, run.unwrap().discarded);
-    });
+    }
 }
 
 #[test]

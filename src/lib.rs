@@ -6,6 +6,7 @@
 //! | Check tests as they are | The `selvedge test` command | `cli` |
 //! | Model threaded or async code | `check::Check`, and the primitives in `sim` | `shuttle`, or `loom` for both engines |
 //! | Check an object for linearizability | `spec::Spec` | `proptest` |
+//! | Load batches that can be repeated and resumed | [`input::LoaderConfig`] | |
 //! | Run an input pipeline | [`Coordinator`], [`Coordinator::batch_join`], [`input`] | |
 //! | Read and write TFRecord files | [`record`], [`example`] | |
 //! | Gate CI, or inspect files | The `selvedge` command | `cli` |
@@ -73,5 +74,6 @@ pub use pipeline::{
 #[doc = include_str!("../docs/tutorial.md")]
 #[doc = include_str!("../docs/async.md")]
 #[doc = include_str!("../docs/memory.md")]
+#[doc = include_str!("../docs/loader.md")]
 #[doc = include_str!("../docs/pipeline.md")]
 struct Manual;

@@ -99,7 +99,8 @@ impl<T, W> State<T, W> {
     /// The fast path of an enqueue that fits whole. Hands the items back otherwise.
     #[inline]
     pub fn push_many_unopposed(&mut self, items: Vec<T>) -> Option<Vec<T>> {
-        if self.closed || !self.nobody_waits() || self.size() + items.len() > self.capacity {
+        let room = self.capacity.saturating_sub(self.size());
+        if self.closed || !self.nobody_waits() || items.len() > room {
             return Some(items);
         }
         self.buffer.push_from(&mut items.into_iter(), usize::MAX);
