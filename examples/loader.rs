@@ -55,6 +55,10 @@ fn load(arguments: &Arguments, c: &Coordinator) -> Result<(), BoxError> {
         .resume(arguments.position.as_ref().map(Position::load).transpose()?.flatten())
         .start(c, |record| Ok(Example::parse(record)?.one::<i64>("id")?))?;
 
+    let save = |position: &Position| arguments.position.iter().try_for_each(|to| position.save(to));
+    // A file that cannot be written should not come to light only after the run.
+    save(loader.position())?;
+
     let (mut output, mut ending) = (BufWriter::new(io::stdout().lock()), Ok(()));
     for batch in loader.by_ref().take(arguments.stop_after.unwrap_or(usize::MAX)) {
         match batch {
@@ -67,9 +71,7 @@ fn load(arguments: &Arguments, c: &Coordinator) -> Result<(), BoxError> {
     }
     // The position must not get ahead of what has been printed.
     output.flush()?;
-    if let Some(path) = &arguments.position {
-        loader.position().save(path)?;
-    }
+    save(loader.position())?;
     ending
 }
 

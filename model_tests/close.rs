@@ -243,11 +243,11 @@ fn a_later_batch_never_overtakes_a_waiting_one() {
             };
             let early = take("early", 2);
             sim::wait_until_blocked();
-            tx.enqueue_many([sim::Tracked::new(1)])?;
+            tx.enqueue_many(vec![sim::Tracked::new(1)])?;
             let late = take("late", 1);
-            tx.enqueue_many([sim::Tracked::new(2)])?;
+            tx.enqueue_many(vec![sim::Tracked::new(2)])?;
             assert_eq!(early.join()?, Some(vec![1, 2]));
-            tx.enqueue_many([sim::Tracked::new(3)])?;
+            tx.enqueue_many(vec![sim::Tracked::new(3)])?;
             assert_eq!(late.join()?, Some(vec![3]));
             sim::reach("ended");
             Ok(())

@@ -82,7 +82,8 @@ fn items_in(batches: &[Batch<u8>]) -> u64 {
 fn on_one_reader(disk: &Disk, config: &LoaderConfig) -> Vec<Batch<u8>> {
     let mut batches = Vec::new();
     _ = Coordinator::run(|c| {
-        Ok(batches.extend(disk.start(c, &config.clone().readers(1)).flatten()))
+        batches.extend(disk.start(c, &config.clone().readers(1)).flatten());
+        Ok(())
     });
     batches
 }
@@ -148,7 +149,10 @@ fn a_stop_leaves_the_position_of_the_last_batch() {
                         );
                         sim::reach(&format!("stopped after {}", seen.len()));
                     }
-                    None => (assert_eq!(seen, expected), sim::reach("ended")).1,
+                    None => {
+                        assert_eq!(seen, expected);
+                        sim::reach("ended");
+                    }
                 }
                 Ok(())
             });
@@ -178,7 +182,7 @@ fn resuming_at_any_batch_gives_the_rest_and_parses_nothing_else() {
 fn a_fault_at_any_record_follows_the_same_batches_or_else_reaches_the_join() {
     let faults = [Fault::Damage, Fault::ParserError, Fault::ParserPanic];
     // A file for each reader, or one that they share. Each record comes with its number in its file.
-    let layouts: [(&[&str], &[(u8, u8)]); 2] =
+    let layouts: [(&[&str], &[_]); 2] =
         [(&["ab", "c"], &[(b'a', 0), (b'c', 0), (b'b', 1)]), (&["bc"], &[(b'b', 0), (b'c', 1)])];
     for (fault, (files, records)) in
         faults.into_iter().flat_map(|own| layouts.map(|all| (own, all)))
@@ -219,11 +223,8 @@ fn a_fault_at_any_record_follows_the_same_batches_or_else_reaches_the_join() {
                     sim::reach(&format!("got it at {place}"));
                 }
                 None => {
-                    (
-                        assert!(leaves_early, "a fault looked like the end"),
-                        sim::reach("only the join got it"),
-                    )
-                        .1
+                    assert!(leaves_early, "a fault looked like the end");
+                    sim::reach("only the join got it");
                 }
             }
         });

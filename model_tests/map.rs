@@ -125,11 +125,28 @@ fn a_fault_of_the_source_or_the_function_reaches_the_consumer() {
 }
 
 #[test]
+fn a_fault_keeps_its_place_through_a_second_map() {
+    prove(&["got the item, then the fault"], || {
+        let run = Coordinator::run_in(Sim, |c| {
+            let source = Ledger::default().source(0..1, Ending::Error);
+            let first = c.map(QueueConfig::fifo("first", 1), 1, source, Ok)?;
+            let (seen, error) = results_of(c.map(QueueConfig::fifo("second", 1), 1, first, Ok)?);
+            assert_eq!(seen, [0]);
+            assert_is_the_fire(&error.expect("a fault looked like the end of the data"));
+            sim::reach("got the item, then the fault");
+            Ok(())
+        });
+        assert_eq!(run.unwrap_err().errors().len(), 1);
+    });
+}
+
+#[test]
 fn the_join_returns_a_fault_that_never_had_its_turn() {
     prove(&["met", "never met"], || {
         let stage = Stage { fault: Some((Ending::Error, 1)), ..Stage::default() };
         let run = Coordinator::run_in(Sim, |c| {
-            Ok(drop(stage.start(c, Mode::Ordered, 2, Ending::Clean, 1)))
+            drop(stage.start(c, Mode::Ordered, 2, Ending::Clean, 1));
+            Ok(())
         });
         assert_eq!(run.is_err(), stage.faults_met.load(Relaxed) == 1, "{run:?}");
         reach_either(run.is_err(), "met", "never met");

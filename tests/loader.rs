@@ -124,7 +124,7 @@ fn a_position_follows_its_files_to_another_folder_and_is_refused_by_others() {
 
     let renamed = folder.path().join("other");
     fs::copy(c, &renamed).unwrap();
-    assert_refused(resumed(&[a, b]), "other files: it was taken over 3, and this loader has 2");
+    assert_refused(resumed(&[a, b]), "other files: their number was 3, and this loader has 2");
     assert_refused(resumed(&[b, a, c]), "other files");
     assert_refused(resumed(&[a, b, &renamed]), "other files");
     let bytes = fs::read(c).unwrap();
@@ -201,6 +201,67 @@ fn a_pattern_gives_sorted_files_and_a_name_that_exists_is_no_pattern() {
     [&second, &hidden, &bracketed, &first].iter().for_each(|path| fs::write(path, "").unwrap());
     assert_eq!(paths([&bracketed]).unwrap(), std::slice::from_ref(&bracketed));
     assert_eq!(paths([folder.path().join("*")]).unwrap(), [first, second, bracketed]);
+    assert_eq!(paths([folder.path().join(".*")]).unwrap(), [hidden]);
+    assert_invalid(paths([folder.path().join("c[1]*")]), "`[[]`");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_pattern_passes_over_odd_names_and_repeats_no_folder() {
+    use std::os::unix::{ffi::OsStrExt, fs::symlink};
+
+    let folder = tempfile::tempdir().unwrap();
+    let within = |name: &str| folder.path().join(name);
+    ["sub", ".cache"].iter().for_each(|name| fs::create_dir(within(name)).unwrap());
+    ["a", "sub/b", ".cache/c"].iter().for_each(|name| fs::write(within(name), "").unwrap());
+    fs::write(folder.path().join(std::ffi::OsStr::from_bytes(b"caf\xe9")), "").unwrap();
+    assert_eq!(paths([within("**")]).unwrap(), ["a", "sub/b"].map(within));
+    symlink("sub", within("latest")).unwrap();
+    symlink("..", within("sub/up")).unwrap();
+    assert_eq!(paths([within("latest/*")]).unwrap(), [within("latest/b")]);
+    assert_invalid(paths([within("**/b")]), "one folder by two ways");
+}
+
+#[test]
+fn a_file_that_changes_under_a_loader_is_an_error() {
+    // Long enough that a reader cannot have buffered it, and in frames of 20 bytes.
+    let file_of = |first: u32| {
+        let mut writer = record::Writer::new(Vec::new(), record::Compression::None);
+        (first..first + 100_000).for_each(|id| writer.write(&id.to_le_bytes()).unwrap());
+        writer.finish().unwrap()
+    };
+    let (whole, other) = (file_of(0), file_of(1));
+    let folder = tempfile::tempdir().unwrap();
+    let files = ["being read", "not yet opened"].map(|name| folder.path().join(name));
+    for (changed, contents, cause) in [
+        (0, &whole[..1_500_000], "it had 2000000 bytes, and has 1500000"),
+        (1, &whole[..0], "it had 2000000 bytes, and has 0"),
+        (1, &other[..], "its contents differ"),
+    ] {
+        files.iter().for_each(|path| fs::write(path, &whole).unwrap());
+        let run = Coordinator::run(|c| {
+            let mut loader = config(&files).start(c, |_| Ok(()))?;
+            loader.next().transpose()?;
+            let mut file = fs::File::options().write(true).open(&files[changed])?;
+            std::io::Write::write_all(&mut file, contents)?;
+            file.set_len(contents.len() as u64)?;
+            Ok(loader.try_for_each(|batch| batch.map(drop))?)
+        });
+        let expected =
+            format!("{} has changed since the loader started: {cause}", files[changed].display());
+        assert_eq!(run.unwrap_err().to_string(), expected);
+    }
+}
+
+#[test]
+fn a_parsers_panic_in_catching_up_names_its_record() {
+    let position = load(&shuffled([SHARDS])).unwrap().remove(0).position;
+    let run = Coordinator::run(|c| {
+        let parse = |_: &[u8]| -> Result<(), BoxError> { panic!("on fire") };
+        Ok(shuffled([SHARDS]).resume(position).start(c, parse).map(drop))
+    });
+    let error = run.unwrap().value.unwrap_err().to_string();
+    assert!(error.starts_with("panicked: tests/data") && error.ends_with("on fire"), "{error}");
 }
 
 #[test]
@@ -211,6 +272,7 @@ fn bad_settings_are_refused() {
         (config([""; 0]), "the number of files is 0"),
         (own().epochs(Epochs::count(0)), "the number of epochs is 0"),
         (own().readers(0), "the number of readers is 0"),
+        (own().readers(usize::MAX), "at most 4096"),
         (own().shard(0, 0), "the number of shards is 0"),
         (own().shard(2, 2), "numbered from 0 to 1"),
         (own().interleave(0), "`interleave` is 0"),
@@ -226,7 +288,7 @@ fn bad_settings_are_refused() {
     let no_workers = Coordinator::run(|c| {
         Ok(c.map(QueueConfig::fifo("m", 1), 0, [Ok::<_, Error>(1)], Ok).map(drop))
     });
-    assert_invalid(no_workers.unwrap().value, "no workers");
+    assert_invalid(no_workers.unwrap().value, "has 0 workers");
 }
 
 #[test]
@@ -242,7 +304,8 @@ fn epochs_that_give_nothing_are_an_error_unless_other_hosts_may_have_it_all() {
         let error = load(&config).unwrap_err();
         assert!(error.errors().len() == 1 && error.to_string().contains(cause), "{error}");
     }
-    assert_eq!(load(&config([SHARDS]).shard(200, 300)).unwrap(), []);
+    let many = Epochs::count(u64::MAX);
+    assert_eq!(load(&config([SHARDS]).shard(200, 300).epochs(many)).unwrap(), []);
 }
 
 #[test]
@@ -260,7 +323,7 @@ fn damage_follows_the_same_batches_through_a_map_and_can_be_resumed_past() {
     let mut seen = Vec::new();
     let run = Coordinator::run(|c| {
         let mapped = c.map(QueueConfig::fifo("mapped", 4), 3, config.start(c, length)?, Ok)?;
-        mapped.into_iter().try_for_each(|batch| Ok(seen.push(batch?)))
+        Ok(mapped.into_iter().try_for_each(|batch| batch.map(|batch| seen.push(batch)))?)
     });
     let error = run.unwrap_err();
     assert!(

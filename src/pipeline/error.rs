@@ -107,6 +107,12 @@ impl Error {
         Self::from_parts(ErrorKind::ShortBatch, message, None, counts)
     }
 
+    pub(crate) fn short_last_batch(size: usize, left: usize) -> Self {
+        let message =
+            format!("the data ended short of a batch: {size} are needed, and it has {left}");
+        Self::from_parts(ErrorKind::ShortBatch, message, None, Some((size, left)))
+    }
+
     /// What went wrong, for matching.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind

@@ -12,21 +12,27 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::pipeline::backend::{Backend, Lock, LockOf, Primitives, Raw};
-use crate::pipeline::coordinator::{Coordinator, Deferred};
+use crate::pipeline::coordinator::{Coordinator, Deferred, OnError};
 use crate::pipeline::error::{BoxError, Error};
 use crate::pipeline::queue::{Pending, QueueConfig, Receiver, Sender};
 use crate::site::{panic_text, Op, Verb};
+
+/// Each is a thread, so more can only be a mistake.
+pub(crate) const MOST_WORKERS: usize = 4096;
 
 impl<B: Backend> Coordinator<B> {
     /// Runs `function` on each item of `source`, on `workers` threads, and queues the results
     /// in the source's order.
     ///
-    /// The first error or panic, of either, follows the results before it and then stops the
-    /// pipeline. Beside what the queue holds, at most `workers` plus its capacity items are under way.
+    /// The first error or panic, of either, follows the results before it, and the join returns
+    /// it too. It stops the pipeline only once a consumer returns it, so it keeps its place through
+    /// further maps.
+    ///
+    /// Beside what the queue holds, at most `workers` plus its capacity items are under way.
     ///
     /// # Errors
-    /// [`InvalidConfig`](crate::ErrorKind::InvalidConfig) if `workers` is 0, or the queue's
-    /// settings are invalid.
+    /// [`InvalidConfig`](crate::ErrorKind::InvalidConfig) if `workers` is 0 or over 4,096, or
+    /// the queue's settings are invalid.
     ///
     /// ```
     /// use selvedge::input::{range, Epochs};
@@ -68,7 +74,7 @@ impl<B: Backend> Coordinator<B> {
         });
         for (index, sender) in senders.into_iter().enumerate() {
             let worker = OrderedWorker { stage: stage.clone(), is_passing_on: false };
-            self.feed(&format!("{name}, worker {index}"), sender, worker);
+            self.feed_until(OnError::EndQueue, &format!("{name}, worker {index}"), sender, worker);
         }
         Ok(results)
     }
@@ -110,9 +116,11 @@ impl<B: Backend> Coordinator<B> {
         config: QueueConfig,
         workers: usize,
     ) -> Result<(Vec<Sender<U, B>>, Receiver<U, B>), Error> {
-        if workers == 0 {
+        if !(1..=MOST_WORKERS).contains(&workers) {
             let name = config.name();
-            return Err(Error::invalid(format!("{name:?} has no workers; it needs at least 1")));
+            return Err(Error::invalid(format!(
+                "{name:?} has {workers} workers; it needs from 1 to {MOST_WORKERS}"
+            )));
         }
         let (sender, receiver) = self.queue(config)?;
         Ok((vec![sender; workers], receiver))
@@ -232,7 +240,7 @@ where
     }
 }
 
-/// If its result was refused, no later one will have a turn, and no permit will return.
+/// If its result was refused or was an error, no later one will have a turn, and no permit will return.
 impl<U: Send + 'static, S: Send + 'static, F, B: Backend> Drop for OrderedWorker<U, S, F, B> {
     fn drop(&mut self) {
         if self.is_passing_on {

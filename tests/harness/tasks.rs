@@ -292,7 +292,8 @@ fn an_abort_takes_effect_at_any_await_point_or_comes_too_late() {
 #[test]
 fn a_tasks_panic_goes_to_its_handle_or_else_fails_the_check() {
     assert_outcomes(&["on fire"], || {
-        let error = block_on(spawn(async { panic!("on fire") })).map(|()| ()).unwrap_err();
+        let ending: Result<(), _> = block_on(spawn(async { panic!("on fire") }));
+        let error = ending.unwrap_err();
         assert!(error.is_panic() && error.to_string().contains("on fire"));
         *error.into_panic().downcast::<&str>().unwrap()
     });

@@ -4,7 +4,6 @@
 //!   receivers get the real cause and never `Abandoned` or a clean end.
 //! - Counted: items that the queue refuses are counted as discarded.
 
-use std::panic::Location;
 use std::sync::Arc;
 
 use super::Coordinator;
@@ -16,6 +15,14 @@ use crate::site::{Op, Site, Verb};
 
 /// Enough to get past a whole group of records that an adaptor has flattened.
 const MOST_REFUSALS: usize = 1024;
+
+/// What a source's error does, once it is on record.
+#[derive(Clone, Copy)]
+pub(crate) enum OnError {
+    Stop,
+    /// It ends only the runner's own queue, so that later stages deliver what came before it.
+    EndQueue,
+}
 
 /// The items of a refused enqueue. The runner shows the reason to nobody.
 fn unsent<P>(refused: EnqueueError<P>) -> P {
@@ -55,8 +62,19 @@ impl<B: Backend> Coordinator<B> {
         E: Into<BoxError>,
         S: IntoIterator<Item = Result<T, E>> + Send + 'static,
     {
+        self.feed_until(OnError::Stop, name, sender, source);
+    }
+
+    #[track_caller]
+    pub(crate) fn feed_until<T: Send + 'static, E: Into<BoxError>>(
+        &self,
+        on_error: OnError,
+        name: &str,
+        sender: Sender<T, B>,
+        source: impl IntoIterator<Item = Result<T, E>> + Send + 'static,
+    ) {
         let op = Op::here(Verb::Enqueue);
-        self.run_queue(name, sender, source, Location::caller(), move |sender, item| {
+        self.run_queue(on_error, name, sender, source, op.site, move |sender, item| {
             sender.send_one(item, None, op).map_err(|refused| vec![unsent(refused)])
         });
     }
@@ -71,18 +89,26 @@ impl<B: Backend> Coordinator<B> {
         S: IntoIterator<Item = Result<Vec<T>, E>> + Send + 'static,
     {
         let op = Op::here(Verb::Enqueue);
-        self.run_queue(name, sender, source, Location::caller(), move |sender, items: Vec<T>| {
-            // An empty enqueue always succeeds, so an endless source of empty
-            // groups would never notice a stop.
-            if items.is_empty() && sender.is_closed() {
-                return Err(items);
-            }
-            sender.send_many(items, None, op).map_err(unsent)
-        });
+        self.run_queue(
+            OnError::Stop,
+            name,
+            sender,
+            source,
+            op.site,
+            move |sender, items: Vec<T>| {
+                // An empty enqueue always succeeds, so an endless source of empty
+                // groups would never notice a stop.
+                if items.is_empty() && sender.is_closed() {
+                    return Err(items);
+                }
+                sender.send_many(items, None, op).map_err(unsent)
+            },
+        );
     }
 
     fn run_queue<T, I, E>(
         &self,
+        on_error: OnError,
         name: &str,
         sender: Sender<T, B>,
         source: impl IntoIterator<Item = Result<I, E>> + Send + 'static,
@@ -100,7 +126,14 @@ impl<B: Backend> Coordinator<B> {
             let ending = coordinator.supervise(&own_name, site, Some(sender.output()), || {
                 let mut refusals = 0;
                 for item in source {
-                    if let Err(unsent) = send(&sender, item.map_err(Into::into)?) {
+                    let item = match (item.map_err(Into::into), on_error) {
+                        (Ok(item), _) => item,
+                        (Err(error), OnError::Stop) => return Err(error),
+                        (Err(error), OnError::EndQueue) => {
+                            return Ok(Some(coordinator.record(Some(&own_name), error, site)))
+                        }
+                    };
+                    if let Err(unsent) = send(&sender, item) {
                         coordinator.discards.discard(unsent);
                         // An error that follows the refused items gets its turn,
                         // since the user's adaptors may skip it or add to it.
@@ -110,9 +143,9 @@ impl<B: Backend> Coordinator<B> {
                         }
                     }
                 }
-                Ok(())
+                Ok(None)
             });
-            sender.retire(ending.err().as_ref(), site);
+            sender.retire(ending.unwrap_or_else(Some).as_ref(), site);
         });
     }
 }

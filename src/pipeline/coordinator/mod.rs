@@ -28,6 +28,7 @@ pub use snapshot::Snapshot;
 pub use worker::Worker;
 
 pub(crate) use deferred::Deferred;
+pub(crate) use feed::OnError;
 
 use crate::pipeline::backend::{Backend, Lock, LockOf, Native, SlotOf};
 use crate::pipeline::error::Error;

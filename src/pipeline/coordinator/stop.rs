@@ -71,6 +71,22 @@ impl<B: Backend> Coordinator<B> {
     /// A stop, or a failure on record, that merely came back through a queue is
     /// not news. Anything else is recorded, and stops the pipeline.
     pub(super) fn report(&self, worker: Option<&str>, error: BoxError, site: Site) -> Error {
+        self.put_on_record(worker, error, true, site)
+    }
+
+    /// The same, for an error that the caller is about to pass on. That stops nothing, so later
+    /// stages can deliver what came before it.
+    pub(crate) fn record(&self, worker: Option<&str>, error: BoxError, site: Site) -> Error {
+        self.put_on_record(worker, error, false, site)
+    }
+
+    fn put_on_record(
+        &self,
+        worker: Option<&str>,
+        error: BoxError,
+        stops: bool,
+        site: Site,
+    ) -> Error {
         let received = Error::within(&*error);
         if let Some(stop) = received.as_ref().filter(|got| got.kind() == ErrorKind::Stopped) {
             return stop.clone();
@@ -82,7 +98,7 @@ impl<B: Backend> Coordinator<B> {
         let mut state = self.state.lock(Op { verb: Verb::Report, site });
         if let Some(known) = state.errors.iter().find(|known| known.is_within(error)).cloned() {
             known.passed_back();
-            if state.stop.is_none() {
+            if stops && state.stop.is_none() {
                 state.stop_with(&known, site);
             }
             return known;
@@ -100,21 +116,10 @@ impl<B: Backend> Coordinator<B> {
             state.errors.partition_point(|known| !is_symptom(known))
         };
         state.errors.insert(place, error.clone());
-        if place == 0 || state.stop.is_none() {
+        if stops && (place == 0 || state.stop.is_none()) {
             state.stop_with(&error, site);
         }
         error
-    }
-
-    /// Puts on record an error that the caller is about to hand to a consumer. That stops
-    /// nothing, so later stages can deliver what came before it.
-    pub(crate) fn record(&self, error: BoxError, site: Site) -> Error {
-        if let Some(stop) = Error::within(&*error).filter(|got| got.kind() == ErrorKind::Stopped) {
-            return stop;
-        }
-        let failure = Error::failed(None, error);
-        self.state.lock(Op { verb: Verb::Report, site }).errors.push(failure.clone());
-        failure.shown()
     }
 }
 

@@ -1,19 +1,25 @@
 //! Finding the files to read, before any is read.
 
+use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::pipeline::error::Error;
+use glob::Pattern;
+
+use crate::pipeline::error::{BoxError, Error};
 
 /// The files that these paths and patterns name, each checked now.
 ///
 /// A pattern has `*`, `?`, `[..]` or `**`, and gives its files in sorted order. As in a shell, a
-/// wildcard does not match a leading dot. A name that exists is never taken as a pattern.
+/// wildcard does not match a leading dot. Nor does it match a name that is not UTF-8. A name that
+/// exists is never taken as a pattern, and a file that two of them name is listed twice.
 ///
 /// # Errors
 /// [`InvalidConfig`](crate::ErrorKind::InvalidConfig), naming the path, if one is missing, is a
-/// folder or cannot be opened, or if a pattern is malformed or matches no file.
+/// folder or cannot be opened, or if a pattern is malformed, matches no file, or reaches a folder
+/// twice through a symbolic link.
 ///
 /// ```
 /// use selvedge::input::paths;
@@ -29,7 +35,9 @@ pub fn paths(patterns: impl IntoIterator<Item: AsRef<Path>>) -> Result<Vec<PathB
         let path = pattern.as_ref();
         let is_pattern = |text: &&str| text.contains(['*', '?', '[']) && !path.exists();
         match path.to_str().filter(is_pattern) {
-            Some(pattern) => paths.extend(expand(pattern)?),
+            Some(pattern) => paths.extend(expand(pattern).map_err(|cause| {
+                Error::invalid_because(format!("cannot expand {pattern:?}"), cause)
+            })?),
             None => paths.push(path.to_owned()),
         }
     }
@@ -43,18 +51,35 @@ pub(super) fn unreadable(path: &Path, error: io::Error) -> Error {
     Error::invalid_because(format!("cannot read {}", path.display()), error.into())
 }
 
-fn expand(pattern: &str) -> Result<Vec<PathBuf>, Error> {
-    let options =
-        glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-    let refuse = |cause| Error::invalid_because(format!("cannot expand {pattern:?}"), cause);
-    let matches = glob::glob_with(pattern, options).map_err(|error| refuse(error.into()))?;
-    let mut files: Vec<_> =
-        matches.collect::<Result<_, _>>().map_err(|error| refuse(error.into()))?;
-    files.retain(|path| !path.is_dir());
+fn expand(pattern: &str) -> Result<Vec<PathBuf>, BoxError> {
+    // The library's own rule for leading dots panics on a name that is not UTF-8.
+    let is_hidden = |name: &&OsStr| name.as_encoded_bytes().starts_with(b".");
+    let dotted = Path::new(pattern).iter().filter(is_hidden);
+    let dotted = dotted.map(|name| Pattern::new(&name.to_string_lossy()));
+    let dotted: Vec<_> = dotted.collect::<Result<_, _>>()?;
+    let is_named = |name: &OsStr| dotted.iter().any(|own| own.matches_path(name.as_ref()));
+
+    let (mut files, mut folders) = (Vec::new(), HashMap::new());
+    let last = if pattern.ends_with("**") { "/*" } else { "" };
+    for path in glob::glob(&format!("{pattern}{last}"))? {
+        let path = path?;
+        if path.is_dir() || !path.iter().filter(is_hidden).all(is_named) {
+            continue;
+        }
+        // A link to a folder would repeat its files, and a loop of links would never end.
+        let folder = path.with_file_name(".");
+        let first = folders.entry(fs::canonicalize(&folder)?).or_insert_with(|| path.clone());
+        if first.parent() != path.parent() {
+            let (first, second) = (first.display(), path.display());
+            return Err(format!("it reaches one folder by two ways: {first} and {second}").into());
+        }
+        files.push(path);
+    }
     files.sort();
-    match files.is_empty() {
-        true => Err(Error::invalid(format!("the pattern {pattern:?} matches no file"))),
-        false => Ok(files),
+    match (files.is_empty(), pattern.contains('[')) {
+        (false, _) => Ok(files),
+        (true, false) => Err("it matches no file".into()),
+        (true, true) => Err("it matches no file; a literal `[` is written `[[]`".into()),
     }
 }
 

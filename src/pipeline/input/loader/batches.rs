@@ -15,7 +15,7 @@ use super::sequence::{Place, Sequence, Step};
 use crate::pipeline::backend::{Backend, Native};
 use crate::pipeline::batch::LastBatch;
 use crate::pipeline::coordinator::Coordinator;
-use crate::pipeline::error::Error;
+use crate::pipeline::error::{BoxError, Error};
 use crate::pipeline::input::record_file::{every_file_is_empty, Opener};
 use crate::record::Skipped;
 use crate::site::Site;
@@ -45,8 +45,8 @@ pub struct Batch<T> {
 /// Batches of parsed records, in an order that can be repeated and resumed. Start one with a
 /// [`LoaderConfig`](super::LoaderConfig).
 ///
-/// It yields an error once, as its last item, and the join returns that error too. An error in
-/// a file or in parsing always comes after the same batches. Dropping it stops its readers.
+/// It yields an error once, as its last item. An error in a file or in parsing always comes after
+/// the same batches, and the join returns it too. Dropping it stops its readers.
 #[must_use = "dropping it stops its readers"]
 pub struct Loader<T: Send + 'static, B: Backend = Native> {
     coordinator: Coordinator<B>,
@@ -114,18 +114,16 @@ impl<T: Send + 'static, B: Backend> Loader<T, B> {
                     self.has_item = true;
                     continue;
                 }
-                Ok(Step::EndOfEpoch) => self.check_epoch(site).map(|()| false)?,
+                Ok(Step::EndOfEpoch) => !self.is_worth_another_epoch(site)?,
                 Ok(Step::End) => true,
                 Err(Interruption::Queue(error)) => return Err(error),
-                Err(Interruption::Reader(cause)) => {
-                    return Err(self.coordinator.record(cause, site))
-                }
+                Err(Interruption::Reader(cause)) => return Err(self.fail(cause, site)),
             };
             match last {
                 _ if items.is_empty() || !(is_end || splits_epochs) => {}
                 LastBatch::Allow => break,
                 LastBatch::Skip => self.coordinator.discards().discard(std::mem::take(items)),
-                LastBatch::Fail => return Err(Error::short_batch("loader", size, items.len())),
+                LastBatch::Fail => return Err(Error::short_last_batch(size, items.len())),
             }
             if is_end {
                 break;
@@ -136,18 +134,18 @@ impl<T: Send + 'static, B: Backend> Loader<T, B> {
     }
 
     /// Epochs are alike, so one that gives nothing says that none will.
-    fn check_epoch(&mut self, site: Site) -> Result<(), Error> {
+    fn is_worth_another_epoch(&mut self, site: Site) -> Result<bool, Error> {
         let (Plan { parts, order, .. }, Batching { size, last, splits_epochs }) =
             (&*self.plan, self.batching);
         let is_endless = order.epochs.is_none();
         let cause = if std::mem::take(&mut self.has_item) {
             if self.has_batch || !(is_endless && splits_epochs && last == LastBatch::Skip) {
-                return Ok(());
+                return Ok(true);
             }
             format!("a whole epoch has fewer than {size} records, so every batch would be skipped")
                 .into()
         } else if order.shards == 1 {
-            every_file_is_empty(parts.iter().map(|part| &part.path))
+            every_file_is_empty(parts.iter().map(|part| &part.entry.path))
         } else if is_endless {
             format!(
                 "a whole epoch yielded no records for shard {} of {}",
@@ -156,9 +154,13 @@ impl<T: Send + 'static, B: Backend> Loader<T, B> {
             .into()
         } else {
             // The other hosts may have them all.
-            return Ok(());
+            return Ok(false);
         };
-        Err(self.coordinator.record(cause, site))
+        Err(self.fail(cause, site))
+    }
+
+    fn fail(&self, cause: BoxError, site: Site) -> Error {
+        self.coordinator.record(None, cause, site).shown()
     }
 
     fn end(&mut self) {

@@ -4,17 +4,20 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use crate::pipeline::error::Error;
+use crate::pipeline::error::{BoxError, Error};
 use crate::pipeline::input::paths::{paths, unreadable};
 use crate::pipeline::input::record_file::Open;
 
 /// This much of each end of a file goes into the checksum.
 const SAMPLE: u64 = 4096;
 
+#[derive(Clone)]
 pub(super) struct Entry {
     pub path: PathBuf,
     /// Of a file from a custom opener, no more than [`SAMPLE`].
     pub size: u64,
+    /// The checksum of its ends. A custom opener may be slow, so its files are not sampled again.
+    ends: Option<u32>,
 }
 
 pub(super) struct Catalog {
@@ -33,9 +36,25 @@ impl Catalog {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             let parts = [name.as_bytes(), &size.to_le_bytes(), &ends];
             checksum = parts.into_iter().fold(checksum, crc32c::crc32c_append);
-            files.push(Entry { path, size });
+            files.push(Entry { path, size, ends: open.is_none().then(|| crc32c::crc32c(&ends)) });
         }
         Ok(Self { files, checksum })
+    }
+}
+
+impl Entry {
+    pub fn check_is_unchanged(&self) -> Result<(), BoxError> {
+        let Some(ends) = self.ends else { return Ok(()) };
+        let change = match sample(&self.path, None) {
+            Err(error) => format!("it cannot be read: {error}"),
+            Ok((size, _)) if size != self.size => {
+                format!("it had {} bytes, and has {size}", self.size)
+            }
+            Ok((_, now)) if crc32c::crc32c(&now) != ends => "its contents differ".to_owned(),
+            Ok(_) => return Ok(()),
+        };
+        Err(format!("{} has changed since the loader started: {change}", self.path.display())
+            .into())
     }
 }
 

@@ -19,6 +19,7 @@ use crate::pipeline::coordinator::Coordinator;
 use crate::pipeline::error::{BoxError, Error};
 use crate::pipeline::input::record_file::{Open, Opener, Stream};
 use crate::pipeline::input::Epochs;
+use crate::pipeline::map::MOST_WORKERS;
 use crate::record::ReadOptions;
 
 /// Stored positions hold these two, so a change would refuse them.
@@ -99,7 +100,8 @@ impl LoaderConfig {
 
     /// How many files take turns, record by record. The default is 16 when shuffling, and
     /// otherwise 1. Readers beyond that number share a file: they take turns to read it, and
-    /// parse side by side.
+    /// parse side by side. Unlike in tf.data, a file that ends is not replaced until its whole
+    /// group has ended.
     #[doc(alias = "cycle_length", alias = "num_parallel_reads")]
     pub fn interleave(self, files: usize) -> Self {
         Self { interleave: Some(files), ..self }
@@ -125,7 +127,8 @@ impl LoaderConfig {
     }
 
     /// The most parsed items that each reader holds, from 4 up. The default is 8,192, or four
-    /// batches if that is more. With large records it holds fewer: about 4 MiB of them, or one batch.
+    /// batches if that is more. With large records it holds fewer: 4 MiB of them, one
+    /// batch or 16 records, whichever is most.
     #[doc(alias = "prefetch")]
     pub fn read_ahead(self, items: usize) -> Self {
         Self { read_ahead: Some(items), ..self }
@@ -182,7 +185,7 @@ impl LoaderConfig {
 
         let (opener, parse) =
             (Opener::new(self.open.clone(), self.options.clone()), Arc::new(parse) as Parse<T>);
-        let (sequence, open_files) = catch_up(&plan, place, &opener, &parse)?;
+        let (sequence, open_files) = catch_up::<T, B>(&plan, place, &opener, &parse)?;
         let batch_size = self.batching.size;
         let read_ahead = self.read_ahead.unwrap_or(batch_size.saturating_mul(4).max(READ_AHEAD));
         let reading =
@@ -209,6 +212,11 @@ impl LoaderConfig {
                     "{name} is {count}; it must be at least {least}"
                 )));
             }
+        }
+        if let Some(readers) = self.readers.filter(|&readers| readers > MOST_WORKERS) {
+            return Err(Error::invalid(format!(
+                "the number of readers is {readers}; it must be at most {MOST_WORKERS}"
+            )));
         }
         if shard >= shards {
             return Err(Error::invalid(format!(

@@ -23,6 +23,8 @@ const MOST_CHUNKS: usize = 16;
 /// Chunks spread the cost of a hand-over, and the limit on their size keeps them in cache.
 const ENOUGH_RECORDS: usize = 512;
 const MOST_BYTES: usize = 256 << 10;
+/// Chunks start small and grow, so that a slow parser does not hold up the first batch.
+const FIRST_RECORDS: usize = 4;
 
 /// What all the lanes have in common.
 pub(super) struct Reading<B: Backend> {
@@ -56,6 +58,8 @@ pub(super) struct Lane<B: Backend> {
     /// `None` after an error.
     groups: Option<Groups>,
     turns: VecDeque<Turn>,
+    /// Of the next chunk.
+    most_records: usize,
 }
 
 impl<B: Backend> Reading<B> {
@@ -97,7 +101,9 @@ impl<B: Backend> Lane<B> {
     ) -> Self {
         let own = visits.iter().filter(|visit| visit.lane == index);
         let turn = |&Visit { part, .. }| Turn { part, file: open.remove(&part).map(Box::new) };
-        Self { index, reading, groups: Some(groups.clone()), turns: own.map(turn).collect() }
+        let (turns, most_records) =
+            (own.map(turn).collect(), FIRST_RECORDS.min(reading.most_records));
+        Self { index, reading, groups: Some(groups.clone()), turns, most_records }
     }
 
     /// Gives `sink` one chunk's records, and returns what follows them. `None` is the end.
@@ -123,6 +129,8 @@ impl<B: Backend> Lane<B> {
     /// Returns whether it stopped at the end of a file.
     fn fill(&mut self, sink: &mut impl Sink, is_parsing: &mut bool) -> Result<bool, BoxError> {
         let Reading { plan, opener, most_records, fewest_records, .. } = &*self.reading;
+        let grown = (self.most_records + self.most_records / 4).min(*most_records);
+        let most_records = std::mem::replace(&mut self.most_records, grown);
         let (is_unwanted, mut records, mut bytes) = (self.reading.watch_queue(), 0, 0);
         loop {
             let Turn { part, file } = self.turns.front_mut().expect("a lane has a turn");
@@ -144,7 +152,7 @@ impl<B: Backend> Lane<B> {
                 self.turns.rotate_left(1);
             }
             let is_large = bytes >= MOST_BYTES && records >= *fewest_records;
-            if records >= *most_records || is_large || is_unwanted() {
+            if records >= most_records || is_large || is_unwanted() {
                 return Ok(false);
             }
         }
@@ -152,7 +160,7 @@ impl<B: Backend> Lane<B> {
 
     fn panic(&mut self, text: &str, is_parsing: bool) -> BoxError {
         let Turn { part, file } = self.turns.front_mut().expect("a lane has a turn");
-        let path = self.reading.plan.parts[*part].path.display();
+        let path = self.reading.plan.parts[*part].entry.path.display();
         match file {
             Some(file) => file.file().panic(text, is_parsing),
             None => format!("panicked: {path}: {text}").into(),

@@ -4,7 +4,6 @@
 //! - Frozen: all but the choice of lane is part of the stored position's meaning.
 
 use std::collections::VecDeque;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::catalog::Entry;
@@ -12,8 +11,7 @@ use super::random::Random;
 
 /// This host's records of one file: the one numbered `first`, and every `stride`th after it.
 pub(super) struct Part {
-    pub path: PathBuf,
-    pub size: u64,
+    pub entry: Entry,
     pub first: usize,
     pub stride: usize,
 }
@@ -58,12 +56,12 @@ impl Plan {
     pub fn new(files: Vec<Entry>, order: Order, readers: usize) -> Self {
         let Order { shard, shards, .. } = order;
         let whole = files.len() - files.len() % shards;
-        let part = |(index, Entry { path, size }): (usize, Entry)| match index.checked_sub(whole) {
-            None => (index % shards == shard).then_some(Part { path, size, first: 0, stride: 1 }),
+        let part = |(index, entry): (usize, Entry)| match index.checked_sub(whole) {
+            None => (index % shards == shard).then_some(Part { entry, first: 0, stride: 1 }),
             // Each begins at another host, so that the odd records are spread.
             Some(shared) => {
                 let first = shard.checked_sub(shared).unwrap_or_else(|| shards - (shared - shard));
-                Some(Part { path, size, first, stride: shards })
+                Some(Part { entry, first, stride: shards })
             }
         };
         let parts: Vec<_> = files.into_iter().enumerate().filter_map(part).collect();
@@ -112,7 +110,7 @@ impl Iterator for Groups {
         let mut visits: VecDeque<_> = parts.iter().map(|&part| Visit { part, lane: 0 }).collect();
         // The largest are dealt first, so the lanes stay evenly loaded as the others end.
         let mut by_size = Vec::from_iter(&mut visits);
-        by_size.sort_by_key(|visit| std::cmp::Reverse(plan.parts[visit.part].size));
+        by_size.sort_by_key(|visit| std::cmp::Reverse(plan.parts[visit.part].entry.size));
         for visit in by_size {
             visit.lane = self.next_lane;
             self.next_lane = (self.next_lane + 1) % plan.lanes;

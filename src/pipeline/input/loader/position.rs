@@ -60,7 +60,7 @@ impl Position {
             .and_then(|(saved, own)| saved.strip_prefix("files=").zip(own.strip_prefix("files=")));
         Err(Error::invalid(match counts {
             Some((saved, own)) => format!(
-                "the position belongs to other files: it was taken over {saved}, and this loader has {own}"
+                "the position belongs to other files: their number was {saved}, and this loader has {own}"
             ),
             None if !files.is_empty() => "the position belongs to other files: their names, order, \
                                           sizes or contents differ"
@@ -82,7 +82,8 @@ impl Position {
         let (path, mut bytes) = (path.as_ref(), Vec::new());
         let refuse =
             |cause| Error::invalid_because(format!("cannot resume from {}", path.display()), cause);
-        match File::open(path).and_then(|file| file.take(MOST_BYTES).read_to_end(&mut bytes)) {
+        let file = check_is_regular(path).and_then(|()| File::open(path));
+        match file.and_then(|file| file.take(MOST_BYTES).read_to_end(&mut bytes)) {
             Ok(_) => String::from_utf8_lossy(&bytes)
                 .parse()
                 .map(Some)
@@ -104,9 +105,7 @@ impl Position {
         let save = || {
             // Through a symbolic link, it is the target that is replaced.
             let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-            if path.exists() && !path.is_file() {
-                return Err(io::Error::other("it is not a regular file"));
-            }
+            check_is_regular(&path)?;
             // Opened by hand, to get the usual permissions and not a temporary file's.
             let open = |draft: &Path| File::create_new(draft);
             let mut draft =
@@ -121,6 +120,14 @@ impl Position {
                 format!("cannot save the position to {}: {error}", path.display()),
             )
         })
+    }
+}
+
+/// Opening a pipe would wait, and a device must not be replaced.
+fn check_is_regular(path: &Path) -> io::Result<()> {
+    match path.exists() && !path.is_file() {
+        true => Err(io::Error::other("it is not a regular file")),
+        false => Ok(()),
     }
 }
 

@@ -8,15 +8,13 @@ use std::sync::Arc;
 
 use super::chunk::{Chunk, Ending, Stream};
 use super::lane::{Lane, Reading, Sink};
-use super::part_file::Parse;
+use super::part_file::{parse_copy, Parse};
 use super::resume::OpenFiles;
 use super::sequence::Sequence;
-use crate::pipeline::backend::{Backend, Primitives, Raw};
+use crate::pipeline::backend::Backend;
 use crate::pipeline::error::{BoxError, Error};
-use crate::pipeline::input::record_file::BadRecord;
 use crate::pipeline::queue::QueueConfig;
 use crate::record;
-use crate::site::panic_text;
 
 struct Parsed<'a, T> {
     items: Vec<T>,
@@ -101,25 +99,18 @@ fn parse_chunk<T, B: Backend>(
 ) -> Chunk<T> {
     let (mut items, is_unwanted, mut start) =
         (Vec::with_capacity(records.len()), reading.watch_queue(), 0);
-    let parsed = Raw::<B>::catch(|| {
-        for &(end, ..) in &records {
-            if !items.is_empty() && is_unwanted() {
+    for (end, part, position) in records {
+        if !items.is_empty() && is_unwanted() {
+            break;
+        }
+        let record = &bytes[std::mem::replace(&mut start, end)..end];
+        match parse_copy::<T, B>(parse, record, &reading.plan.parts[part], position) {
+            Ok(item) => items.push(item),
+            Err(error) => {
+                then = Some(Ending::Error(reading.coordinator.defer(error)));
                 break;
             }
-            items.push(parse(&bytes[std::mem::replace(&mut start, end)..end])?);
         }
-        Ok(())
-    });
-    let bad_record = |cause: BoxError| {
-        let (_, part, position) = records[items.len()];
-        BadRecord::new(&reading.plan.parts[part].path, position, cause)
-    };
-    let error: Option<BoxError> = match parsed {
-        Ok(parsed) => parsed.err().map(|cause| bad_record(cause).into()),
-        Err(panic) => Some(format!("panicked: {}", bad_record(panic_text(&*panic).into())).into()),
-    };
-    if let Some(error) = error {
-        then = Some(Ending::Error(reading.coordinator.defer(error)));
     }
     Chunk::new(items, then, reading.coordinator.discards())
 }

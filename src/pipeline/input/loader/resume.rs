@@ -6,11 +6,12 @@
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Arc;
 
-use super::part_file::{Parse, PartFile};
+use super::part_file::{parse_copy, Parse, PartFile};
 use super::plan::{Plan, Visit};
 use super::sequence::{Place, Sequence, Step};
+use crate::pipeline::backend::Backend;
 use crate::pipeline::error::{BoxError, Error};
-use crate::pipeline::input::record_file::{BadRecord, Opener};
+use crate::pipeline::input::record_file::Opener;
 use crate::record;
 
 /// By part, the files that are partly read.
@@ -22,7 +23,7 @@ struct Unparsed {
     position: record::Position,
 }
 
-pub(super) fn catch_up<T>(
+pub(super) fn catch_up<T, B: Backend>(
     plan: &Arc<Plan>,
     place: Place,
     opener: &Opener,
@@ -37,7 +38,11 @@ pub(super) fn catch_up<T>(
                 Entry::Vacant(closed) => closed.insert(PartFile::open(&plan.parts[part], opener)?),
             };
             let mut bytes: Vec<u8> = std::mem::take(&mut spare);
-            if file.read(|record| Ok(record.clone_into(&mut bytes)))?.is_none() {
+            let copy = |record: &[u8]| {
+                record.clone_into(&mut bytes);
+                Ok(())
+            };
+            if file.read(copy)?.is_none() {
                 files.remove(&part);
                 return Ok(None);
             }
@@ -53,8 +58,8 @@ pub(super) fn catch_up<T>(
         }
     }
     let parse = |Unparsed { bytes, part, position }| {
-        let bad_record = |cause| BadRecord::new(&plan.parts[part].path, position, cause);
-        parse(&bytes).map_err(|cause| Error::failed(None, bad_record(cause).into()))
+        parse_copy::<T, B>(parse, &bytes, &plan.parts[part], position)
+            .map_err(|cause| Error::failed(None, cause))
     };
     Ok((sequence.try_map(parse)?, files))
 }
