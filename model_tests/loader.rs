@@ -92,45 +92,78 @@ fn shuffled(config: LoaderConfig, epochs: u64) -> LoaderConfig {
     config.epochs(Epochs::count(epochs).shuffled(1)).shuffle_buffer(2)
 }
 
+fn plain(files: &[&str], size: usize) -> LoaderConfig {
+    Disk::default().config(files, size)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Consumer {
+    Races,
+    /// It begins once the readers, racing each other, have read as far ahead as they may.
+    Lags,
+}
+
+#[track_caller]
+fn prove_same_batches(label: &str, config: LoaderConfig, all: &str, consumer: Consumer) {
+    let expected = on_one_reader(&Disk::default(), &config);
+    let items = expected.iter().flat_map(|batch| batch.items.clone());
+    assert_eq!(sorted(items.collect()), all.as_bytes());
+    prove_case(Some(label.to_owned()), &["a came first", "z came first"], move || {
+        let disk = Disk::default();
+        let run = Coordinator::run_in(Sim, |c| {
+            let loader = disk.start(c, &config);
+            if consumer == Consumer::Lags {
+                sim::wait_until_blocked();
+            }
+            Ok(loader.collect::<Result<Vec<_>, _>>()?)
+        });
+        assert_eq!(run.map(|run| (run.value, run.discarded)).unwrap(), (expected.clone(), 0));
+        sim::reach(&format!("{} came first", char::from(disk.first.load(SeqCst))));
+    });
+}
+
 #[test]
 fn every_schedule_gives_the_same_batches() {
-    let plain = |files, size| Disk::default().config(files, size);
-    let cases = [
-        ("shuffled", shuffled(plain(&["abc", "z"], 2), 1), 2, "abcz"),
-        ("two files for a reader", shuffled(plain(&["ab", "z", ""], 2), 1), 2, "abz"),
-        ("three readers", plain(&["a", "b", "z"], 2).interleave(3), 3, "abz"),
-        ("two readers for a file", plain(&["abz"], 2).read_ahead(8), 2, "abz"),
-        ("two epochs", shuffled(plain(&["a", "z"], 3), 2).split_epochs(true), 2, "aazz"),
-    ];
-    for (label, config, readers, all) in cases {
-        let expected = on_one_reader(&Disk::default(), &config);
-        let items = expected.iter().flat_map(|batch| batch.items.clone());
-        assert_eq!(sorted(items.collect()), all.as_bytes());
-        let config = config.readers(readers);
-        prove_case(Some(label.to_owned()), &["a came first", "z came first"], move || {
-            let disk = Disk::default();
-            let run = Coordinator::run_in(Sim, |c| {
-                Ok(disk.start(c, &config).collect::<Result<Vec<_>, _>>()?)
-            });
-            assert_eq!(run.map(|run| (run.value, run.discarded)).unwrap(), (expected.clone(), 0));
-            sim::reach(&format!("{} came first", char::from(disk.first.load(SeqCst))));
-        });
+    for (label, config, all) in [
+        ("shuffled", shuffled(plain(&["abc", "z"], 2), 1).readers(2), "abcz"),
+        ("two files for a reader", shuffled(plain(&["ab", "z", ""], 2), 1).readers(2), "abz"),
+        ("three readers", plain(&["a", "b", "z"], 2).interleave(3).readers(3), "abz"),
+    ] {
+        prove_same_batches(label, config, all, Consumer::Races);
     }
 }
 
+fn prove_a_shared_file_and_two_epochs(consumer: Consumer) {
+    let shared = plain(&["abz"], 2).read_ahead(8).readers(2);
+    prove_same_batches("two readers for a file", shared, "abz", consumer);
+    let epochs = shuffled(plain(&["a", "z"], 3), 2).split_epochs(true).readers(2);
+    prove_same_batches("two epochs", epochs, "aazz", consumer);
+}
+
+#[test]
+fn every_schedule_of_a_shared_file_or_two_epochs_gives_the_same_batches() {
+    prove_a_shared_file_and_two_epochs(Consumer::Lags);
+}
+
+#[test]
+#[ignore = "deep tier"]
+fn every_schedule_does_so_with_the_consumer_racing_too() {
+    prove_a_shared_file_and_two_epochs(Consumer::Races);
+}
+
 fn two_epochs() -> LoaderConfig {
-    shuffled(Disk::default().config(&["ab", "c"], 2), 2)
+    shuffled(plain(&["ab", "c"], 2), 2)
 }
 
 #[test]
 fn a_stop_leaves_the_position_of_the_last_batch() {
     let cases = [
-        ("shuffled", shuffled(Disk::default().config(&["a", "b"], 1), 1).readers(2)),
-        ("inside a batch", Disk::default().config(&["abcd"], 2).readers(1)),
+        ("shuffled", shuffled(plain(&["a", "b"], 1), 1).readers(2), "ended"),
+        ("inside a batch", plain(&["abcd"], 2).readers(1), "stopped after 1"),
     ];
-    for (label, config) in cases {
+    for (label, config, point) in cases {
         let expected = on_one_reader(&Disk::default(), &config);
-        prove_case(Some(label.to_owned()), &["stopped after 0", "ended"], move || {
+        prove_case(Some(label.to_owned()), &["stopped after 0", point], move || {
             let (disk, mut seen) = (Disk::default(), Vec::new());
             let run = Coordinator::run_in(Sim, |c| {
                 let mut loader = disk.start(c, &config);

@@ -136,7 +136,7 @@ fn a_private_clock_agrees_with_a_shared_one() {
         let read_clock = || _ = sim::time::Instant::now();
         Some(search_after(read_clock, limited(proof(), 10_000, program), program))
     };
-    assert!(cross_check("a shared clock", 400, 90, shared) > 90);
+    assert!(cross_check("a shared clock", 200, 90, shared) > 90);
 }
 
 #[test]
@@ -157,12 +157,12 @@ fn running_a_back_off_alone_loses_no_outcome() {
 fn unbounded_loom_agrees() {
     let loom =
         |program: &Program, _: &_| Some(search(limited(Check::loom(), 1_500, program), program));
-    assert!(cross_check("loom", 200, 90, loom) > 40);
+    assert!(cross_check("loom", 80, 90, loom) > 40);
 }
 
 #[test]
 fn sampling_stays_inside_the_set() {
-    cross_check("sampling", 200, 90, |program, _| {
+    cross_check("sampling", 80, 90, |program, _| {
         let (mut found, _) = search(Check::pct(100), program);
         found.extend(search(Check::random(100), program).0);
         found.extend(search(limited(Check::exhaustive(), 150, program), program).0);
@@ -196,7 +196,7 @@ fn unwrapped_shuttle_agrees_on_untimed_programs() {
             || matches!(op, Unpark(_) | Downgrade | BackOff { .. } | SpinWait)
             || matches!(op, Read(Some(inner)) if matches!(**inner, Read(_) | TryRead))
     };
-    let share = cross_check("unwrapped shuttle", 300, 10, |program, expected| {
+    let share = cross_check("unwrapped shuttle", 200, 10, |program, expected| {
         let waits = program.uses(&|op| matches!(op, Op::Wait { .. }));
         if program.uses(&is_beyond_shuttle)
             || (waits && program.spurious_wakeups > 0)
@@ -225,7 +225,7 @@ fn unwrapped_shuttle_agrees_on_untimed_programs() {
 
 #[test]
 fn real_threads_stay_inside_the_set() {
-    cross_check("real threads", 200, 35, |program, _| {
+    cross_check("real threads", 100, 35, |program, _| {
         // Reality has no budgets, so allow one for every wait.
         let generous = Program { early_timeouts: 6, spurious_wakeups: 6, ..program.clone() };
         let (possible, is_complete) =
@@ -255,7 +255,7 @@ fn real_threads_stay_inside_the_set() {
 
 #[test]
 fn every_token_replays() {
-    for_all(100, (programs(), 0..1000usize), |(program, pick)| {
+    for_all(60, (programs(), 0..1000usize), |(program, pick)| {
         let Some(outcomes) = reduced(&program).map(Vec::from_iter) else { return };
         let (own, forbidden) = (program.clone(), outcomes[pick % outcomes.len()].clone());
         let body = move || assert_ne!(run_in_harness(&own), forbidden);

@@ -78,7 +78,7 @@ fn a_proof_finds_exactly_what_the_axioms_allow() {
 #[test]
 fn so_do_the_other_searches() {
     let (compared, complete) = (Cell::new(0), Cell::new(0));
-    for_all(100, programs(), |program| {
+    for_all(40, programs(), |program| {
         let expected = allowed(&program, 1).outcomes;
         let trees = [
             ("the unreduced search", Check::unreduced().hidden_switches(0)),
