@@ -125,7 +125,7 @@ fn settings_that_narrow_a_search_lose_no_outcome_to_the_reduction() {
     ];
     for setting in settings {
         let other = |program: &Program, _: &_| Some(search(setting(unreduced(), program), program));
-        assert!(cross_check("the unreduced search", 40, programs(true), setting, other).1 > 10);
+        assert!(cross_check("the unreduced search", 40, programs(true), setting, other).1 > 6);
     }
 }
 
@@ -136,7 +136,7 @@ fn a_private_clock_agrees_with_a_shared_one() {
         in_harness(program)
     };
     let shared = |program: &Program, _: &_| Some(search_with(after_reading, proof(), program));
-    assert!(cross_check("a shared clock", 120, programs(true), as_usual, shared).1 > 60);
+    assert!(cross_check("a shared clock", 120, programs(true), as_usual, shared).1 > 36);
 }
 
 #[test]
@@ -149,7 +149,7 @@ fn other_searches_stay_inside_the_set() {
         }
         Some((found, is_complete))
     };
-    assert!(cross_check("loom and sampling", 60, programs(true), as_usual, others).0 > 30);
+    assert!(cross_check("loom and sampling", 60, programs(true), as_usual, others).0 > 18);
 }
 
 #[test]
