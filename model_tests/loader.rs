@@ -224,7 +224,6 @@ fn a_fault_at_any_record_follows_the_same_batches_or_else_reaches_the_join() {
         let config = move |disk: &Disk| disk.config(files, 1).interleave(2).readers(2);
         let expected: Vec<_> =
             records.iter().map(|&(id, _)| on_one_reader(&disk(id), &config(&disk(id)))).collect();
-        assert!(expected.iter().map(Vec::len).eq(0..records.len()));
         let points = ["got it at 0", "got it at 1", "only the join got it"];
         prove_case(Some(format!("{fault:?}, {files:?}")), &points, move || {
             let (place, leaves_early) = (sim::choose(records.len()), sim::choose(2) == 1);
@@ -253,6 +252,7 @@ fn a_fault_at_any_record_follows_the_same_batches_or_else_reaches_the_join() {
             match got {
                 Some(got) => {
                     assert_eq!((got.to_string(), &seen), (error.to_string(), &expected[place]));
+                    assert_eq!(seen.len(), place);
                     sim::reach(&format!("got it at {place}"));
                 }
                 None => {

@@ -7,6 +7,7 @@ use proptest::prelude::*;
 use selvedge::check::{Check, Coverage, FailureKind};
 use selvedge::sim::cell::UnsafeCell;
 use selvedge::sim::future::{block_on, sleep};
+use selvedge::sim::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use selvedge::sim::sync::{Condvar, Mutex};
 use selvedge::sim::{self, thread};
 use selvedge::spec::Spec;
@@ -72,22 +73,26 @@ fn a_failure_shows_a_column_for_each_thread_with_the_simplest_arguments() {
 
 #[test]
 fn recording_orders_no_memory() {
-    struct Unlocked(UnsafeCell<()>);
+    #[derive(Default)]
+    struct Unlocked(UnsafeCell<()>, AtomicBool);
     #[expect(unsafe_code, reason = "the check finds the race")]
     unsafe impl Sync for Unlocked {}
-    // The second call begins long after the first has returned.
-    let perform = |cell: &Unlocked, thread: usize, _: &Op| {
-        thread::sleep(Duration::from_secs(thread as u64 * 60 + 1));
-        cell.0.with_mut(|_| None)
+    // In every schedule the first write has returned before the second is called.
+    let program = [vec![Op::TryTake, Op::TakeInTime], vec![Op::TakeInTime, Op::TryTake]];
+    let perform = |Unlocked(cell, has_returned): &Unlocked, thread: usize, op: &Op| {
+        match (op, thread) {
+            (Op::TryTake, _) => cell.with_mut(|_| ()),
+            (_, 0) => has_returned.store(true, Relaxed),
+            _ => {
+                while !has_returned.load(Relaxed) {
+                    thread::yield_now();
+                }
+            }
+        }
+        None
     };
-    let spec = Spec::new(
-        Just(Op::TryTake),
-        || Unlocked(UnsafeCell::new(())),
-        perform,
-        Container::queue(1),
-    );
-    let program = [vec![Op::TryTake], vec![Op::TryTake; 2]];
-    let failure = spec.check(Check::exhaustive().early_timeouts(0)).run_program(&program);
+    let spec = Spec::new(Just(Op::TryTake), Unlocked::default, perform, Container::queue(1));
+    let failure = spec.check(Check::exhaustive()).run_program(&program);
     assert_eq!(failure.unwrap_err().kind(), FailureKind::DataRace);
 }
 
