@@ -83,13 +83,8 @@ impl<T> Sequence<T> {
                 self.turns.pop_front();
                 if let Some(item) = item {
                     self.turns.push_back(visit);
-                    self.run.read += 1;
-                    // A buffer of one would only hand it back.
-                    if self.plan.order.shuffle_buffer == 1 {
-                        self.run.place.given += 1;
-                        return Ok(Step::Item(item));
-                    }
                     self.buffer.push(item);
+                    self.run.read += 1;
                 }
             }
             if !self.buffer.is_empty() {
