@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::search::Pruning;
 use crate::format::{STALE_READS, WEAK_FAILURES};
-use crate::rt::{Refinements, Semantics, Version};
+use crate::rt::{Refinements, Semantics};
 
 /// How often a loop's turn may be new. A tree search pays for each with more
 /// schedules, and a sample only with a longer one.
-const NEW_TURNS: u32 = 8;
+pub(super) const NEW_TURNS: u32 = 8;
 const NEW_TURNS_WHEN_SAMPLING: u32 = 1_000;
 /// Under `selvedge test` the search sees code that may never block or yield.
 const SLICE: u32 = 2_000;
@@ -108,7 +108,6 @@ impl Check {
             has_scouts: true,
             denies_warnings: false,
             semantics: Semantics {
-                version: Version::V2,
                 early_timeouts: 1,
                 spurious_wakeups: 1,
                 stale_reads: STALE_READS,
@@ -204,6 +203,9 @@ impl Check {
 
     /// Runs only the schedule of a [`Failure::token`](super::Failure::token),
     /// under the budgets that the token holds.
+    ///
+    /// A token of an earlier version is followed loosely, and the schedules around it are
+    /// searched. A failure then has a new token, and a pass warns that the failure is gone.
     pub fn replay(token: &str) -> Self {
         Self::new(Method::Replay(token.to_owned()), None)
     }

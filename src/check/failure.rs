@@ -26,6 +26,8 @@ pub(super) struct Details {
     pub token: String,
     pub replay_command: Option<String>,
     pub remark: Option<&'static str>,
+    /// The other failures that were found around a token of an earlier version, with their tokens.
+    pub alternatives: Vec<(FailureKind, String)>,
     /// Which of a specification's programs this was shrunk from.
     pub origin: Option<String>,
 }
@@ -86,6 +88,13 @@ impl fmt::Display for Details {
         }
         for note in origin.as_deref().into_iter().chain(*remark) {
             write!(f, "\nnote: {note}")?;
+        }
+        for (kind, token) in &self.alternatives {
+            write!(
+                f,
+                "\nnote: it may instead have meant this {}, which is also near it: {token}",
+                kind_name(*kind)
+            )?;
         }
         if let Some(budgets) = budgets {
             write!(f, "\nbudgets per thread: {budgets}")?;

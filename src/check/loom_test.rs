@@ -16,6 +16,7 @@ use super::identity::Identity;
 use super::render::kind_name;
 use super::token::Token;
 use super::{Check, Coverage, Failure, FailureKind, Report};
+use crate::files::{self, outside_view};
 use crate::format::progress::Progress;
 use crate::format::test_run::{Answer, Request, Verdict, FILE_VARIABLE, PROGRESS_EXTENSION};
 
@@ -74,7 +75,8 @@ pub(crate) fn run(mut check: Check, body: Body) -> Result<(), Failure> {
         check.method = Method::Replay(request.token.clone());
     }
     let progress_file = file.with_added_extension(PROGRESS_EXTENSION);
-    let progress = |progress: Progress| _ = fs::write(&progress_file, progress.encode());
+    let progress =
+        |progress: Progress| _ = outside_view(|| fs::write(&progress_file, progress.encode()));
     let result = check.validate_and_search(body, &identity, &progress);
 
     let earlier = &mut so_far.lock().1;
@@ -82,7 +84,11 @@ pub(crate) fn run(mut check: Check, body: Body) -> Result<(), Failure> {
         Ok(report) => passed(report, earlier.take()),
         Err(failure) => failed(failure, !request.token.is_empty()),
     };
-    fs::write(file, earlier.insert(answer).encode()).expect("the request's file can be written");
+    if result.is_err() {
+        files::keep(request.kept_folder.as_ref(), request.root.as_ref());
+    }
+    outside_view(|| fs::write(file, earlier.insert(answer).encode()))
+        .expect("the request's file can be written");
     result.map(drop)
 }
 
@@ -119,7 +125,11 @@ fn failed(failure: &Failure, is_replay: bool) -> Answer {
     let is_bad_token =
         is_replay && matches!(failure.kind(), FailureKind::StaleToken | FailureKind::InvalidConfig);
     Answer {
-        verdict: if is_bad_token { Verdict::BadToken } else { Verdict::Failed },
+        verdict: match failure.kind() {
+            _ if is_bad_token => Verdict::BadToken,
+            FailureKind::Engine => Verdict::Error,
+            _ => Verdict::Failed,
+        },
         schedules: details.schedules,
         threads: details.explanation.threads.len(),
         kind: kind_name(failure.kind()).to_owned(),

@@ -33,6 +33,7 @@ mod outlook;
 mod pool;
 mod proof;
 mod render;
+mod replay;
 mod report;
 #[cfg(not(any(selvedge_runtime, selvedge_loom)))]
 mod report_file;

@@ -36,9 +36,30 @@ pub(super) struct Plan<'a> {
     /// Faults unlike this one are passed over.
     pub wanted: Option<&'a Fault>,
     pub progress: &'a dyn Fn(Progress),
-    /// The steps of a schedule that is run to be shown, with its output and its stacks.
     #[cfg(selvedge_runtime)]
-    pub shown_steps: Option<u32>,
+    pub expected: super::executor::Expected,
+    /// A schedule that is repeated keeps its output, its stacks and its files.
+    #[cfg(selvedge_runtime)]
+    pub is_shown: bool,
+}
+
+#[cfg(selvedge_runtime)]
+impl Plan<'_> {
+    /// For a schedule that has run before.
+    pub fn repeating(self, steps: u32, ends_computing: bool) -> Self {
+        Self { expected: super::executor::Expected::Repeat { steps, ends_computing }, ..self }
+    }
+
+    pub fn limits(&self) -> super::executor::Limits {
+        super::executor::Limits::new(self.expected, self.stall_limit)
+    }
+
+    fn shown_steps(&self) -> Option<u32> {
+        match self.expected {
+            super::executor::Expected::Repeat { steps, .. } if self.is_shown => Some(steps),
+            _ => None,
+        }
+    }
 }
 
 /// What ended a search that had more to do, and schedules to do it with.
@@ -154,9 +175,9 @@ impl<J: Job> Pool<J> {
             deadline: plan.deadline,
             wanted: plan.wanted.cloned(),
             #[cfg(selvedge_runtime)]
-            stall_limit: plan.stall_limit,
+            limits: plan.limits(),
             #[cfg(selvedge_runtime)]
-            shown_steps: plan.shown_steps,
+            shown_steps: plan.shown_steps(),
             requests: Mutex::new(requests),
             cancelled: AtomicBool::new(false),
             schedules_so_far: AtomicU64::new(0),

@@ -96,7 +96,7 @@ impl<'a> Proof<'a> {
         let seen = &proof.outcome.seen;
         let may_hide_races = seen.identical_threads.is_some()
             || (seen.most_threads > 1 && check.semantics.hidden_switches > 0);
-        let most = HIDDEN_SCOUTS.min(HIDDEN_STEPS.div_ceil(seen.most_steps.max(1).into()));
+        let most = HIDDEN_SCOUTS.min(HIDDEN_STEPS.div_ceil(seen.longest.steps.max(1).into()));
         if let Some(scouts) = scouts.filter(|_| may_hide_races) {
             proof.run(&mut scouts.always_switching(), most.min(plan.max_schedules));
             proof.outcome.interruption = None;

@@ -11,13 +11,14 @@ use super::kind::FailureKind;
 use super::pool::{explore, Interruption, Outcome, Plan};
 use super::proof::{Proof, Scouting};
 use super::render::{self, Explanation, Limits};
+use super::replay::replay;
 use super::report::{Budgets, Coverage, Report};
-use super::search::{Once, Replay, Sampler, Sampling};
+use super::search::{Sampler, Sampling};
 use super::shrink::shrink;
 use super::token::Token;
 use crate::format::progress::Progress;
 use crate::format::text::counted;
-use crate::rt::{Cause, Fault, Semantics};
+use crate::rt::{Fault, Semantics};
 
 type WholeSearch<'a> = &'a dyn Fn(&Identity, &dyn Fn(Progress)) -> Result<Report, Failure>;
 
@@ -116,7 +117,8 @@ impl Check {
         outer.iter().for_each(|outer| outer.note_search());
         Context::pause(|| {
             let search = || search(&Identity::next(), &|_| {});
-            let result = crate::process::child::while_searching(search);
+            let result =
+                crate::files::outside_view(|| crate::process::child::while_searching(search));
             outer.inspect(|outer| match &result {
                 Ok(report) => outer.note_inner_check(&InnerCheck {
                     schedules: report.schedules,
@@ -157,7 +159,9 @@ impl Check {
             wanted: None,
             progress,
             #[cfg(selvedge_runtime)]
-            shown_steps: None,
+            is_shown: false,
+            #[cfg(selvedge_runtime)]
+            expected: Default::default(),
         }
     }
 
@@ -169,6 +173,7 @@ impl Check {
     ) -> Result<Report, Failure> {
         let started = Instant::now();
         let plan = self.plan(body, progress);
+        let (mut is_migrated, mut others) = (false, Vec::new());
         let Searched { outcome, semantics, coverage, bound, scouting } = match &self.method {
             Method::Exhaustive | Method::Unreduced => self.search_tree(&plan),
             #[cfg(feature = "loom")]
@@ -176,13 +181,16 @@ impl Check {
             Method::Pct => self.sample(&plan, Sampling::Pct),
             Method::Random => self.sample(&plan, Sampling::Random),
             Method::Replay(text) => match text.parse() {
-                Ok(token @ Token { semantics, .. }) => Searched {
-                    outcome: replay(token, &plan),
-                    semantics,
-                    coverage: Coverage::Bounded,
-                    bound: Some("one replayed schedule".to_owned()),
-                    scouting: Scouting::default(),
-                },
+                Ok(token @ Token { semantics, .. }) => {
+                    is_migrated = !token.is_current();
+                    let bound = match is_migrated {
+                        true => "the schedules around a token",
+                        false => "one replayed schedule",
+                    };
+                    let outcome;
+                    (outcome, others) = replay(&token, &plan);
+                    exhaustive_unless(Some(bound.to_owned()), outcome, semantics)
+                }
                 Err(message) => {
                     return Err(self.bare_failure(FailureKind::InvalidConfig, message, identity, 0))
                 }
@@ -191,7 +199,7 @@ impl Check {
         let Outcome { schedules, seen, fault, interruption, .. } = outcome;
         let is_replay = matches!(self.method, Method::Replay(_));
         if let Some(fault) = fault {
-            let (fault, doubt) = if is_replay {
+            let (fault, doubt) = if is_replay && schedules <= 1 {
                 (fault, None)
             } else {
                 shrink(fault, seen.needs, self.shrink_limit, &plan)
@@ -201,8 +209,10 @@ impl Check {
             let mut failure = self.failure(&fault, identity, schedules + scouting.schedules);
             let follows_stall = failure.kind() == FailureKind::Stalled
                 && scouting.obstacle.is_some_and(|obstacle| obstacle.is_like(&fault));
-            failure.0.remark =
-                doubt.map(render::doubt).or(follows_stall.then_some(render::SCOUT_HOLDS_LOCK));
+            failure.0.remark = (is_migrated.then_some(render::MIGRATED))
+                .or(doubt.map(render::doubt))
+                .or(follows_stall.then_some(render::SCOUT_HOLDS_LOCK));
+            failure.0.alternatives = self.alternatives(&others, identity);
             return Err(failure);
         }
         let has_one_order = schedules == 1
@@ -220,6 +230,7 @@ impl Check {
                 .obstacle
                 .map(|fault| render::scouting_stopped(&render::explain(&fault, &self.limits()))),
         );
+        warnings.extend(is_migrated.then(|| render::failure_is_gone(schedules)));
         let report = Report {
             engine: self.method.name(),
             coverage,
@@ -310,18 +321,22 @@ impl Check {
 
     pub(super) fn failure(&self, fault: &Fault, identity: &Identity, schedules: u64) -> Failure {
         let scene = fault.scene.as_deref();
-        let token = scene.map(|scene| Token {
-            check: identity.hash(),
-            semantics: scene.semantics,
-            has_reached_step_limit: scene.has_reached_step_limit,
-            log: scene.log.clone(),
-        });
+        let token = Token::of(fault, identity.hash());
         Failure(Box::new(Details {
             preemptions: fault.preemptions(),
             budgets: scene.map(|scene| Budgets::of(&scene.semantics)),
             token: token.map(|token| token.to_string()).unwrap_or_default(),
             ..self.details(render::explain(fault, &self.limits()), identity, schedules)
         }))
+    }
+
+    pub(super) fn alternatives(
+        &self,
+        faults: &[Fault],
+        identity: &Identity,
+    ) -> Vec<(FailureKind, String)> {
+        let failures = faults.iter().map(|fault| self.failure(fault, identity, 0));
+        failures.map(|failure| (failure.kind(), failure.token())).collect()
     }
 
     pub(super) fn bare_failure(
@@ -347,6 +362,7 @@ impl Check {
             token: String::new(),
             replay_command: identity.command(),
             remark: None,
+            alternatives: Vec::new(),
             origin: None,
             explanation,
         }
@@ -356,16 +372,6 @@ impl Check {
 fn exhaustive_unless(bound: Option<String>, outcome: Outcome, semantics: Semantics) -> Searched {
     let coverage = if bound.is_some() { Coverage::Bounded } else { Coverage::Exhaustive };
     Searched { outcome, semantics, coverage, bound, scouting: Scouting::default() }
-}
-
-pub(super) fn replay(Token { semantics, log, .. }: Token, plan: &Plan<'_>) -> Outcome {
-    let job = Replay::new(semantics, log.clone());
-    let mut outcome = explore(&mut Once(Some(job)), &Plan { workers: 1, ..plan.clone() });
-    let actual = outcome.fault.as_ref().and_then(|fault| fault.scene.as_ref());
-    if actual.is_some_and(|actual| !log.matches(&actual.log)) {
-        outcome.fault = Some(Fault::bare(Cause::StaleToken));
-    }
-    outcome
 }
 
 fn limit_reached(outcome: &Outcome) -> &'static str {

@@ -83,6 +83,8 @@ pub(super) fn repeated(fault: &Fault, plan: &Plan<'_>) -> Option<Fault> {
     let scene = fault.scene.as_deref()?;
     let replay = Replay::new(scene.semantics, scene.log.clone());
     let plan = Plan { deadline: None, workers: 1, max_schedules: 1, ..plan.clone() };
+    #[cfg(selvedge_runtime)]
+    let plan = plan.repeating(scene.log.steps(), fault.ends_computing());
     explore(&mut Once(Some(replay)), &plan).fault.filter(|again| again.is_like(fault))
 }
 
@@ -259,17 +261,8 @@ fn edit(transitions: &[Transition], position: usize) -> Option<Vec<Transition>> 
     Some([before, own, others, rest].concat())
 }
 
-/// The fault again, from a run that keeps its stacks and its output. `None` if it does not repeat.
+/// The fault again, from a run that keeps its stacks, output and files. `None` if it does not repeat.
 #[cfg(selvedge_runtime)]
 pub(super) fn shown(fault: &Fault, plan: &Plan<'_>) -> Option<Fault> {
-    let steps = fault.scene.as_ref()?.log.steps();
-    // Taking stacks slows a schedule down.
-    repeated(
-        fault,
-        &Plan {
-            shown_steps: Some(steps),
-            stall_limit: plan.stall_limit.saturating_mul(10),
-            ..plan.clone()
-        },
-    )
+    repeated(fault, &Plan { is_shown: true, ..plan.clone() })
 }

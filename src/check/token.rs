@@ -1,9 +1,11 @@
-//! Replay tokens: a stored format. Frozen: a change needs a new version.
+//! Replay tokens: a stored format.
 //!
 //! A token is its version's prefix and then base-32 numbers, each written four
 //! bits at a time, low bits first, in a digit whose fifth bit says that more follow.
+//! The version names the rules under which its decisions were made. Tokens of every
+//! version are read, and only the present one is written.
 //!
-//! | Numbers | `s1-` | `s2-` |
+//! | Numbers | `s1-` | `s2-`, `s3-` |
 //! |---|---|---|
 //! | The check's identity, flags, and budgets of early timeouts, spurious wake-ups and yields | Yes | Yes |
 //! | The budget of new turns, and one more than that of hidden switches | | Yes |
@@ -16,10 +18,12 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use super::config::NEW_TURNS;
 use crate::format::{STALE_READS, WEAK_FAILURES};
-use crate::rt::{mix, DecisionLog, Refinements, Semantics, Version};
+use crate::rt::{mix, DecisionLog, Fault, Refinements, Semantics};
 
-const VERSIONS: [Version; 2] = [Version::V1, Version::V2];
+/// Of today's rules.
+const VERSION: u32 = 3;
 const DIGITS: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
 
 const EAGER: u32 = 1;
@@ -36,23 +40,20 @@ const USUAL_TIMING: u32 = 1024;
 const WEAK_MEMORY: u32 = 2048;
 const EVERY_STALE_READ: u32 = 4096;
 const SEQUENTIAL: u32 = 8192;
-const FIRST_UNKNOWN_FLAG: u32 = 16384;
+const ENDS_COMPUTING: u32 = 16384;
+const FIRST_UNKNOWN_FLAG: u32 = 32768;
 
 #[derive(Clone, Debug)]
 pub(super) struct Token {
+    version: u32,
     /// Of the check that failed: see `Identity::hash`.
     pub check: u32,
     pub semantics: Semantics,
     /// The limit matters only to a schedule that ran into it.
     pub has_reached_step_limit: bool,
+    /// After the last step, a thread computes for ever.
+    pub ends_computing: bool,
     pub log: DecisionLog,
-}
-
-fn number_of(version: Version) -> u32 {
-    match version {
-        Version::V1 => 1,
-        Version::V2 => 2,
-    }
 }
 
 fn checksum(version: u32, numbers: &[u32]) -> u32 {
@@ -60,13 +61,32 @@ fn checksum(version: u32, numbers: &[u32]) -> u32 {
 }
 
 impl Token {
+    /// `None` if no single schedule is at fault.
+    pub fn of(fault: &Fault, check: u32) -> Option<Self> {
+        let scene = fault.scene.as_deref()?;
+        Some(Self {
+            version: VERSION,
+            check,
+            semantics: scene.semantics,
+            has_reached_step_limit: scene.has_reached_step_limit,
+            ends_computing: fault.ends_computing(),
+            log: scene.log.clone(),
+        })
+    }
+
+    /// Whether its decisions were made under today's rules.
+    pub fn is_current(&self) -> bool {
+        self.version == VERSION
+    }
+
     fn to_numbers(&self) -> Vec<u32> {
-        let Self { check, semantics, has_reached_step_limit, log } = self;
+        let Self { check, semantics, has_reached_step_limit, log, .. } = self;
         let Refinements { weak_memory, every_stale_read, .. } = semantics.refinements;
         let flags = [
             (WEAK_MEMORY, weak_memory),
             (EVERY_STALE_READ, weak_memory && every_stale_read),
             (SEQUENTIAL, semantics.is_sequential),
+            (ENDS_COMPUTING, self.ends_computing),
             (EAGER, semantics.eager),
             (RELEASE_STEPS, semantics.refinements.release_steps),
             (ALLOW_BLOCKED, semantics.allow_blocked),
@@ -86,15 +106,10 @@ impl Token {
             semantics.early_timeouts,
             semantics.spurious_wakeups,
             semantics.yields,
+            semantics.new_turns,
+            semantics.hidden_switches.wrapping_add(1),
+            if *has_reached_step_limit { semantics.max_steps } else { 0 },
         ];
-        match semantics.version {
-            Version::V1 => numbers.push(u32::from(*has_reached_step_limit)),
-            Version::V2 => numbers.extend([
-                semantics.new_turns,
-                semantics.hidden_switches.wrapping_add(1),
-                if *has_reached_step_limit { semantics.max_steps } else { 0 },
-            ]),
-        }
         if let Some(delay) = semantics.max_delay {
             numbers.extend([delay.as_secs() as u32, delay.subsec_nanos()]);
         }
@@ -111,12 +126,12 @@ impl Token {
         numbers
     }
 
-    fn from_numbers(version: Version, numbers: &[u32]) -> Option<Self> {
+    fn from_numbers(version: u32, numbers: &[u32]) -> Option<Self> {
         let (&[check, flags, early_timeouts, spurious_wakeups, yields], rest) =
             numbers.split_first_chunk()?;
         let (&[new_turns, hidden_switches], rest) = match version {
-            Version::V1 => (&[0, 1], rest),
-            Version::V2 => rest.split_first_chunk()?,
+            1 => (&[NEW_TURNS, 1], rest),
+            _ => rest.split_first_chunk()?,
         };
         let (&limit, rest) = rest.split_first()?;
         let (delay, rest) = rest.split_at_checked(if flags & MAX_DELAY != 0 { 2 } else { 0 })?;
@@ -134,7 +149,6 @@ impl Token {
             next = decision.checked_add(1)?;
         }
         let semantics = Semantics {
-            version,
             early_timeouts,
             spurious_wakeups,
             stale_reads,
@@ -147,8 +161,8 @@ impl Token {
             max_steps: match (limit, version) {
                 // One step more than the token has is enough to know that it is stale.
                 (0, _) => steps.checked_add(1)?,
-                (_, Version::V1) => steps,
-                (limit, Version::V2) => limit,
+                (_, 1) => steps,
+                (limit, _) => limit,
             },
             max_delay: delay
                 .first_chunk()
@@ -170,9 +184,11 @@ impl Token {
         };
         let log = DecisionLog::from_parts(departures, steps, hash);
         (flags < FIRST_UNKNOWN_FLAG).then_some(Self {
+            version,
             check,
             semantics,
             has_reached_step_limit: limit != 0,
+            ends_computing: flags & ENDS_COMPUTING != 0,
             log,
         })
     }
@@ -180,8 +196,7 @@ impl Token {
 
 impl fmt::Display for Token {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let version = number_of(self.semantics.version);
-        write!(f, "s{version}-{}", encode(version, self.to_numbers()))
+        write!(f, "s{VERSION}-{}", encode(VERSION, self.to_numbers()))
     }
 }
 
@@ -219,19 +234,20 @@ impl FromStr for Token {
             ));
         }
         let parts = text.strip_prefix('s').and_then(|rest| rest.split_once('-'));
-        let Some((Ok(number), digits)) =
+        let Some((Ok(version), digits)) =
             parts.map(|(number, digits)| (number.parse::<u32>(), digits))
         else {
             return Err(format!(
-                "the replay token {text:?} is malformed: a token begins with \"s2-\" or \"s1-\""
+                "the replay token {text:?} is malformed: a token begins with \"s{VERSION}-\""
             ));
         };
-        let Some(version) = VERSIONS.into_iter().find(|&version| number_of(version) == number)
-        else {
-            return Err(format!("the replay token {text:?} has version {number}; this selvedge reads versions 1 and 2"));
-        };
+        if !(1..=VERSION).contains(&version) {
+            return Err(format!(
+                "the replay token {text:?} has version {version}; this selvedge reads versions 1 to {VERSION}"
+            ));
+        }
         let token =
-            decode(number, digits).and_then(|numbers| Self::from_numbers(version, &numbers));
+            decode(version, digits).and_then(|numbers| Self::from_numbers(version, &numbers));
         token.ok_or_else(|| {
             format!("the replay token {text:?} is malformed: part of it is missing or mistyped")
         })

@@ -18,8 +18,14 @@ pub const FILE_VARIABLE: &str = "SELVEDGE_TEST_FILE";
 /// While it searches, it keeps a [`Progress`] in a file of the same name, with this extension added.
 pub const PROGRESS_EXTENSION: &str = "progress";
 
-pub const LEAVES_STATE: &str = "a schedule that passed fails when it is run again, so the test changes \
-                                something outside its process, such as a file that was already there";
+/// A process that is refused a call outside any schedule prints this and the call, and exits with
+/// [`REFUSED_STATUS`].
+pub const REFUSAL: &str = "selvedge cannot model ";
+pub const REFUSED_STATUS: i32 = 103;
+
+pub const LEAVES_STATE: &str =
+    "a schedule that passed fails when it is run again, so the test changes \
+                                something outside its process, such as a server's state";
 
 #[derive(Clone, Debug, Default)]
 pub struct Request {
@@ -28,7 +34,7 @@ pub struct Request {
     pub target: String,
     /// For the search. Zero means that there is none.
     pub time_limit: Duration,
-    /// For one schedule.
+    /// The CPU time of one schedule.
     pub schedule_limit: Duration,
     pub schedules: u64,
     pub seed: u64,
@@ -53,6 +59,8 @@ pub struct Request {
     /// The user's own code is below this folder, and not below any of the `foreign` ones.
     pub root: String,
     pub foreign: Vec<String>,
+    /// An empty folder, for the files that a failing schedule wrote.
+    pub kept_folder: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,9 +68,11 @@ pub enum Verdict {
     Passed,
     Failed,
     Unfinished,
-    #[default]
     Unsupported,
     Ignored,
+    /// The test could not be checked, through no fault of its own.
+    #[default]
+    Error,
     NeedsSearch,
     /// The token is another test's.
     OtherTest,
@@ -97,12 +107,13 @@ pub struct Answer {
 }
 
 impl Verdict {
-    const ALL: [(Self, &str); 8] = [
+    const ALL: [(Self, &str); 9] = [
         (Self::Passed, "passed"),
         (Self::Failed, "failed"),
         (Self::Unfinished, "unfinished"),
         (Self::Unsupported, "unsupported"),
         (Self::Ignored, "ignored"),
+        (Self::Error, "error"),
         (Self::NeedsSearch, "needs a search"),
         (Self::OtherTest, "other test"),
         (Self::BadToken, "bad token"),
@@ -207,7 +218,7 @@ macro_rules! message {
 message!(
     Request: test, target, time_limit, schedule_limit, schedules, seed, max_delay, deny_lost_wakeups,
     stale_reads, is_sequential, is_for_loom, early_timeouts, spurious_wakeups, weak_failures, workers, is_trial,
-    token, is_debugging, unfolds, replay_arguments, root, foreign
+    token, is_debugging, unfolds, replay_arguments, root, foreign, kept_folder
 );
 message!(
     Answer: verdict, coverage, schedules, scouted, threads, kind, message, report, token, warnings,

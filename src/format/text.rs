@@ -56,6 +56,17 @@ pub fn clipped(text: &str, columns: usize) -> Cow<'_, str> {
     text.chars().take_while(fits).chain(['…']).collect::<String>().into()
 }
 
+/// `text`, less its middle if it has more than `most` bytes.
+pub fn shortened(text: &str, most: usize) -> Cow<'_, str> {
+    if text.len() <= most {
+        return text.into();
+    }
+    let (end, start) =
+        (text.floor_char_boundary(most / 2), text.ceil_char_boundary(text.len() - most / 2));
+    let left_out = counted((start - end) as u64, "byte");
+    format!("{} [{left_out} left out] {}", &text[..end], &text[start..]).into()
+}
+
 /// A number and its noun, such as "1,024 records".
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })

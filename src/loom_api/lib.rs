@@ -8,6 +8,13 @@
 #[path = "../check/mod.rs"]
 #[expect(dead_code, unused_imports, reason = "some of it is for other searches")]
 mod check;
+#[path = "../runtime/confinement/mod.rs"]
+#[expect(unsafe_code, reason = "it handles system calls")]
+#[expect(dead_code, unused_imports, reason = "some of it is for calls that are steps")]
+mod confinement;
+#[path = "../runtime/files/mod.rs"]
+#[expect(dead_code, reason = "some of it is for schedules that are forked")]
+mod files;
 #[path = "../format/mod.rs"]
 #[expect(dead_code, reason = "some of it is for the command")]
 mod format;
@@ -35,6 +42,17 @@ use std::rc::Rc;
 pub use model::model;
 
 use rt::{Context, Exploring};
+
+/// All the schedules of a test run in one process, so they share one private view of the files.
+#[used]
+#[expect(unsafe_code, reason = "it is a constructor, which runs before those with no number")]
+#[link_section = ".init_array.00099"]
+static AT_START: extern "C" fn() = confine;
+
+extern "C" fn confine() {
+    let now = || std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+    confinement::begin(confinement::Hooks { now, on_trap: confinement::make, on_refusal: |_| {} });
+}
 
 /// loom's limit. There is none here.
 pub const MAX_THREADS: usize = 5;

@@ -29,8 +29,6 @@ pub(crate) enum Cause {
     LostWakeup {
         threads: Vec<ThreadId>,
     },
-    /// A thread was left blocked, and its destructor then could not finish.
-    BlockedDestructor,
     /// In the order in which they began.
     Panic {
         panics: Vec<Panic>,
@@ -81,6 +79,11 @@ pub(crate) enum Cause {
         thread: ThreadId,
         since: Option<Site>,
     },
+    /// A thread has computed for far longer than another schedule took, with no step.
+    Computing {
+        thread: ThreadId,
+        stack: Option<StackId>,
+    },
     StaleToken,
     /// Something that ends a process, or would corrupt one.
     Crash {
@@ -95,7 +98,7 @@ pub(crate) enum Cause {
         call: String,
         stack: Option<StackId>,
     },
-    /// The schedule's process was killed at the time limit.
+    /// The schedule used up its CPU time, and nothing shows that it hangs.
     OutOfTime,
     /// The stack for the body could not be mapped.
     NoStack(String),
@@ -197,6 +200,10 @@ pub(crate) struct Waiting {
 impl Fault {
     pub fn bare(cause: Cause) -> Self {
         Self { cause, scene: None }
+    }
+
+    pub fn ends_computing(&self) -> bool {
+        matches!(self.cause, Cause::Computing { .. })
     }
 
     pub fn preemptions(&self) -> usize {

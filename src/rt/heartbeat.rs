@@ -112,6 +112,11 @@ impl Heartbeat {
         state.names.push(Some(name));
     }
 
+    #[cfg(selvedge_runtime)]
+    pub(super) fn logged_steps(&self) -> u32 {
+        self.0.lock().log.steps()
+    }
+
     pub(super) fn log(&self) -> DecisionLog {
         self.0.lock().log.clone()
     }

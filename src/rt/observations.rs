@@ -1,6 +1,7 @@
 //! What a search has seen, over all its schedules.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::fault::Panic;
 use super::op::{Firing, Timer};
@@ -38,22 +39,39 @@ pub(crate) struct Observations {
     pub has_cut_polling: bool,
     /// An operation that threads did in one order only, since they were declared identical.
     pub identical_threads: Option<Site>,
-    /// The end of a time slice, or a panic hook, forced an order on threads.
+    /// The end of a time slice, a panic hook or C's buffered I/O forced an order on threads.
     pub slice_cut: bool,
     /// The model asked for only one order of some of its steps.
     pub has_skipped_options: bool,
     /// The first panic that nobody received, where that is allowed.
     pub detached_panic: Option<Panic>,
-    /// It changed a file or took a port, so two schedules at once could meet.
+    /// It took a fixed port, so two schedules at once could meet.
     pub has_outside_effects: bool,
     /// The body began a check of its own.
     pub has_searched: bool,
     /// The body called `choose`.
     pub has_choices: bool,
-    /// In any one schedule.
-    pub most_steps: u32,
+    /// Each part is the most of any one schedule.
+    pub longest: Length,
     /// The checks that the body ran itself.
     pub inner_checks: Vec<InnerCheck>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Length {
+    pub steps: u32,
+    /// Virtual.
+    pub time: Duration,
+    /// Known only of a schedule that had a process to itself.
+    pub cpu_time: Duration,
+}
+
+impl Length {
+    pub fn include(&mut self, other: Self) {
+        self.steps = self.steps.max(other.steps);
+        self.time = self.time.max(other.time);
+        self.cpu_time = self.cpu_time.max(other.cpu_time);
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -96,7 +114,7 @@ impl Observations {
         self.slice_cut |= other.slice_cut;
         self.has_skipped_options |= other.has_skipped_options;
         self.detached_panic = self.detached_panic.take().or(other.detached_panic);
-        self.most_steps = self.most_steps.max(other.most_steps);
+        self.longest.include(other.longest);
         self.inner_checks.extend(other.inner_checks);
     }
 }

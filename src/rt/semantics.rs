@@ -2,11 +2,8 @@
 
 use std::time::Duration;
 
-use super::legacy::Version;
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Semantics {
-    pub version: Version,
     /// For each thread.
     pub early_timeouts: u32,
     /// For each thread.

@@ -222,17 +222,6 @@ impl Spins {
         &mut self.loops[place]
     }
 
-    /// Version 1's rule: a fixed number of yields at each line.
-    pub fn count_yield(&mut self, site: Site, semantics: &Semantics) -> Yield {
-        let own = self.loop_at(site);
-        own.yields += 1;
-        if own.yields <= semantics.yields {
-            Yield::Free
-        } else {
-            Yield::Wait { is_cut: false }
-        }
-    }
-
     pub fn end_turn(&mut self, site: Site, semantics: &Semantics) -> Yield {
         self.file_latest();
         let own = self.loop_at(site);

@@ -11,7 +11,6 @@
 use std::time::{Duration, Instant};
 
 use super::ids::{ThreadId, Who};
-use super::legacy::{Correction, PrivateClocks};
 use super::semantics::Semantics;
 use crate::site::Site;
 
@@ -36,7 +35,6 @@ pub(super) struct Time {
     max_delay: Option<Duration>,
     /// The latest deadline that may pass early.
     horizon: Duration,
-    legacy: Option<PrivateClocks>,
     fired_early: Who,
     /// Those that compared the clock with a deadline of their own.
     compared: Who,
@@ -56,7 +54,6 @@ impl Default for Time {
             now: Duration::ZERO,
             max_delay: None,
             horizon: Duration::MAX,
-            legacy: None,
             fired_early: Who::Nobody,
             compared: Who::Nobody,
             is_order_observed: false,
@@ -71,12 +68,10 @@ impl Default for Time {
 
 impl Time {
     pub fn reset(&mut self, semantics: &Semantics) {
-        let is_legacy = !semantics.version.has(Correction::OneClock);
         self.now = Duration::ZERO;
         self.max_delay = semantics.max_delay;
         self.denies_lost_wakeups = semantics.deny_lost_wakeups;
         self.renew_horizon();
-        self.legacy = is_legacy.then(|| PrivateClocks::new(semantics.refinements.clock_steps));
         self.fired_early = Who::Nobody;
         self.compared = Who::Nobody;
         self.is_order_observed = false;
@@ -109,16 +104,13 @@ impl Time {
         self.origin
     }
 
-    pub fn now(&self, thread: ThreadId) -> Duration {
-        self.legacy.as_ref().map_or(self.now, |clocks| clocks.now(thread, self.now))
+    pub fn now(&self) -> Duration {
+        self.now
     }
 
     /// Notes a reading that any thread might see.
     pub fn observe(&mut self) {
         self.is_order_observed = true;
-        if let Some(clocks) = &mut self.legacy {
-            clocks.observe(&mut self.now);
-        }
     }
 
     /// Whether a reading has been made before this one.
@@ -162,9 +154,6 @@ impl Time {
     }
 
     pub fn fire(&mut self, thread: ThreadId, deadline: Duration, is_early: bool) {
-        if let Some(clocks) = &mut self.legacy {
-            return clocks.fire(thread, deadline, &mut self.now);
-        }
         self.now = self.now.max(deadline + OVERSHOOT);
         if is_early {
             self.note_early_timeout(thread);
@@ -185,9 +174,6 @@ impl Time {
     pub fn pass_earliest(&mut self, deadlines: &[Duration], stretch: Duration) -> Duration {
         let earliest = deadlines.iter().min().copied().unwrap_or_default();
         self.now = earliest.max(self.now + stretch);
-        if self.legacy.is_some() {
-            return self.now;
-        }
         // A timer begun after another's early timeout has a later deadline.
         self.is_order_observed |= deadlines.len() > 1 && self.fired_early != Who::Nobody;
         let due_by = self.now + TIE;

@@ -9,6 +9,9 @@
 #[path = "../check/mod.rs"]
 #[expect(dead_code, reason = "some of it is for searches within one process")]
 pub mod check;
+#[expect(unsafe_code, reason = "it handles system calls")]
+mod confinement;
+mod files;
 #[path = "../format/mod.rs"]
 pub mod format;
 #[expect(unsafe_code, reason = "it forks, maps memory and handles signals")]

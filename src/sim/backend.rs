@@ -11,7 +11,7 @@ use super::parking_lot::{Mutex, MutexGuard};
 use crate::pipeline::backend::{
     sealed, Backend, Lock, NativePrimitives, NativeSlot, Primitives, Slot, ThreadName,
 };
-use crate::rt::{sync, Context, Correction, Handle, OpKind, WaitLimit};
+use crate::rt::{sync, Context, Handle, OpKind, WaitLimit};
 use crate::site::{Describe, Op, Site};
 
 /// The [`Backend`] on which a check can schedule a pipeline. Outside a check it
@@ -44,11 +44,6 @@ pub struct SimPrimitives;
 
 super::thread_local! {
     static LOCAL: RefCell<Option<Rc<dyn Any>>> = const { RefCell::new(None) };
-}
-
-/// False only while a version 1 token is replayed.
-fn is_current() -> bool {
-    Context::current().is_none_or(|cx| cx.has(Correction::Pipeline))
 }
 
 impl Primitives for SimPrimitives {
@@ -99,7 +94,7 @@ impl Primitives for SimPrimitives {
     }
 
     fn polled_in_vain(site: Site) {
-        if let Some(cx) = Context::current().filter(|_| is_current()) {
+        if let Some(cx) = Context::current() {
             cx.yield_now(site);
         }
     }
@@ -116,7 +111,7 @@ impl Primitives for SimPrimitives {
     }
 
     fn local() -> Option<Rc<dyn Any>> {
-        LOCAL.try_with(|local| local.borrow().clone()).ok().flatten().filter(|_| is_current())
+        LOCAL.try_with(|local| local.borrow().clone()).ok().flatten()
     }
 
     fn set_local(value: Option<Rc<dyn Any>>) {
@@ -142,8 +137,8 @@ impl<T: Send + 'static> Lock<T> for SimLock<T> {
 
     fn read_flag(&self, flag: &AtomicBool, op: Op) -> bool {
         // Taking the lock shows the search that the read races with the writers.
-        let guard = is_current().then(|| Lock::lock(self, op));
-        guard.is_some() && flag.load(Ordering::Relaxed)
+        let _guard = Lock::lock(self, op);
+        flag.load(Ordering::Relaxed)
     }
 
     fn peek<R>(&self, read: impl FnOnce(&T) -> R) -> Option<R> {

@@ -1,24 +1,28 @@
-//! Replay tokens that a release wrote, with their programs. They must replay in
-//! every later release, so `program` and `pipeline` are frozen: a change to what
-//! an existing word does would make its tokens stale.
+//! Replay tokens that a release wrote, with their programs. Every later release must lead each
+//! to its failure, so `program`, `pipeline` and `specs` are frozen.
 
 #![cfg(feature = "loom")]
 
 mod pipeline;
 mod program;
 mod record;
+#[cfg(feature = "proptest")]
+mod specs;
 
 use std::collections::BTreeSet;
 use std::process::Command;
+use std::time::Duration;
 
 use selvedge::check::Check;
 use serde_json::Value;
 
 use program::Program;
 
-fn stored() -> Vec<Value> {
-    let lines = include_str!("../data/v1/tokens.jsonl").lines();
-    lines.map(|line| serde_json::from_str(line).unwrap()).collect()
+const RELEASES: [&str; 2] =
+    [include_str!("../data/v1/tokens.jsonl"), include_str!("../data/v2/tokens.jsonl")];
+
+fn parsed(lines: &str) -> Vec<Value> {
+    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
 fn text<'a>(entry: &'a Value, field: &str) -> &'a str {
@@ -40,23 +44,88 @@ fn numbers(token: &str) -> Vec<u64> {
     numbers
 }
 
-#[test]
-fn every_version_1_token_replays_to_the_same_failure() {
-    let mut problems = Vec::new();
-    for entry in stored() {
-        let program = Program::new(text(&entry, "program"), text(&entry, "forbidden"));
-        let result = Check::replay(text(&entry, "token")).run(move || program.run());
-        match result {
-            Err(failure) if record::describe(&failure) == entry["failure"] => {}
-            other => problems.push(format!("{entry}\n{other:?}")),
+/// What a token leads to.
+#[derive(Debug, PartialEq)]
+enum Migrated {
+    SameFailure,
+    /// The program has several failures, and the report names the token's after another.
+    NamedInANote,
+    OnlyOtherFailures,
+    Gone,
+}
+
+fn migrate(entry: &Value, schedules: u64) -> Migrated {
+    let program = Program::new(text(entry, "program"), text(entry, "forbidden"));
+    let replay = |token: &str| {
+        let (check, program) = (Check::replay(token).max_schedules(schedules), program.clone());
+        check.shrink_limit(Duration::ZERO).run(move || program.run())
+    };
+    let is_stored_failure = |token: &str| {
+        assert!(token.starts_with("s3-"), "{token}");
+        let described = record::describe(&replay(token).unwrap_err());
+        ["kind", "is_forbidden_outcome"].iter().all(|key| described[key] == entry["failure"][key])
+    };
+    let failure = match replay(text(entry, "token")) {
+        Ok(report) => {
+            assert!(report.warnings().iter().any(|line| line.starts_with("the failure is gone")));
+            return Migrated::Gone;
+        }
+        Err(failure) => failure,
+    };
+    let report = failure.to_string();
+    assert!(report.contains("from an earlier version"), "{report}");
+    let mut noted = report.lines().filter_map(|line| Some(line.split_once("also near it: ")?.1));
+    match is_stored_failure(&failure.token()) {
+        true => Migrated::SameFailure,
+        false if noted.any(is_stored_failure) => Migrated::NamedInANote,
+        false => Migrated::OnlyOtherFailures,
+    }
+}
+
+/// Returns how many are named only in a note.
+fn assert_migrated(release: &str) -> usize {
+    let false_alarms = include_str!("../data/false-alarms.txt");
+    let (mut noted, mut problems) = (0, Vec::new());
+    for entry in parsed(release) {
+        let was_false = false_alarms.lines().any(|line| line == text(&entry, "token"));
+        // The search is the same up to any limit, and most tokens need little of it.
+        let migrated = match migrate(&entry, 30) {
+            Migrated::SameFailure => Migrated::SameFailure,
+            _ => migrate(&entry, if was_false { 300 } else { u64::MAX }),
+        };
+        match (migrated, was_false) {
+            (Migrated::SameFailure, false)
+            | (Migrated::Gone | Migrated::OnlyOtherFailures, true) => {}
+            (Migrated::NamedInANote, false) => noted += 1,
+            (migrated, _) => problems.push(format!("{migrated:?}: {entry}")),
         }
     }
-    assert!(problems.is_empty(), "{} tokens differ; the first:\n{}", problems.len(), problems[0]);
+    assert!(problems.is_empty(), "{} tokens differ:\n{}", problems.len(), problems.join("\n"));
+    noted
+}
+
+#[test]
+fn every_version_1_token_leads_to_its_failure_or_was_a_false_alarm() {
+    assert!(assert_migrated(RELEASES[0]) <= 7);
+}
+
+#[test]
+fn every_version_2_token_leads_to_its_failure() {
+    assert_eq!(assert_migrated(RELEASES[1]), 0);
+}
+
+#[test]
+fn a_stored_token_of_a_repaired_program_says_that_the_failure_is_gone() {
+    let repaired = Program::new("join | lock0/lock1 | lock0/lock1", "");
+    let token = include_str!("../data/v1/environment-token.txt");
+    let report = Check::replay(token).run(move || repaired.run()).unwrap();
+    assert!(report.warnings()[0].starts_with("the failure is gone"), "{report}");
+    assert!(report.schedules() > 1_000, "{report}");
 }
 
 #[test]
 fn the_tokens_cover_every_word_search_flag_and_budget() {
-    let entries = stored();
+    let entries = parsed(RELEASES[0]);
     assert!(entries.len() >= 300);
     let distinct = |of: &dyn Fn(&Value) -> String| BTreeSet::from_iter(entries.iter().map(of));
 
@@ -95,5 +164,5 @@ fn a_version_1_token_in_the_environment_finds_its_check() {
         .output()
         .unwrap();
     let printed = String::from_utf8(output.stderr).unwrap();
-    assert!(printed.contains("deadlock in named_by_its_token (replay, schedule 1,"), "{printed}");
+    assert!(printed.contains("deadlock in named_by_its_token (replay,"), "{printed}");
 }

@@ -1,6 +1,6 @@
 //! Writes the tokens of a release. Run it at that release:
 //!
-//!     SELVEDGE_RECORD=FILE cargo test --features loom --test stored record -- --ignored
+//!     SELVEDGE_RECORD=$PWD/tests/data/vN cargo test --all-features --test stored --test unmodified record -- --ignored
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -83,6 +83,19 @@ fn record(rng: &mut Rng, text: &str, search: &str, max_steps: u32) -> Option<Val
     if rng.bool() {
         check = check.allow_blocked_threads();
     }
+    let settings: [fn(Check) -> Check; 6] = [
+        Check::allow_detached_panics,
+        Check::deny_lost_wakeups,
+        Check::sequential_consistency,
+        |check| check.max_delay(program::TICK * 2),
+        |check| check.stale_reads(2),
+        |check| check.weak_failures(0),
+    ];
+    for setting in settings {
+        if rng.u8(..5) == 0 {
+            check = setting(check);
+        }
+    }
 
     let outcomes = Arc::new(Mutex::new(Vec::new()));
     let (program, sink) = (Program::new(text, ""), outcomes.clone());
@@ -121,7 +134,6 @@ fn record(rng: &mut Rng, text: &str, search: &str, max_steps: u32) -> Option<Val
 #[test]
 #[ignore = "run once for each release"]
 fn record_tokens() {
-    let path = std::env::var_os("SELVEDGE_RECORD").expect("SELVEDGE_RECORD names the file");
     let mut rng = Rng::with_seed(1);
     let mut entries = Vec::new();
     for (text, search) in
@@ -133,6 +145,11 @@ fn record_tokens() {
         let (text, search) = (generate(&mut rng), SEARCHES[entries.len() % SEARCHES.len()]);
         entries.extend(record(&mut rng, &text, search, 600));
     }
-    std::fs::write(path, String::from_iter(entries.iter().map(|entry| format!("{entry}\n"))))
-        .unwrap();
+    write("tokens.jsonl", &entries);
+}
+
+pub fn write(file: &str, entries: &[Value]) {
+    let folder = std::env::var_os("SELVEDGE_RECORD").expect("SELVEDGE_RECORD names the folder");
+    let lines = String::from_iter(entries.iter().map(|entry| format!("{entry}\n")));
+    std::fs::write(std::path::Path::new(&folder).join(file), lines).unwrap();
 }

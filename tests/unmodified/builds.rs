@@ -37,7 +37,7 @@ fn a_workspace_with_features_flags_no_std_and_an_allocator() {
         ]
     );
     assert!(text(named(&tests, "races_in_no_std"), "report").contains("counter/src/lib.rs"));
-    assert!(run.stderr.contains("app/test/own is left out"), "{}", run.stderr);
+    assert!(run.stderr.contains("left out: app/test/own"), "{}", run.stderr);
 }
 
 fn copy(from: &Path, name: &str, subject: &Subject) {
@@ -107,8 +107,9 @@ fn selvedge_itself_on_real_parking_lot() {
         Run::of(&mut subject.test("--json --time-limit 1h -- --test cross_check")).tests(0);
     assert_eq!(compared[0]["verdict"], "passed");
 
-    let pipeline =
-        || Run::of(&mut subject.test("--json --schedules 230 --time-limit 2 -- --test pipeline"));
+    let pipeline = || {
+        Run::of(&mut subject.test("--json --schedules 230 --time-limit 2 --allow unfinished,unsupported -- --test pipeline"))
+    };
     let passed = pipeline().tests(0).into_iter().filter(|test| test["verdict"] == "passed").count();
     assert!(passed >= 25, "{passed} passed");
 

@@ -69,7 +69,7 @@ fn a_failure_can_be_unfolded_debugged_and_summarised() {
     assert!(run.status == 1 && run.stdout.contains("raw_mutex.rs"), "{}", run.stdout);
     // Under a debugger the schedule runs in the process that was launched, which prints the panic.
     assert!(run.stderr.contains("panicked at src/lib.rs"), "{}", run.stderr);
-    assert!(fs::read_to_string(summary).unwrap().contains("selvedge test --replay s2-"));
+    assert!(fs::read_to_string(summary).unwrap().contains("selvedge test --replay s3-"));
 }
 
 #[test]
@@ -83,7 +83,13 @@ fn a_mistake_exits_2_with_its_cause() {
         ("--replay nonsense", "not a token"),
         (&format!("--replay {}", &token[..token.len() - 2]), "malformed"),
         (&format!("--replay {token} -- single::"), "none of the selected tests"),
+        (&format!("--replay {token} --max-delay 1s"), "cannot be used with"),
         ("-- --doc", "doctests"),
+        ("-- --no-run", "would ignore --no-run"),
+        ("-- --message-format=json", "would ignore --message-format"),
+        ("-- -- --nocapture", "would ignore --nocapture"),
+        ("-- -- --format json", "would ignore --format"),
+        ("--allow everything", "possible values"),
         ("-- --target wasm32-unknown-unknown", "only on x86-64 Linux"),
         ("-- --features missing", "did not build"),
     ];

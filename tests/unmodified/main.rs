@@ -3,9 +3,13 @@
 #![cfg(all(feature = "cli", target_os = "linux", target_arch = "x86_64"))]
 
 mod builds;
+mod files;
 mod flags;
+mod hangs;
 mod memory;
 mod on_loom;
+mod statuses;
+mod stored;
 mod subject;
 mod verdicts;
 
@@ -21,11 +25,7 @@ static PLAIN: LazyLock<Subject> = LazyLock::new(|| {
     let code = source("tests/unmodified/subjects/plain.rs");
     Subject::new(
         "plain",
-        &[
-            ("Cargo.toml", &manifest("plain", dependencies)),
-            ("src/lib.rs", &code),
-            ("kept/file", "old"),
-        ],
+        &[("Cargo.toml", &manifest("plain", dependencies)), ("src/lib.rs", &code)],
     )
 });
 

@@ -24,7 +24,7 @@ fn on_loom(words: &str, status: i32) -> Vec<Value> {
 
 #[test]
 fn a_pass_claims_only_what_was_covered() {
-    let tests = on_loom("-- -- --skip failed::", 0);
+    let tests = on_loom("-- -- --skip failed:: --skip with_files::", 0);
     assert_eq!(tests.len(), 12);
     for test in &tests {
         let expected = match text(test, "test").split("::").next().unwrap() {
@@ -61,4 +61,13 @@ fn flags_turn_on_what_loom_leaves_out() {
         assert_eq!(failed, [named(&tests, &format!("flagged::{name}"))]);
         assert_eq!(replay(&ON_LOOM, failed[0])["message"], failed[0]["message"]);
     }
+}
+
+#[test]
+fn files_are_private_here_too() {
+    let tests = on_loom("-- with_files::", 1);
+    assert!(!ON_LOOM.folder.join("written").exists());
+    let kept = format!("{}/written", text(named(&tests, "with_files::writes_and_fails"), "files"));
+    assert_eq!(std::fs::read_to_string(kept).unwrap(), "by a model");
+    assert_eq!(named(&tests, "with_files::starts_a_process")["verdict"], "unsupported");
 }

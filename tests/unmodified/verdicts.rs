@@ -94,7 +94,7 @@ fn every_failure_is_explained_and_replays() {
 
 #[test]
 fn an_endless_test_is_unfinished() {
-    for test in plain("--time-limit 0.5 -- unfinished::", 0) {
+    for test in plain("--time-limit 0.5 -- unfinished::", 3) {
         assert!(test["verdict"] == "unfinished" && test["coverage"].is_null(), "{test}");
     }
 }
@@ -104,7 +104,7 @@ fn a_call_that_cannot_be_modelled_is_named() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let mut command = PLAIN.test("--json -- unsupported::");
     for test in
-        Run::of(command.env("RUNNERS_ADDRESS", listener.local_addr().unwrap().to_string())).tests(0)
+        Run::of(command.env("RUNNERS_ADDRESS", listener.local_addr().unwrap().to_string())).tests(3)
     {
         let call = text(&test, "test").trim_start_matches("unsupported::").trim_end_matches('_');
         assert!(test["verdict"] == "unsupported" && test["coverage"].is_null(), "{test}");
@@ -114,12 +114,6 @@ fn a_call_that_cannot_be_modelled_is_named() {
 
 #[test]
 fn an_ignored_test_runs_only_when_asked_for() {
-    assert_eq!(plain("-- ignored::", 0)[0]["verdict"], "ignored");
+    assert_eq!(plain("-- ignored::", 3)[0]["verdict"], "ignored");
     assert_eq!(replay(&PLAIN, &plain("-- -- --ignored", 1)[0])["verdict"], "failed");
-}
-
-#[test]
-fn a_file_that_was_there_before_is_not_removed() {
-    plain("-- remade::", 0);
-    assert_eq!(std::fs::read_to_string(PLAIN.folder.join("kept/file")).unwrap(), "new");
 }

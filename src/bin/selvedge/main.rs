@@ -29,6 +29,8 @@ enum Command {
 enum Status {
     Good,
     Bad,
+    /// Nothing failed, but not everything was checked.
+    Unchecked,
     /// By the signal with this number.
     Interrupted(u8),
 }
@@ -45,6 +47,7 @@ fn main() -> ExitCode {
     match result {
         Ok(Status::Good) => ExitCode::SUCCESS,
         Ok(Status::Bad) => ExitCode::from(1),
+        Ok(Status::Unchecked) => ExitCode::from(3),
         Ok(Status::Interrupted(signal)) => ExitCode::from(128 + signal),
         Err(message) => {
             terminal::complain("error", &message);

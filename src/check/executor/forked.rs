@@ -6,22 +6,25 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::io::{self, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::coroutines::{self, Coroutines, DRIVER};
+use super::hang::{Action, Judge, Limits};
 use super::worker::{JobResult, WorkerState};
 use crate::check::search::Strategy;
 use crate::process::child::{Channel, Child, Ending, Forked, Sender};
 use crate::process::stack::Stack;
-use crate::process::{self, created, frames, heap, hook, signals};
+use crate::process::{self, frames, heap, hook, signals};
 use crate::rt::{
     Cause, Choice, Context, Crash, DeterminismCheck, Divergence, Execution, Executor, Fault,
     Observations, SpinEnd, Stacks, ThreadId,
 };
 use crate::site::Site;
-use crate::system;
+use crate::{confinement, files};
 
 /// Made before the fork, so that most schedules need make none.
 const READY_COROUTINES: usize = 2;
@@ -48,6 +51,8 @@ struct InProcesses<J> {
     stacks: RefCell<Vec<Stack>>,
     /// Set in a schedule's process.
     sender: OnceCell<Sender<ScheduleEnd<J>>>,
+    limits: Limits,
+    judge: RefCell<Judge>,
 }
 
 fn cannot_fork(error: io::Error) -> Cause {
@@ -56,6 +61,7 @@ fn cannot_fork(error: io::Error) -> Cause {
 
 /// Runs a worker's requests, until there are no more.
 pub(crate) fn serve<J: Strategy + 'static>(mut worker: WorkerState<J>) {
+    files::leave_view();
     let config = worker.config();
     // A job that is past the time limit is about to end, and may have a fault to tell of.
     let is_unwanted = |_: &Child<'_, _>| {
@@ -92,6 +98,8 @@ pub(crate) fn serve<J: Strategy + 'static>(mut worker: WorkerState<J>) {
 fn run_job<J: Strategy + 'static>(worker: WorkerState<J>, sender: Sender<JobResult<J>>) -> ! {
     let stack_size = worker.stack_size(None);
     let executor = Rc::new(InProcesses {
+        limits: worker.config().limits,
+        judge: RefCell::default(),
         worker: RefCell::new(worker),
         coroutines: Coroutines::default(),
         stacks: RefCell::default(),
@@ -121,9 +129,8 @@ impl<J: Strategy> InProcesses<J> {
         if self.worker.borrow_mut().in_hand().request.allowance >= MANY_SCHEDULES {
             process::stay_on_this_cpu();
         }
-        signals::catch_crashes()?;
+        signals::catch(self.limits.steps_before_stuck())?;
         hook::install();
-        created::begin()?;
         // Its first use registers a destructor, which is slow.
         Context::set_current(None);
         self.coroutines.begin_execution();
@@ -157,9 +164,13 @@ impl<J: Strategy> InProcesses<J> {
                 Forked::Child(sender) => {
                     drop(worker);
                     let _ = self.sender.set(sender);
-                    config
-                        .shown_steps
-                        .inspect(|&steps| cx.keep_stacks(Stacks::new(frames::capture, steps)));
+                    if let Some(steps) = config.shown_steps {
+                        cx.keep_stacks(Stacks::new(frames::capture, steps));
+                    }
+                    if let Err(error) = files::enter_view() {
+                        cx.fail_afterwards(cannot_fork(error));
+                        cx.abandon();
+                    }
                     heap::adopt();
                     Context::set_current(Some(cx.clone()));
                     self.run_on_stack(DRIVER, || cx.run_main(&*body));
@@ -167,10 +178,24 @@ impl<J: Strategy> InProcesses<J> {
                     unreachable!("main has finished, so it is never resumed");
                 }
             };
-            let ending = child.wait(watchdog(deadline, config.stall_limit));
-            created::remove_all();
+            let mut cpu_time = Duration::ZERO;
+            let ending = child.wait(|child| {
+                cpu_time = child.usage().cpu_time;
+                let is_late = deadline.is_some_and(|deadline| Instant::now() >= deadline);
+                // Shrinking can do without a schedule. A search cannot: it might be the one that hangs.
+                if is_late && config.wanted.is_some() {
+                    return Some(None);
+                }
+                watch(child, self.limits, is_late).map(Some)
+            });
             let cause = match ending {
-                Ending::Sent(ScheduleEnd { strategy, seen, fault, history }) => {
+                Ending::Sent(ScheduleEnd { strategy, mut seen, mut fault, history }) => {
+                    seen.longest.cpu_time = cpu_time;
+                    if !self.limits.can_tell_stuck()
+                        && fault.as_ref().is_some_and(Fault::ends_computing)
+                    {
+                        fault = Some(Fault::bare(Cause::OutOfTime));
+                    }
                     *worker.job() = strategy;
                     worker.in_hand().seen.absorb(seen);
                     worker.begin_schedule();
@@ -183,7 +208,7 @@ impl<J: Strategy> InProcesses<J> {
                     break;
                 }
                 Ending::Killed(Some(cause)) => cause,
-                Ending::Died(status) => Cause::Vanished(status.to_string()),
+                Ending::Died(status) => cause_of_death(status),
             };
             // The strategy never heard how the schedule went, so the job cannot go on.
             worker.in_hand().fault = Some(Fault::bare(cause));
@@ -198,6 +223,14 @@ impl<J: Strategy> InProcesses<J> {
 
     /// Has the schedule take its next step, and suspends `task` unless that step is its own.
     fn switch_from(&self, cx: &Context, task: usize) {
+        let (cpu_time, is_late) = self.sender.get().map(Sender::beat).unwrap_or_default();
+        let action = self.judge.borrow_mut().look(self.limits, &cx.view(), cpu_time);
+        match action.or(is_late.then_some(Action::FinishPlainly)) {
+            Some(Action::FinishPlainly) => self.worker.borrow_mut().job().finish_plainly(),
+            Some(Action::EndAsLivelock) => cx.end_as_livelock(),
+            Some(Action::End(cause)) => cx.fail_afterwards(cause),
+            None => {}
+        }
         match cx.advance_until_ended(|execution| self.worker.borrow_mut().job().pick(execution)) {
             Some(thread) => self.coroutines.switch(task, self.coroutines.task_of(thread)),
             None => cx.abandon(),
@@ -205,28 +238,32 @@ impl<J: Strategy> InProcesses<J> {
     }
 }
 
-/// Gives the reason to kill a schedule: its fault, or `None` if the search is merely over.
-fn watchdog<T: Clone>(
-    deadline: Option<Instant>,
-    limit: Duration,
-) -> impl FnMut(&Child<'_, T>) -> Option<Option<Cause>> {
-    let (mut started, mut blocked) = (None, None::<(i64, Instant)>);
-    move |child| {
-        let now = Instant::now();
-        blocked = child
-            .blocked_in()
-            .map(|call| blocked.filter(|(last, _)| *last == call).unwrap_or((call, now)));
-        match blocked {
-            Some((call, since)) if now - since >= LONGEST_BLOCKED.min(limit / 2) => {
-                let call = format!(
-                    "{}, in which the test waits for something outside the model",
-                    system::name_of(call)
-                );
-                Some(Some(Cause::Unsupported { call, stack: None }))
-            }
-            _ if now - *started.get_or_insert(now) >= limit => Some(Some(Cause::OutOfTime)),
-            _ => deadline.is_some_and(|deadline| now >= deadline).then_some(None),
+/// Looks at a schedule from outside. Returns its fault, if it has to be killed.
+fn watch<T: Clone>(child: &Child<'_, T>, limits: Limits, is_late: bool) -> Option<Cause> {
+    let usage = child.usage();
+    if is_late {
+        child.hurry();
+    }
+    if let Some(call) = (usage.blocked >= LONGEST_BLOCKED).then(|| child.system_call()).flatten() {
+        let name = confinement::name_of(call);
+        let call = format!("{name}, in which the test waits for something outside the model");
+        return Some(Cause::Unsupported { call, stack: None });
+    }
+    if limits.is_lost(usage) || (limits.is_stuck(usage) && child.is_searching()) {
+        return Some(Cause::OutOfTime);
+    }
+    if limits.is_stuck(usage) {
+        child.interrupt();
+    }
+    None
+}
+
+fn cause_of_death(status: ExitStatus) -> Cause {
+    match status.signal() {
+        Some(libc::SIGSYS) => {
+            Cause::Unsupported { call: confinement::UNREDIRECTED.to_owned(), stack: None }
         }
+        _ => Cause::Vanished(status.to_string()),
     }
 }
 
@@ -237,7 +274,7 @@ impl<J: Strategy> Executor for InProcesses<J> {
         if self.stacks.borrow()[task].is_full() {
             cx.crash(Crash::StackOverflow);
         }
-        process::keeping_errno(|| Context::pause(|| self.switch_from(cx, task)));
+        confinement::keeping_errno(|| Context::pause(|| self.switch_from(cx, task)));
     }
 
     fn spawn(
@@ -269,8 +306,12 @@ impl<J: Strategy> Executor for InProcesses<J> {
             let result = worker.job().end(&cx.view());
             result.unwrap_or_else(|cause| cx.fail_afterwards(cause));
             let fault = cx.take_fault();
-            if worker.config().shown_steps.is_some() {
-                let _ = io::stdout().flush();
+            if let Some(fault) = fault.as_ref().filter(|_| worker.config().shown_steps.is_some()) {
+                // A thread that was stopped where it stood may have been printing.
+                if !fault.ends_computing() {
+                    let _ = io::stdout().flush();
+                }
+                process::keep_files();
             }
             fault.iter().for_each(|_| signals::breakpoint());
             // Only a tree search rests on the body's being deterministic.

@@ -3,6 +3,8 @@
 mod coroutines;
 #[cfg(selvedge_runtime)]
 mod forked;
+#[cfg(selvedge_runtime)]
+mod hang;
 #[cfg(feature = "loom")]
 pub(super) mod loom;
 #[cfg(not(selvedge_runtime))]
@@ -12,6 +14,8 @@ mod worker;
 
 #[cfg(not(selvedge_runtime))]
 pub(super) use coroutines::provoke_hook;
+#[cfg(selvedge_runtime)]
+pub(super) use hang::{Expected, Limits};
 pub(crate) use worker::Body;
 pub(super) use worker::{JobRequest, JobResult, Message, SharedConfig, WorkerState};
 

@@ -9,7 +9,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 
 use super::stack;
-use crate::rt::{Cause, Context, Correction, Executor, Fault, Heartbeat, Observations};
+use crate::rt::{Cause, Context, Executor, Fault, Heartbeat, Observations};
 use crate::site::panic_text;
 
 pub(crate) type Body = Arc<dyn Fn() + Send + Sync>;
@@ -21,7 +21,7 @@ pub(crate) struct SharedConfig<J> {
     pub deadline: Option<Instant>,
     pub wanted: Option<Fault>,
     #[cfg(selvedge_runtime)]
-    pub stall_limit: std::time::Duration,
+    pub limits: super::Limits,
     #[cfg(selvedge_runtime)]
     pub shown_steps: Option<u32>,
     pub requests: Mutex<mpsc::Receiver<JobRequest<J>>>,
@@ -193,9 +193,7 @@ impl<J> WorkerState<J> {
     pub fn give_up(&mut self, cx: &Context) {
         // A process that exits does not unwind its blocked threads, so what goes
         // wrong when we do is no fault of the model's.
-        let legacy = (!cx.has(Correction::BlockedThreadsAtExit))
-            .then(|| Fault::bare(Cause::BlockedDestructor));
-        self.in_hand().fault = cx.take_fault().or(legacy);
+        self.in_hand().fault = cx.take_fault();
         self.send(cx.take_observations(), Message::Lost);
     }
 

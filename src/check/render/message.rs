@@ -6,12 +6,14 @@ use super::names::Names;
 use super::words::noun;
 use super::{history, memory, source_line, timeline, Explanation};
 use crate::check::FailureKind;
-use crate::format::text::counted;
+use crate::format::text::{counted, shortened};
 use crate::rt::{Cause, Crash, Divergence, Fault, OpKind, Panic, Scene, Sequel, ThreadId, Waiting};
 use crate::site::Site;
 
 const STILL_POLLING: &str =
     "\na thread was still polling; if the call would return in the end, raise `Check::max_steps`";
+/// In bytes. A failed comparison of two large values prints both.
+const LONGEST_MESSAGE: usize = 16 << 10;
 const CANNOT_MODEL: &str = "cannot model ";
 
 /// The call that a failure of kind `Unsupported` names.
@@ -94,10 +96,6 @@ fn describe(
             );
             (FailureKind::Deadlock, message)
         }
-        Cause::BlockedDestructor => (
-            FailureKind::Deadlock,
-            "a thread was left blocked, and a destructor of it then waited for ever".to_owned(),
-        ),
         Cause::Panic { panics, sequel } => {
             (FailureKind::Panic, describe_panics(panics, *sequel, names))
         }
@@ -176,6 +174,15 @@ fn describe(
                 since(site),
             ),
         ),
+        Cause::Computing { thread, stack } => (
+            FailureKind::Stalled,
+            format!(
+                "{} never stops computing{}: it takes no more steps, and has used far more CPU \
+                 time than another schedule of this test did",
+                names.thread(*thread),
+                names.calls().place(*stack),
+            ),
+        ),
         Cause::StaleToken => (
             FailureKind::StaleToken,
             "the replay token no longer fits: this model does not take the steps that it records. \
@@ -208,7 +215,7 @@ fn describe(
         }
         Cause::OutOfTime => (
             FailureKind::Stalled,
-            format!("one schedule was still running after {:.1?}", limits.stall_limit),
+            format!("one schedule was still running after {:.1?} of CPU time", limits.stall_limit),
         ),
         Cause::NoStack(why) => (FailureKind::InvalidConfig, why.clone()),
         Cause::Engine(why) => (FailureKind::Engine, format!("the engine gave up: {why}")),
@@ -222,7 +229,7 @@ fn describe_panics(panics: &[Panic], sequel: Option<Sequel>, names: &Names<'_>) 
             "{} panicked{}: {}",
             names.thread(panic.thread),
             location.unwrap_or_default(),
-            panic.message
+            shortened(&panic.message, LONGEST_MESSAGE)
         )
     };
     let sequel = sequel.map(|sequel| match sequel {

@@ -17,7 +17,8 @@ pub(super) use message::{explain, Limits};
 #[cfg(any(feature = "proptest", selvedge_runtime))]
 pub(super) use remarks::UNSHARED_OBJECT;
 pub(super) use remarks::{
-    budget_notes, doubt, preemptions_covered, scouting_stopped, warnings, SCOUT_HOLDS_LOCK,
+    budget_notes, doubt, failure_is_gone, preemptions_covered, scouting_stopped, warnings,
+    MIGRATED, SCOUT_HOLDS_LOCK,
 };
 pub(super) use words::kind_name;
 

@@ -74,6 +74,17 @@ pub(in crate::check) const SCOUT_HOLDS_LOCK: &str =
     "a scout stalled earlier, and any real lock that it held is still locked; with \
      `Check::hidden_switches(0)`, scouts switch threads only where the proof does";
 
+pub(in crate::check) const MIGRATED: &str =
+    "the token is from an earlier version, so it was followed loosely; keep the new one instead";
+
+pub(in crate::check) fn failure_is_gone(schedules: u64) -> String {
+    format!(
+        "the failure is gone: the token is from an earlier version, so it was followed loosely, and \
+         {} at and around it passed. Only a full check covers the others",
+        counted(schedules, "schedule")
+    )
+}
+
 pub(in crate::check) fn scouting_stopped(why: &Explanation) -> String {
     format!("scouting stopped early, because {}", why.message)
 }

@@ -1,6 +1,7 @@
 //! Which schedules to run. A [`Search`] splits its work into jobs; a job that
 //! runs on shuttle is a [`Strategy`], and makes every decision of its schedules.
 
+mod around;
 mod bounds;
 mod estimate;
 mod frontier;
@@ -16,6 +17,7 @@ mod sample;
 mod tree;
 mod walks;
 
+pub(super) use around::Around;
 pub(super) use bounds::RisingBound;
 pub(super) use estimate::Estimator;
 pub(super) use frontier::Frontier;
@@ -53,6 +55,10 @@ pub(crate) trait Strategy: Clone {
 
     /// Says how the turns ended for which [`Choice::Turns`] got 0.
     fn spin_ended(&mut self, _: &Execution, _: Site, _: SpinEnd) {}
+
+    /// Asks it to take the first option for the rest of this schedule. Only a sample is free to.
+    #[cfg(selvedge_runtime)]
+    fn finish_plainly(&mut self) {}
 
     /// The schedule is over. An error is its fault, if it has no other.
     fn end(&mut self, _: &Execution) -> Result<(), Cause> {

@@ -112,6 +112,7 @@ impl Search for Sampler {
             hidden_share: self.hidden_share,
             has_hidden_switches: false,
             follows_loop: false,
+            is_plain: false,
             decisions: 0,
             typical_decisions: [0; 2],
             priorities: Priorities::default(),
@@ -135,6 +136,8 @@ pub(crate) struct Samples {
     hidden_share: u64,
     has_hidden_switches: bool,
     follows_loop: bool,
+    /// The rest of this schedule takes the first option of every decision.
+    is_plain: bool,
     decisions: u64,
     /// Without hidden switch points, and with them.
     typical_decisions: [u64; 2],
@@ -187,7 +190,7 @@ impl Strategy for Samples {
             Sampling::Mixed => MIXTURE[number as usize % MIXTURE.len()],
             only => only,
         };
-        self.decisions = 0;
+        (self.decisions, self.is_plain) = (0, false);
         let typical_decisions = self.typical_decisions[usize::from(self.has_hidden_switches)];
         self.priorities.reset(&mut self.rng, if number > 0 { typical_decisions } else { 0 });
         let hidden_switches =
@@ -196,7 +199,7 @@ impl Strategy for Samples {
     }
 
     fn pick(&mut self, execution: &Execution) -> Result<usize, Divergence> {
-        if execution.options().len() == 1 {
+        if execution.options().len() == 1 || self.is_plain {
             return Ok(0);
         }
         let (way, rng) = (self.way, &mut self.rng);
@@ -220,6 +223,7 @@ impl Strategy for Samples {
         // The step that stands for the loop's later turns has been taken.
         self.follows_loop &= !matches!(choice, Choice::Turns(_));
         Ok(match choice {
+            _ if self.is_plain => 0,
             Choice::Spin(site) if self.last_end(site) == Some(SpinEnd::Endless) => {
                 usize::from(self.below(ENDLESS_SHARE) == 0)
             }
@@ -248,6 +252,11 @@ impl Strategy for Samples {
             self.loops.retain(|(known, _)| *known != site);
             self.loops.push((site, end));
         }
+    }
+
+    #[cfg(selvedge_runtime)]
+    fn finish_plainly(&mut self) {
+        self.is_plain = true;
     }
 
     fn end(&mut self, execution: &Execution) -> Result<(), Cause> {

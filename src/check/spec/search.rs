@@ -165,7 +165,7 @@ impl<M: Model> Search<'_, M> {
     }
 
     fn replay(&self, text: &str) -> Result<Report, Failure> {
-        let token = ProgramToken::parse(text).map_err(|why| self.refuse(why))?;
+        let mut token = ProgramToken::parse(text).map_err(|why| self.refuse(why))?;
         let program = self.source.program(&token.draws).map_err(|why| self.refuse(why))?;
         let Some(program) = program.filter(|program| hash(&program.key()) == token.hash) else {
             let message = "the replay token gives other calls than it did, so the strategy, the \
@@ -176,8 +176,11 @@ impl<M: Model> Search<'_, M> {
         let check = self.check_for_one(self.check.time_limit);
         let check = Check { method: Method::Replay(token.schedule.clone()), ..check };
         self.explore(&check, program, 0).map_err(|mut failure| {
-            if !failure.0.token.is_empty() {
-                failure.0.token = ProgramToken { schedule: failure.token(), ..token }.text();
+            let details = &mut *failure.0;
+            let others = details.alternatives.iter_mut().map(|(_, other)| other);
+            for own in others.chain([&mut details.token]).filter(|own| !own.is_empty()) {
+                token.schedule = std::mem::take(own);
+                *own = token.text();
             }
             failure
         })

@@ -7,12 +7,13 @@ use crate::check::executor::Body;
 use crate::check::identity::Identity;
 use crate::check::pool::{Outcome, Plan};
 use crate::check::render::{self, kind_name};
-use crate::check::run::replay;
+use crate::check::replay::replay;
 use crate::check::shrink::{repeated, shown, shrink, Doubt};
 use crate::check::token::Token;
 use crate::check::{Check, Coverage};
 use crate::format::progress::Progress;
 use crate::format::test_run::{Answer, Request, Verdict, LEAVES_STATE};
+use crate::format::text::{grouped, shortened};
 use crate::process::child::succeeds;
 use crate::rt::{Cause, Fault};
 
@@ -21,6 +22,7 @@ const STACK_SIZE: usize = 8 << 20;
 /// `max_delay` is what bounds them; this only ends a loop of short waits.
 const EARLY_TIMEOUTS: u32 = 3;
 const SHRINK_LIMIT: Duration = Duration::from_secs(4);
+const LONGEST_WARNING: usize = 1_000;
 
 struct Test {
     request: &'static Request,
@@ -68,16 +70,25 @@ impl Test {
             Ok(_) => return bare(Verdict::OtherTest, ""),
             Err(message) => return bare(Verdict::BadToken, message),
         };
-        let plan = Plan {
-            shown_steps: Some(token.log.steps()),
-            stall_limit: plan.stall_limit.saturating_mul(10),
-            ..plan.clone()
-        };
-        let Outcome { schedules, seen, fault, .. } = replay(token, &plan);
-        let found = Findings { schedules, seen, ..Findings::default() };
+        let is_current = token.is_current();
+        let (Outcome { schedules, seen, fault, .. }, others) =
+            replay(&token, &Plan { is_shown: is_current, ..plan.clone() });
+        let found = Findings { schedules, seen, others, ..Findings::default() };
         match fault {
-            Some(fault) => self.describe(&fault, &found, None),
-            None => passed(&found),
+            Some(fault) if is_current => self.describe(&fault, &found, None),
+            Some(fault) => {
+                let fault = if schedules > 1 {
+                    shrink(fault, found.seen.needs, SHRINK_LIMIT, plan).0
+                } else {
+                    fault
+                };
+                self.describe(&shown(&fault, plan).unwrap_or(fault), &found, Some(render::MIGRATED))
+            }
+            None => {
+                let mut answer = passed(&found);
+                answer.warnings.extend((!is_current).then(|| render::failure_is_gone(schedules)));
+                answer
+            }
         }
     }
 
@@ -94,9 +105,12 @@ impl Test {
             let again = is_placed.then(|| shown(&fault, &plan)).flatten();
             return self.describe(&again.unwrap_or(fault), &found, None);
         }
-        let repeats = repeated(&fault, &plan).is_some();
+        // Each run of a hang may take seconds, so it is run only once more, and not shrunk.
+        let is_hang = matches!(fault.cause, Cause::Livelock { .. } | Cause::Computing { .. });
+        let again = if is_hang { shown(&fault, &plan) } else { repeated(&fault, &plan) };
+        let repeats = again.is_some();
         if !repeats && plan.workers > 1 && found.schedules > 1 {
-            // Two schedules at once may have wanted the same file or port.
+            // Two schedules at once may have wanted the same port.
             let alone = self.check.plan(plan.body, plan.progress);
             return self.search(Plan { workers: 1, ..alone });
         }
@@ -104,9 +118,12 @@ impl Test {
         {
             // After several passes, it is the failure that left something behind.
             if found.schedules > 2 {
-                return self.describe(&fault, &found, Some(Doubt::NotRepeatable));
+                return self.describe(&fault, &found, Some(render::doubt(Doubt::NotRepeatable)));
             }
             return bare(Verdict::Unsupported, LEAVES_STATE);
+        }
+        if let Some(again) = again.filter(|_| is_hang) {
+            return self.describe(&again, &found, None);
         }
         let is_alone =
             found.seen.most_threads == 1 && !found.seen.has_choices && !found.seen.has_searched;
@@ -120,34 +137,42 @@ impl Test {
             true => shrink(fault, found.seen.needs, SHRINK_LIMIT, &plan),
             false => (fault, Some(Doubt::NotRepeatable)),
         };
-        self.describe(&shown(&fault, &plan).unwrap_or(fault), &found, doubt)
+        let remark = doubt.filter(|&doubt| doubt == Doubt::NotRepeatable).map(render::doubt);
+        self.describe(&shown(&fault, &plan).unwrap_or(fault), &found, remark)
     }
 
-    fn describe(&self, fault: &Fault, found: &Findings, doubt: Option<Doubt>) -> Answer {
+    fn describe(&self, fault: &Fault, found: &Findings, remark: Option<&'static str>) -> Answer {
         let mut details = self.check.failure(fault, &self.identity, found.schedules).0;
         let verdict = verdict_of(&fault.cause);
         details.engine = if self.request.token.is_empty() { "search" } else { "replay" };
         details.budgets = None;
-        details.remark = doubt.filter(|&doubt| doubt == Doubt::NotRepeatable).map(render::doubt);
-        let message = match fault.cause {
-            Cause::OutOfTime if found.schedules == 0 => format!(
-                "its first schedule was still running after {:.1?}",
-                self.request.schedule_limit
-            ),
-            Cause::OutOfTime => {
-                "one schedule ran for far longer than the first, and may never end".to_owned()
+        details.remark = remark;
+        details.alternatives = self.check.alternatives(&found.others, &self.identity);
+        let message = &mut details.explanation.message;
+        match fault.cause {
+            Cause::OutOfTime if found.schedules <= 1 => {
+                *message = format!(
+                    "its first schedule was still running after {:.1?} of CPU time; if it is only \
+                     long, raise --time-limit",
+                    self.request.schedule_limit
+                );
             }
-            Cause::Livelock { was_idle: false, steps } => format!(
-                "one schedule had not ended after {steps} steps, far more than the first took"
-            ),
-            _ => details.explanation.message.clone(),
-        };
+            Cause::Livelock { was_idle: false, steps } => {
+                *message = format!(
+                    "a loop never ends: the schedule was still running after {} steps, far longer \
+                     than another schedule of this test ran. If it is only long, raise --time-limit",
+                    grouped(steps.into())
+                );
+            }
+            _ => {}
+        }
+        let message = message.clone();
         Answer {
             schedules: found.schedules,
             threads: found.seen.most_threads,
             kind: kind_name(details.explanation.kind).to_owned(),
             report: if verdict == Verdict::Failed { details.to_string() } else { String::new() },
-            token: if verdict == Verdict::Unsupported { String::new() } else { details.token },
+            token: if verdict == Verdict::Failed { details.token } else { String::new() },
             ..bare(verdict, message)
         }
     }
@@ -159,8 +184,9 @@ fn passes_for_real(plan: &Plan<'_>) -> bool {
 
 fn verdict_of(cause: &Cause) -> Verdict {
     match cause {
-        Cause::Unsupported { .. } | Cause::Engine(_) | Cause::NoStack(_) => Verdict::Unsupported,
-        Cause::OutOfTime | Cause::Livelock { was_idle: false, .. } => Verdict::Unfinished,
+        Cause::Unsupported { .. } => Verdict::Unsupported,
+        Cause::Engine(_) | Cause::NoStack(_) => Verdict::Error,
+        Cause::OutOfTime => Verdict::Unfinished,
         Cause::StaleToken => Verdict::BadToken,
         _ => Verdict::Failed,
     }
@@ -180,7 +206,7 @@ fn passed(found: &Findings) -> Answer {
         format!(
             "a thread that nobody joins panicked{}: {}",
             place.unwrap_or_default(),
-            panic.message
+            shortened(&panic.message, LONGEST_WARNING)
         )
     }));
     warnings.extend(has_diverged.then(|| "the same decisions did not always lead to the same steps, so the test depends on something outside the model".to_owned()));

@@ -3,6 +3,7 @@
 mod answer;
 mod stages;
 
+use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
 use std::process::{ExitCode, Termination};
 use std::sync::Arc;
@@ -35,7 +36,7 @@ fn judge(test: impl Fn() -> ExitCode, expected: Expected) {
     let complaint = match expected {
         Expected::Success if test() == ExitCode::SUCCESS => return,
         Expected::Success => "the test returned an error".to_owned(),
-        Expected::Panic(text) => match catch_unwind(std::panic::AssertUnwindSafe(test)) {
+        Expected::Panic(text) => match catch_unwind(AssertUnwindSafe(test)) {
             Ok(_) => "the test should have panicked, and did not".to_owned(),
             Err(_) if text.is_empty() => return,
             Err(payload)
@@ -54,14 +55,25 @@ fn judge(test: impl Fn() -> ExitCode, expected: Expected) {
 }
 
 fn answer_request(body: super::executor::Body) -> ! {
+    crate::files::leave_view();
     let path = env::var_os(FILE_VARIABLE).expect("this executable runs only under `selvedge test`");
     let progress_file = PathBuf::from(&path).with_added_extension(PROGRESS_EXTENSION);
     let progress = |progress: Progress| _ = fs::write(&progress_file, progress.encode());
     let answer = || -> io::Result<Answer> {
         let request =
             Request::decode(&fs::read_to_string(&path)?).ok_or(io::ErrorKind::InvalidData)?;
+        // It stands if this process, which runs no code of the test's, should die.
+        let message =
+            "the process that searches its schedules ended before it had a verdict".to_owned();
+        fs::write(&path, Answer { message, ..Answer::default() }.encode())?;
         process::forget_output();
-        Ok(answer::answer(process::begin(request)?, body, &progress))
+        let request = process::begin(request)?;
+        let answer =
+            panic::catch_unwind(AssertUnwindSafe(|| answer::answer(request, body, &progress)));
+        Ok(answer.unwrap_or_else(|payload| Answer {
+            message: format!("selvedge itself panicked: {}", panic_text(&*payload)),
+            ..Answer::default()
+        }))
     };
     let answer = answer().unwrap_or_else(|error| Answer {
         message: format!("cannot set up its process: {error}"),

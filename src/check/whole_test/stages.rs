@@ -1,24 +1,29 @@
 //! Fitting the search to a test.
 //!
 //! One plain schedule shows whether there is anything to reorder, and how long the test
-//! is. A short one then gets a proof, in rounds that alternate with samples; a long
+//! is. A short one then gets a proof, in rounds that each begin with samples; a long
 //! one gets samples alone. A proof that cannot finish gives its share to a rising bound on
 //! preemptions. A proof knows nothing of hidden state, such as the counts of
 //! an `Arc`, so a finished one is followed by a search for races on that.
 
 use std::time::{Duration, Instant};
 
+use crate::check::executor::{Expected, Job};
 use crate::check::outlook::{Outlook, SideSearches};
 use crate::check::pool::{explore, Outcome, Plan};
 use crate::check::search::{Frontier, LenientReplay, Once, Pruning, Sampler, Sampling, Search};
-use crate::check::{executor::Job, Coverage};
+use crate::check::Coverage;
 use crate::format::progress::Progress;
-use crate::rt::{Cause, Fault, Observations, Semantics};
+use crate::rt::{Cause, Fault, Length, Observations, Semantics};
 
 /// The most steps of a test whose proof gets half the schedules, and a quarter.
 const SHORT: u32 = 150;
 const PROVABLE: u32 = 1_500;
-const FIRST_ROUND: u64 = 200;
+/// The schedules of a round start at the first and double up to the second, from which a proof's
+/// length is estimated.
+const FIRST_ROUND: u64 = 25;
+const FULL_ROUND: u64 = 200;
+const FIRST_SAMPLES: u64 = 10;
 /// A proof is given up if no more than this part of it can be done.
 const HOPELESS: f64 = 0.2;
 /// The search for hidden races covers this many preemptions, if that many schedules do.
@@ -26,13 +31,10 @@ const HIDDEN_PREEMPTIONS: u32 = 2;
 const HIDDEN_SCHEDULES: u64 = 300;
 /// Otherwise it samples this many for each schedule of the proof.
 const SAMPLES_PER_PROVED: u64 = 5;
-/// A schedule is taken to be endless at this many times the length of the first,
-const ENDLESS_RATIO: u32 = 1_000;
-/// but no sooner than this.
-const LEAST_ENDLESS: u32 = 1_000_000;
-/// The same two bounds, in real time.
-const PATIENCE_RATIO: u32 = 200;
-const PATIENCE: Duration = Duration::from_secs(5);
+/// If the first schedule does not end, this many samples are tried for one that does,
+const PROBES: u32 = 10;
+/// each with this part of the time.
+const PROBE_SHARE: u32 = 30;
 const STEPS_PER_JOB: u64 = 200_000;
 
 #[derive(Default)]
@@ -40,6 +42,8 @@ pub(super) struct Findings {
     pub schedules: u64,
     pub seen: Observations,
     pub fault: Option<Fault>,
+    /// The other faults around a token of an earlier version.
+    pub others: Vec<Fault>,
     /// The schedules of the proof, if there is one.
     pub proof: Option<u64>,
     /// No schedule with up to this many preemptions fails.
@@ -83,20 +87,37 @@ pub(super) fn plain_schedule(semantics: Semantics, plan: &Plan<'_>) -> Outcome {
     explore(&mut Once(Some(plain)), &Plan { workers: 1, ..plan.clone() })
 }
 
+/// The length of some schedule that ends soon.
+fn length_of_another(semantics: Semantics, plan: &Plan<'_>) -> Option<Length> {
+    let stall_limit = plan.stall_limit / PROBE_SHARE;
+    let plan = Plan { stall_limit, workers: 1, max_schedules: 1, deadline: None, ..plan.clone() };
+    let mut sampler = Sampler::new(semantics, Sampling::Mixed, 0);
+    let mut samples = (0..PROBES).map(|_| explore(&mut sampler, &plan));
+    samples.find(|sample| sample.fault.is_none()).map(|sample| sample.seen.longest)
+}
+
 impl<'a> Stages<'a> {
     /// Runs the plain schedule.
-    pub fn begin(semantics: Semantics, mut plan: Plan<'a>) -> Self {
-        let started = Instant::now();
-        let Outcome { schedules, seen, fault, .. } = plain_schedule(semantics, &plan);
+    pub fn begin(mut semantics: Semantics, mut plan: Plan<'a>) -> Self {
+        let mut first = plain_schedule(semantics, &plan);
+        let is_unended =
+            first.fault.as_ref().is_some_and(|fault| matches!(fault.cause, Cause::OutOfTime));
+        let known = match is_unended && (first.seen.most_threads > 1 || first.seen.has_choices) {
+            true => length_of_another(semantics, &plan),
+            false => first.fault.is_none().then_some(first.seen.longest),
+        };
+        if let Some(length) = known {
+            plan.expected = Expected::Like(length);
+            semantics.max_steps = plan.limits().steps();
+            if is_unended {
+                first = plain_schedule(semantics, &plan);
+            }
+        }
+        let Outcome { schedules, seen, fault, .. } = first;
         let is_alone = fault.is_none() && seen.most_threads == 1 && !seen.has_choices;
-        let max_steps = seen.most_steps.saturating_mul(ENDLESS_RATIO).max(LEAST_ENDLESS);
-        // Short enough that an endless schedule is noticed within the time limit.
-        let patience = PATIENCE.min(plan.stall_limit / 2);
-        plan.stall_limit = patience.max(started.elapsed() * PATIENCE_RATIO);
         if seen.has_outside_effects {
             plan.workers = 1;
         }
-        let mut semantics = Semantics { max_steps, ..semantics };
         semantics.refinements.include(seen.needs);
         let found = Findings {
             schedules,
@@ -120,7 +141,7 @@ impl<'a> Stages<'a> {
     }
 
     pub fn search(&mut self, seed: u64) {
-        let steps = self.found.seen.most_steps;
+        let steps = self.found.seen.longest.steps;
         // A sample pays for a loop's new turns only with a longer schedule.
         let sampled =
             Semantics { new_turns: u32::MAX, hidden_switches: u32::MAX, ..self.semantics };
@@ -152,6 +173,9 @@ impl<'a> Stages<'a> {
             Outlook::new(self.semantics, Pruning::Reduced, &[("--max-delay 0ms", prompt)], seed);
         let (mut round, mut proved, mut bounded, mut is_hopeless) = (FIRST_ROUND, 0, 0, false);
         while !self.is_spent() {
+            let share = if round < FULL_ROUND { 1 } else { samples_per_proved };
+            // The first few samples come before the proof, which may finish at once.
+            self.explore(sampler, if proved == 0 { FIRST_SAMPLES } else { round * share });
             if is_hopeless {
                 bounded += round;
                 outlook.raise_bound(bounded, self);
@@ -166,7 +190,10 @@ impl<'a> Stages<'a> {
                     return;
                 }
             }
-            self.explore(sampler, round * samples_per_proved);
+            if round < FULL_ROUND {
+                round *= 2;
+                continue;
+            }
             round += round / 2;
             outlook.refine_estimate(proved + bounded, self);
             self.found.estimate = outlook.estimate(&tree);

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use super::{Choice, Context};
 use crate::rt::event::{EventKind, Value};
 use crate::rt::ids::ObjectId;
-use crate::rt::legacy::Correction;
 use crate::rt::op::{Access, Firing, Footprint, Op, OpKind, PendingOp, Timer};
 use crate::rt::slice::Effect;
 use crate::rt::time::Alarm;
@@ -103,7 +102,7 @@ impl Context {
             execution.time().tick();
         }
         let me = execution.current();
-        let now = execution.time().now(me);
+        let now = execution.time().now();
         execution.symmetry().observe(me, now.as_nanos() as u64);
         now
     }
@@ -137,10 +136,8 @@ impl Context {
         let has_early_timeouts = self.execution().semantics().early_timeouts > 0;
         let brief = if is_retry { brief_as_retry } else { BRIEF };
         let max_delay = self.execution().semantics().max_delay;
-        let is_brief = timeout < brief
-            && has_early_timeouts
-            && max_delay.is_none_or(|delay| timeout <= delay)
-            && self.has(Correction::Spins);
+        let is_brief =
+            timeout < brief && has_early_timeouts && max_delay.is_none_or(|delay| timeout <= delay);
         let deadline = start() + timeout.max(Duration::from_nanos(1));
         let firing = if timeout.is_zero() && self.end_turn(site) {
             Firing::Due
@@ -162,9 +159,8 @@ impl Context {
     /// A timeout that was just worked out from a deadline ends at that deadline.
     pub(super) fn start_of_timer(&self, site: Site) -> Duration {
         let mut execution = self.execution();
-        if execution.me().has_just_read_clock() && execution.has(Correction::FewerOrders) {
-            let me = execution.current();
-            return execution.time().now(me);
+        if execution.me().has_just_read_clock() {
+            return execution.time().now();
         }
         drop(execution);
         self.read_clock(Op::at(OpKind::Silent, site))
@@ -175,10 +171,7 @@ impl Context {
     #[inline]
     pub(in crate::rt) fn ending_wait(&self, timer: Timer, ending: Footprint) -> Timer {
         let mut execution = self.execution();
-        if timer.firing == Firing::Due
-            || execution.semantics().refinements.clock_steps
-            || !execution.has(Correction::FewerOrders)
-        {
+        if timer.firing == Firing::Due || execution.semantics().refinements.clock_steps {
             return timer;
         }
         if timer.firing == Firing::Free || execution.me().may_time_out_early() {

@@ -22,7 +22,6 @@ pub(crate) use thread::Child;
 use super::execution::Execution;
 use super::fault::Divergence;
 use super::ids::{ObjectId, ThreadId};
-use super::legacy::Correction;
 use super::op::{Access, Conditions, Footprint, Op, OpKind, PendingOp, WaitLimit, WakeReason};
 use super::spin::{SpinEnd, MOST_TURNS};
 use crate::rt::event::Value;
@@ -112,11 +111,6 @@ impl Context {
 
     pub fn set_current(cx: Option<Rc<Self>>) {
         CURRENT.set(cx);
-    }
-
-    /// Whether the schedule runs with this correction, as all but old tokens' do.
-    pub fn has(&self, correction: Correction) -> bool {
-        self.execution().has(correction)
     }
 
     #[inline]

@@ -3,6 +3,7 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
+use std::time::Duration;
 
 use super::Context;
 use crate::rt::determinism::DeterminismCheck;
@@ -85,8 +86,36 @@ impl Context {
         self.abandon()
     }
 
+    /// Ends the schedule at its step limit, which a token holds, so that a replay ends there too.
+    pub fn end_as_livelock(&self) {
+        self.execution().limit_steps();
+    }
+
+    /// Ends the schedule because the current thread takes no more steps.
+    pub fn end_as_computing(&self) -> ! {
+        let mut execution = self.execution();
+        let (thread, stack) = (execution.current(), execution.capture_stack());
+        execution.fail(Cause::Computing { thread, stack });
+        drop(execution);
+        self.abandon()
+    }
+
+    /// The time to give a file that has just changed. Each is later than the last.
+    pub fn file_time(&self) -> Duration {
+        let mut execution = self.execution();
+        execution.time().tick();
+        execution.time().now()
+    }
+
     pub fn note_search(&self) {
         self.execution().observations().has_searched = true;
+    }
+
+    /// Says that an operation which other threads can see was no step, so no search is a proof.
+    pub fn note_forced_order(&self) {
+        let mut execution = self.execution();
+        let has_others = execution.threads().unfinished() > 1;
+        execution.observations().slice_cut |= has_others;
     }
 
     pub fn note_outside_effect(&self) {

@@ -5,7 +5,6 @@ use std::time::Duration;
 use super::clock::BRIEF;
 use super::{Choice, Context};
 use crate::rt::event::EventKind;
-use crate::rt::legacy::Correction;
 use crate::rt::op::{Footprint, IdleWait, Op, OpKind, PendingOp, WakeReason};
 use crate::rt::slice::Effect;
 use crate::rt::spin::{Purpose, SpinEnd, Yield};
@@ -66,11 +65,7 @@ impl Context {
         let mut execution = self.execution();
         let semantics = *execution.semantics();
         let new_turns = execution.me().spins().new_turns();
-        let verdict = if execution.has(Correction::Spins) {
-            execution.me().spins().end_turn(site, &semantics)
-        } else {
-            execution.me().spins().count_yield(site, &semantics)
-        };
+        let verdict = execution.me().spins().end_turn(site, &semantics);
         if semantics.slice > 0 && execution.me().spins().new_turns() != new_turns {
             // Time passes with its slices, so it need never leap past a loop that gets somewhere.
             execution.me().reset_idle_turns();
@@ -123,9 +118,8 @@ impl Context {
     fn run_out_before_deadline(&self, site: Site) {
         let mut execution = self.execution();
         let semantics = *execution.semantics();
-        let is_due = execution.has(Correction::Spins)
-            && execution.me().spins().count_wait(site, &semantics)
-                == Some(WAITS_BEFORE_RUNNING_OUT);
+        let is_due =
+            execution.me().spins().count_wait(site, &semantics) == Some(WAITS_BEFORE_RUNNING_OUT);
         let Some(time_left) = is_due.then(|| execution.time_to_next_deadline()).flatten() else {
             return;
         };

@@ -14,7 +14,6 @@ use super::Context;
 use crate::rt::event::Value;
 use crate::rt::fault::{Cause, Sequel};
 use crate::rt::ids::ThreadId;
-use crate::rt::legacy::Correction;
 use crate::rt::memory::Part;
 use crate::rt::objects::{ObjectKind, Ref, Signal};
 use crate::rt::op::{Access, Op, OpKind, PendingOp};
@@ -81,7 +80,6 @@ impl Context {
     fn run_thread(&self, site: Site, body: impl FnOnce()) {
         let me = self.current_thread();
         let Signals { published, returned, exited, .. } = self.execution().me().signals();
-        let has_stages = self.has(Correction::ThreadLifecycle);
         #[cfg(selvedge_runtime)]
         {
             // An earlier thread may have had this stack.
@@ -94,22 +92,18 @@ impl Context {
             body();
         });
         // Any other thread catches its own panic, so this one is from its result's destructor.
-        if has_panicked && (me == ThreadId::MAIN || has_stages) {
+        if has_panicked {
             self.execution().fail_panic((me != ThreadId::MAIN).then_some(Sequel::AtThreadExit));
         }
         self.leave_loop();
-        if has_stages {
-            let mut execution = self.execution();
-            if !execution.is_raised(published) {
-                execution.set_signal(published, true);
-            }
-            execution.set_signal(returned, true);
-            execution.release(returned, Part::Whole);
+        let mut execution = self.execution();
+        if !execution.is_raised(published) {
+            execution.set_signal(published, true);
         }
-        self.destroy_locals(me, site);
-        if !has_stages {
-            self.before_release(Op::at(OpKind::Silent, site), exited.into());
-        }
+        execution.set_signal(returned, true);
+        execution.release(returned, Part::Whole);
+        drop(execution);
+        self.destroy_locals(site);
         self.leave_loop();
 
         let mut execution = self.execution();
@@ -119,12 +113,11 @@ impl Context {
         execution.finish_current();
     }
 
-    fn destroy_locals(&self, me: ThreadId, site: Site) {
+    fn destroy_locals(&self, site: Site) {
         loop {
             let Some(local) = self.execution().me().locals().take_next() else { return };
             self.hidden_switch(site);
-            let is_fatal = me == ThreadId::MAIN || self.has(Correction::ThreadLocals);
-            if self.survive(|| drop(local)) && is_fatal {
+            if self.survive(|| drop(local)) {
                 self.execution().fail_panic(Some(Sequel::AtThreadExit));
             }
         }
@@ -132,20 +125,18 @@ impl Context {
 
     /// Precedes the current thread's letting go of its result.
     pub fn publish_result(&self, site: Site) {
-        if self.has(Correction::ThreadLifecycle) {
-            let published = self.execution().me().signals().published;
-            self.leave_loop();
-            self.before_release(Op::at(OpKind::Silent, site), published.into());
-            let mut execution = self.execution();
-            execution.set_signal(published, true);
-            execution.release(published, Part::Whole);
-        }
+        let published = self.execution().me().signals().published;
+        self.leave_loop();
+        self.before_release(Op::at(OpKind::Silent, site), published.into());
+        let mut execution = self.execution();
+        execution.set_signal(published, true);
+        execution.release(published, Part::Whole);
     }
 
     /// Precedes the dropping of a handle whose result has a destructor, which
     /// whoever lets go last runs.
     pub fn drop_handle(&self, child: Child) {
-        if child.epoch == self.execution().epoch() && self.has(Correction::ThreadLifecycle) {
+        if child.epoch == self.execution().epoch() {
             self.need_release_steps();
             let published = self.execution().threads()[child.thread].signals().published;
             self.step_in_destructor(PendingOp::on(
@@ -174,8 +165,7 @@ impl Context {
     /// Returns only once the thread has exited, though it may unwind instead.
     pub fn join(&self, child: Child, site: Site) {
         if let Some(signals) = self.signals_of(child) {
-            let is_own =
-                child.thread == self.current_thread() && self.has(Correction::ThreadLifecycle);
+            let is_own = child.thread == self.current_thread();
             assert!(!is_own, "failed to join thread: Resource deadlock avoided");
             self.wait_for_thread(child.thread, signals.exited, site);
         }

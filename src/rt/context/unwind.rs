@@ -6,7 +6,6 @@ use std::panic::{catch_unwind, resume_unwind, AssertUnwindSafe, PanicHookInfo};
 use super::Context;
 use crate::rt::event::EventKind;
 use crate::rt::fault::Sequel;
-use crate::rt::legacy::Correction;
 use crate::site::panic_text;
 
 /// The panic payload that unwinds a thread whose schedule has ended.
@@ -47,9 +46,7 @@ impl Context {
     /// executor. Returns whether it panicked.
     pub(super) fn survive(&self, body: impl FnOnce()) -> bool {
         let result = catch_unwind(AssertUnwindSafe(body));
-        if result.is_err() || self.has(Correction::Unwinding) {
-            self.execution().me().panics_mut().set_unwinding(false);
-        }
+        self.execution().me().panics_mut().set_unwinding(false);
         match result {
             Err(payload) if !payload.is::<Teardown>() => {
                 self.die_of(&*payload);
@@ -68,17 +65,15 @@ impl Context {
 
     /// Says that the current thread is about to unwind without calling the hook.
     pub fn note_resumed_panic(&self, payload: &(dyn Any + Send)) {
-        let mut execution = self.execution();
-        if execution.has(Correction::Unwinding) && !payload.is::<Teardown>() {
-            execution.me().panics_mut().set_unwinding(true);
+        if !payload.is::<Teardown>() {
+            self.execution().me().panics_mut().set_unwinding(true);
         }
     }
 
     /// Called by the panic hook, in place of printing.
     pub fn note_panic(&self, info: &PanicHookInfo<'_>) {
         let Ok(mut execution) = self.execution.try_borrow_mut() else { return };
-        let is_seen = info.payload_as_str().is_some() || execution.has(Correction::Unwinding);
-        if execution.thread_count() == 0 || !is_seen {
+        if execution.thread_count() == 0 {
             return;
         }
         let message = panic_text(info.payload());

@@ -6,7 +6,7 @@ use super::{Execution, Phase};
 use crate::rt::event::EventKind;
 use crate::rt::fault::{Cause, Fault, Panic, Scene, Sequel, Waiting};
 use crate::rt::ids::{ObjectId, ThreadId};
-use crate::rt::legacy::Correction;
+use crate::rt::observations::Length;
 use crate::rt::op::{PendingOp, Timer, Transition, WakeReason};
 use crate::site::Site;
 
@@ -110,11 +110,12 @@ impl Execution {
         if self.has_ended() {
             return;
         }
-        self.observations.most_steps = self.observations.most_steps.max(self.scheduling.steps);
+        let (steps, time) = (self.scheduling.steps, self.time.now());
+        self.observations.longest.include(Length { steps, time, ..Length::default() });
         self.observations.needs.clock_steps |= self.time.needs_steps();
         self.observations.needs.timeout_results |= self.time.needs_results();
         // Whatever else went wrong, a thread that the search cannot see may be why.
-        let foreign = self.heartbeat.end().filter(|_| self.has(Correction::ForeignThreads));
+        let foreign = self.heartbeat.end();
         let cause = foreign.map(|(kind, created)| Cause::ForeignThread { kind, created }).or(cause);
         let fault = cause.map(|cause| Fault { cause, scene: Some(Box::new(self.scene())) });
         self.phase = Phase::Unwinding { fault, steps: 0 };
@@ -186,7 +187,7 @@ impl Execution {
         }
         // A thread that keeps polling must not hide a wait that is long past its deadline.
         let was_idle = self.was_idle_lately();
-        let lost = self.lost_wakeup(self.time.now(self.current)).filter(|_| was_idle);
+        let lost = self.lost_wakeup(self.time.now()).filter(|_| was_idle);
         self.fail(lost.unwrap_or(Cause::Livelock { was_idle, steps: self.scheduling.steps }));
     }
 

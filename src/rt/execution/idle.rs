@@ -53,8 +53,15 @@ impl Execution {
     }
 
     /// Whether the latter half of the schedule had a moment when nothing could run.
-    pub(super) fn was_idle_lately(&self) -> bool {
+    pub fn was_idle_lately(&self) -> bool {
         self.idling.latest.is_some_and(|steps| steps > self.scheduling.steps / 2)
+    }
+
+    /// When the main thread's wait will time out.
+    #[cfg(selvedge_runtime)]
+    pub fn main_deadline(&self) -> Option<Duration> {
+        let timers = &self.threads[ThreadId::MAIN].pending()?.timers;
+        timers.iter().filter(|timer| !timer.needs_waking).map(|timer| timer.deadline).min()
     }
 
     pub(in crate::rt) fn idlings(&self) -> u32 {
@@ -140,7 +147,7 @@ impl Execution {
     }
 
     pub(in crate::rt) fn time_to_next_deadline(&self) -> Option<Duration> {
-        Some(self.deadlines().min()?.saturating_sub(self.time.now(self.current)))
+        Some(self.deadlines().min()?.saturating_sub(self.time.now()))
     }
 
     fn next_in(&mut self, wait: IdleWait) -> Option<ThreadId> {

@@ -17,7 +17,6 @@ use super::event::{Event, EventKind, Value};
 use super::fault::Fault;
 use super::heartbeat::Heartbeat;
 use super::ids::{ObjectId, ThreadId, Who};
-use super::legacy::Correction;
 use super::memory::Memory;
 use super::objects::{Machine, ObjectKind, Objects, Ref, Signal};
 use super::observations::Observations;
@@ -119,6 +118,23 @@ impl Execution {
         self.heartbeat.log()
     }
 
+    /// The steps of the log, which this does not copy.
+    #[cfg(selvedge_runtime)]
+    pub fn logged_steps(&self) -> u32 {
+        self.heartbeat.logged_steps()
+    }
+
+    /// Those that count towards the limit.
+    pub fn steps(&self) -> u32 {
+        self.scheduling.steps
+    }
+
+    /// In virtual time.
+    #[cfg(selvedge_runtime)]
+    pub fn elapsed(&self) -> std::time::Duration {
+        self.time.now()
+    }
+
     pub fn thread_count(&self) -> usize {
         self.threads.len()
     }
@@ -193,14 +209,12 @@ impl Execution {
     }
 
     fn add_thread(&mut self, parent: Option<ThreadId>, name: Option<Arc<str>>) -> ThreadId {
-        let (id, has_stages) = (self.threads.next_id(), self.has(Correction::ThreadLifecycle));
+        let id = self.threads.next_id();
         if let Some(name) = &name {
             self.heartbeat.name_thread(id, name.clone());
         }
         let mut signal = || self.objects.add_signal(ObjectKind::Thread(id), false);
-        let (exited, wake) = (signal(), signal());
-        let (published, returned) =
-            if has_stages { (signal(), signal()) } else { (exited, exited) };
+        let (exited, wake, published, returned) = (signal(), signal(), signal(), signal());
         self.threads.add(
             parent,
             name,
@@ -231,12 +245,10 @@ impl Execution {
         &self.semantics
     }
 
-    pub(super) fn has(&self, correction: Correction) -> bool {
-        self.semantics.version.has(correction)
-    }
-
-    pub(super) fn steps(&self) -> u32 {
-        self.scheduling.steps
+    /// Makes the next step the last that the limit allows.
+    #[cfg(selvedge_runtime)]
+    pub(super) fn limit_steps(&mut self) {
+        self.semantics.max_steps = self.semantics.max_steps.min(self.scheduling.steps + 1);
     }
 
     pub(super) fn epoch(&self) -> u64 {

@@ -4,7 +4,6 @@
 
 use super::Execution;
 use crate::rt::ids::ThreadId;
-use crate::rt::legacy::Correction;
 use crate::rt::op::{
     Firing, Footprint, IdleWait, OpKind, PendingOp, Timer, Transition, WakeReason,
 };
@@ -32,8 +31,7 @@ impl Execution {
             return true;
         }
         let next = self.footprint_of(Transition::ready(running));
-        self.has(Correction::FreeSwitches)
-            && self.scheduling.last_mover == Some(running)
+        self.scheduling.last_mover == Some(running)
             && next.is_some_and(|next| self.scheduling.blocking.could_block(running, next))
     }
 

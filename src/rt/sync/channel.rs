@@ -15,7 +15,6 @@ use crate::rt::event::Value;
 use crate::rt::execution::Execution;
 use crate::rt::handle::Primitive;
 use crate::rt::ids::ThreadId;
-use crate::rt::legacy::Correction;
 use crate::rt::memory::Part;
 use crate::rt::objects::{Machine, ObjectKind, Ref, Signal};
 use crate::rt::op::{Access, Conditions, Footprint, Op, OpKind, PendingOp, WaitLimit, WakeReason};
@@ -118,8 +117,7 @@ fn announce(execution: &mut Execution, channel: Ref<Channel>, number: usize) {
 impl Context {
     pub fn channel_set_bound(&self, channel: Ref<Channel>, bound: Option<usize>) {
         let mut execution = self.execution();
-        let has_parts = bound.is_none() && execution.has(Correction::FewerOrders);
-        let send_order = has_parts.then(|| execution.add_signal(ObjectKind::Channel));
+        let send_order = bound.is_none().then(|| execution.add_signal(ObjectKind::Channel));
         execution.update_unobservably(channel, |channel| {
             channel.bound = bound;
             channel.send_order = send_order;

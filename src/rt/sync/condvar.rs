@@ -20,7 +20,6 @@ use crate::rt::event::Value;
 use crate::rt::execution::Execution;
 use crate::rt::handle::Primitive;
 use crate::rt::ids::{ObjectId, ThreadId};
-use crate::rt::legacy::Correction;
 use crate::rt::objects::{Machine, ObjectKind, Ref};
 use crate::rt::op::{
     Access, Conditions, Firing, Footprint, Op, OpKind, PendingOp, Timer, WakeReason,
@@ -122,7 +121,7 @@ impl Context {
         let mut execution = self.execution();
         let (me, wake) = (execution.current(), execution.prepare_wait());
         Mutex::release(&mut execution, mutex);
-        let leaving = waiter_access(&execution, condvar);
+        let leaving = Access::read(condvar);
         drop(execution);
 
         let relock = Access::write(mutex).when(Conditions::READY);
@@ -174,13 +173,12 @@ impl Context {
         let first_mutex = execution.update_unobservably(condvar, |condvar| {
             *condvar.first_mutex.get_or_insert(mutex.into())
         });
-        let mut begin =
-            PendingOp::on(Op::at(OpKind::BeginWait, site), waiter_access(&execution, condvar));
+        let mut begin = PendingOp::on(Op::at(OpKind::BeginWait, site), Access::read(condvar));
         if execution.semantics().refinements.release_steps {
             begin.ready = Footprint::of(Access::write(condvar)).and(Access::write(mutex));
         }
         drop(execution);
-        if first_mutex != mutex.into() && self.has(Correction::FewerOrders) {
+        if first_mutex != mutex.into() {
             // Whether this panics depends on who else waits, so joining must be a write.
             self.need_release_steps();
         }
@@ -194,9 +192,7 @@ impl Context {
     fn has_waiter_with_another_mutex(&self, condvar: Ref<Condvar>, mutex: Ref<Mutex>) -> bool {
         let execution = self.execution();
         let mut waiters = execution.objects().get(condvar).waiters.iter();
-        execution.has(Correction::MisusePanics)
-            && !execution.has_ended()
-            && waiters.any(|waiter| ObjectId::from(waiter.mutex) != mutex.into())
+        !execution.has_ended() && waiters.any(|waiter| ObjectId::from(waiter.mutex) != mutex.into())
     }
 
     /// Takes whichever steps the timeout has left to take. Returns whether the wait timed out.
@@ -208,7 +204,7 @@ impl Context {
         site: Site,
     ) -> bool {
         let (leave_op, relock_op) = (Op::at(OpKind::Leave, site), Op::at(OpKind::Relock, site));
-        let leaving = waiter_access(&self.execution(), condvar);
+        let leaving = Access::read(condvar);
         let has_left = self.has_timeout_ended_wait();
         if contract == Contract::StdWithoutResult && !has_left && self.may_stay_a_waiter() {
             let ready = Footprint::of(relock).and(leaving);
@@ -233,8 +229,7 @@ impl Context {
     /// Whether the current thread, which has just timed out, may be held up for any time.
     fn may_stay_a_waiter(&self) -> bool {
         let mut execution = self.execution();
-        execution.has(Correction::FewerOrders)
-            && execution.semantics().max_delay.is_none()
+        execution.semantics().max_delay.is_none()
             && execution.me().fired().is_some_and(|timer| timer.firing != Firing::Due)
     }
 
@@ -266,11 +261,6 @@ impl Context {
         self.execution().show(result);
         result != Value::NotifiedLate
     }
-}
-
-/// The access of joining the waiters, or of leaving them.
-fn waiter_access(execution: &Execution, condvar: Ref<Condvar>) -> Access {
-    Access { writes: !execution.has(Correction::FewerOrders), ..Access::read(condvar) }
 }
 
 fn leave(execution: &mut Execution, condvar: Ref<Condvar>) {

@@ -51,6 +51,17 @@ impl Context {
         self.system_call(name, (queue, true), timeout, site)
     }
 
+    /// The same for a call that never waits, and may give a file the present time.
+    #[cfg(selvedge_runtime)]
+    pub fn file_call(&self, name: &'static &'static str, site: Site) -> SystemCall {
+        self.count_in_slice(Effect::Changes, site);
+        let queue = self.execution().object_at(DESCRIPTORS, ObjectKind::Descriptors, site);
+        let call = SystemCall { name, site, queue, is_on_descriptors: true, timer: None };
+        let uses_clock = self.execution().semantics().refinements.clock_steps;
+        self.look_with(&call, uses_clock.then_some(Access::write(crate::rt::ObjectId::CLOCK)));
+        call
+    }
+
     fn system_call(
         &self,
         name: &'static &'static str,
@@ -66,10 +77,16 @@ impl Context {
 
     /// Takes another step of the call.
     fn look_again(&self, call: &SystemCall) {
-        self.step(PendingOp::on(
-            Op::at(OpKind::System(call.name), call.site),
-            Access::write(call.queue),
-        ));
+        self.look_with(call, None);
+    }
+
+    fn look_with(&self, call: &SystemCall, other: Option<Access>) {
+        let mut pending =
+            PendingOp::on(Op::at(OpKind::System(call.name), call.site), Access::write(call.queue));
+        if let Some(other) = other {
+            pending.ready = pending.ready.clone().and(other);
+        }
+        self.step(pending);
         if call.is_on_descriptors {
             // The kernel's locks order whatever passes through a descriptor.
             let mut execution = self.execution();

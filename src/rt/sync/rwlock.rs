@@ -8,7 +8,6 @@ use crate::rt::context::Context;
 use crate::rt::event::Value;
 use crate::rt::handle::Primitive;
 use crate::rt::ids::ThreadId;
-use crate::rt::legacy::Correction;
 use crate::rt::memory::Part;
 use crate::rt::objects::{Machine, ObjectKind, Ref};
 use crate::rt::op::{Access, Conditions, Op, OpKind, PendingOp, WaitLimit, WakeReason};
@@ -46,7 +45,6 @@ impl Machine for RwLock {
 impl Context {
     /// Returns whether the current thread now holds the lock.
     pub fn rwlock_read(&self, lock: Ref<RwLock>, limit: WaitLimit, op: Op) -> bool {
-        self.note_attempt(limit);
         let is_granted = self.wait_for(op, lock.into(), READABLE, limit);
         self.settle(lock, is_granted, false)
     }
@@ -59,8 +57,7 @@ impl Context {
                 return self.settle(lock, true, true);
             }
         }
-        self.note_attempt(limit);
-        let is_granted = if limit != WaitLimit::Never && self.has(Correction::ReadersBarge) {
+        let is_granted = if limit != WaitLimit::Never {
             self.wait_to_write(lock, limit, op)
         } else {
             self.wait_for(op, lock.into(), WRITABLE, limit)
@@ -98,13 +95,6 @@ impl Context {
         is_free
     }
 
-    /// Version 1 made releases steps for any lock that is tried, though this one's always are.
-    fn note_attempt(&self, limit: WaitLimit) {
-        if limit != WaitLimit::Unlimited && !self.has(Correction::ReadersBarge) {
-            self.need_release_steps();
-        }
-    }
-
     /// Ends the current thread's attempt, and returns `is_granted`.
     fn settle(&self, lock: Ref<RwLock>, is_granted: bool, writes: bool) -> bool {
         let mut execution = self.execution();
@@ -130,8 +120,7 @@ impl Context {
     pub fn rwlock_unlock(&self, lock: Ref<RwLock>, op: Op) {
         self.step_in_destructor(PendingOp::on(op, Access::write(lock)));
         let mut execution = self.execution();
-        let (me, lets_readers_barge) =
-            (execution.current(), execution.has(Correction::ReadersBarge));
+        let me = execution.current();
         // Writers that are being unwound never stop waiting.
         let has_ended = execution.has_ended();
         let was_written = execution.objects().get(lock).is_written;
@@ -141,7 +130,7 @@ impl Context {
                 lock.holders.remove(place);
             }
             lock.is_written = false;
-            if has_ended || (lets_readers_barge && lock.holders.is_empty()) {
+            if has_ended || lock.holders.is_empty() {
                 lock.marks.clear();
             }
         });

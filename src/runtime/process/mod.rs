@@ -7,7 +7,6 @@
 mod allocator;
 pub(crate) mod child;
 mod code;
-pub(crate) mod created;
 pub(crate) mod frames;
 pub(crate) mod heap;
 pub mod hook;
@@ -35,7 +34,12 @@ pub(crate) fn begin(request: Request) -> io::Result<&'static Request> {
         libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
         libc::mallopt(libc::M_ARENA_MAX, 1);
     }
-    heap::reserve()?;
+    heap::reserve().map_err(|error| {
+        io::Error::other(format!(
+            "it reserves 1 TB of address space, which takes no memory, and that failed: {error}. \
+             Lift the cap with `ulimit -v unlimited`, and let the kernel overcommit"
+        ))
+    })?;
     if !request.is_trial && !request.is_debugging {
         code::move_to_huge_pages();
     }
@@ -66,6 +70,13 @@ pub(crate) fn is_debugging() -> bool {
     request().is_some_and(|request| request.is_debugging)
 }
 
+/// Saves what this schedule has written, for its report.
+pub(crate) fn keep_files() {
+    if let Some(request) = request() {
+        crate::files::keep(request.kept_folder.as_ref(), request.root.as_ref());
+    }
+}
+
 /// Ends the process without running any code of the test's.
 pub(crate) fn exit(status: i32) -> ! {
     loop {
@@ -85,15 +96,6 @@ pub(crate) fn stay_on_this_cpu() {
             libc::sched_setaffinity(0, size_of_val(&set), &set);
         }
     }
-}
-
-/// Model threads share one `errno`, so each keeps its own across a switch.
-#[inline]
-pub(crate) fn keeping_errno(switch: impl FnOnce()) {
-    let own = io::Error::last_os_error().raw_os_error().unwrap_or(0);
-    switch();
-    // SAFETY: the pointer is this OS thread's own.
-    unsafe { *libc::__errno_location() = own };
 }
 
 /// Empties the file that stdout and stderr go to.

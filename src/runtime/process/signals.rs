@@ -1,11 +1,14 @@
-//! Turning a crash into the fault of its schedule.
+//! Turning a crash, or a loop with no steps, into the fault of its schedule.
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::{io, mem, ptr};
 
 use super::{is_debugging, map, parcel, stack};
 use crate::rt::{Context, Crash};
 
+/// From the parent of a schedule that has long taken no step.
+pub(super) const STOP: c_int = libc::SIGXCPU;
 const HANDLER_STACK: usize = 1 << 20;
 const FATAL: [(c_int, Crash); 6] = [
     (libc::SIGABRT, Crash::Abort),
@@ -15,6 +18,22 @@ const FATAL: [(c_int, Crash); 6] = [
     (libc::SIGFPE, Crash::Signal("SIGFPE")),
     (libc::SIGTRAP, Crash::Signal("SIGTRAP")),
 ];
+
+type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+
+thread_local! {
+    /// Until the schedule has taken this many steps, [`STOP`] is ignored.
+    static STEPS_BEFORE_STOP: Cell<u32> = const { Cell::new(0) };
+}
+
+/// If the runtime is what it interrupts, it returns, and the parent tries again.
+extern "C" fn on_stop(_: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {
+    let Some(cx) = Context::of_caller() else { return };
+    if cx.view().logged_steps() >= STEPS_BEFORE_STOP.get() {
+        parcel::open();
+        cx.end_as_computing();
+    }
+}
 
 /// If it returns, the signal comes again and ends the process.
 extern "C" fn on_crash(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
@@ -33,7 +52,8 @@ extern "C" fn on_crash(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void
 }
 
 /// For this thread and its forks. A debugger shows a crash better, so under one it does nothing.
-pub(crate) fn catch_crashes() -> io::Result<()> {
+pub(crate) fn catch(steps_before_stop: u32) -> io::Result<()> {
+    STEPS_BEFORE_STOP.set(steps_before_stop);
     if is_debugging() {
         return Ok(());
     }
@@ -42,17 +62,19 @@ pub(crate) fn catch_crashes() -> io::Result<()> {
         ss_flags: 0,
         ss_size: HANDLER_STACK,
     };
-    let handler: extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void) = on_crash;
-    // SAFETY: all zeros is a valid `sigaction`, the handler has the signature that
-    // SA_SIGINFO calls for, and its stack is never unmapped.
+    // SAFETY: all zeros is a valid `sigaction`, the handlers have the signature that
+    // SA_SIGINFO calls for, and their stack is never unmapped.
     unsafe {
         let mut action: libc::sigaction = mem::zeroed();
-        action.sa_sigaction = handler as libc::sighandler_t;
+        action.sa_sigaction = on_crash as Handler as libc::sighandler_t;
         action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESETHAND;
         libc::sigaltstack(&stack, ptr::null_mut());
         for (signal, _) in FATAL {
             libc::sigaction(signal, &action, ptr::null_mut());
         }
+        action.sa_sigaction = on_stop as Handler as libc::sighandler_t;
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
+        libc::sigaction(STOP, &action, ptr::null_mut());
         libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
     }
     Ok(())

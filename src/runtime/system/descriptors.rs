@@ -1,4 +1,4 @@
-//! Files, pipes and sockets. They are real, and to the search they are one object:
+//! Files, pipes and sockets. To the search they are one object:
 //! any call may change what any other sees, and wakes every waiter to look again.
 
 use std::ffi::c_int;
@@ -6,14 +6,14 @@ use std::panic::Location;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::raw::{error, Call};
-use super::{network, paths, time, timers};
+use super::{file_steps, network, time, timers};
+use crate::confinement::{self, error, Call};
 use crate::rt::sync::SystemCall;
 use crate::rt::Context;
 
 static IS_OUTPUT_REDIRECTED: AtomicBool = AtomicBool::new(false);
 
-type Name = &'static &'static str;
+pub(super) type Name = &'static &'static str;
 
 /// `None` if the call is not about a descriptor or a path.
 ///
@@ -36,15 +36,21 @@ pub(super) unsafe fn perform(cx: &Context, call: Call) -> Option<isize> {
                 change(cx, &"dup2", || call.make())
             }
             libc::SYS_flock => {
-                let attempt = |step: &SystemCall| {
-                    let result = call.with(1, (call.int(1) | libc::LOCK_NB) as usize).make();
-                    cx.system_result(result as i64);
-                    (result != error(libc::EAGAIN))
-                        .then(|| cx.system_wake(step, usize::MAX))
-                        .map(|_| result)
-                };
                 let limit = (call.int(1) & libc::LOCK_NB != 0).then_some(Duration::ZERO);
-                repeat(cx, &"flock", limit, attempt).unwrap_or(error(libc::EAGAIN))
+                lock(cx, &"flock", call.with(1, (call.int(1) | libc::LOCK_NB) as usize), limit)
+            }
+            libc::SYS_fcntl if matches!(call.int(1), libc::F_SETLKW | libc::F_OFD_SETLKW) => {
+                let command =
+                    if call.int(1) == libc::F_SETLKW { libc::F_SETLK } else { libc::F_OFD_SETLK };
+                lock(cx, &"fcntl", call.with(1, command as usize), None)
+            }
+            libc::SYS_close => change(cx, &"close", || {
+                timers::forget(call.int(0));
+                network::close(call)
+            }),
+            _ if let Some(name) = file_steps::name_of_step(call) => {
+                let step = cx.file_call(name, Location::caller());
+                finish(cx, &step, confinement::make(call))
             }
             libc::SYS_bind => change(cx, &"bind", || network::bind(cx, call)),
             libc::SYS_read | libc::SYS_readv => transfer(cx, &"read", call, receives, 0),
@@ -85,17 +91,8 @@ pub(super) unsafe fn perform(cx: &Context, call: Call) -> Option<isize> {
                 time::span(call.pointer(2)),
             ),
             libc::SYS_connect => change(cx, &"connect", || network::connect(cx, call)),
-            libc::SYS_close => change(cx, &"close", || {
-                timers::forget(call.int(0));
-                network::close(call)
-            }),
             libc::SYS_listen => change(cx, &"listen", || network::listen(call)),
-            number => match paths::effect_of(call) {
-                Some((name, is_at, effect)) => {
-                    change(cx, name, || paths::perform(cx, call, is_at, effect))
-                }
-                None => change(cx, immediate(number)?, || call.make()),
-            },
+            number => change(cx, immediate(number)?, || confinement::make(call)),
         })
     }
 }
@@ -108,17 +105,33 @@ fn immediate(number: i64) -> Option<Name> {
         libc::SYS_ftruncate => &"ftruncate",
         libc::SYS_pread64 => &"read",
         libc::SYS_pwrite64 => &"write",
-        libc::SYS_statx => &"stat",
         _ => return None,
     })
 }
 
 fn change(cx: &Context, name: Name, make: impl FnOnce() -> isize) -> isize {
     let step = cx.descriptor_call(name, None, Location::caller());
-    let result = make();
+    finish(cx, &step, make())
+}
+
+fn finish(cx: &Context, step: &SystemCall, result: isize) -> isize {
     cx.system_result(result.min(0) as i64);
-    cx.system_wake(&step, usize::MAX);
+    cx.system_wake(step, usize::MAX);
     result
+}
+
+/// `attempt` takes a lock on a file without waiting.
+///
+/// # Safety
+/// The arguments must be valid for the call.
+unsafe fn lock(cx: &Context, name: Name, attempt: Call, limit: Option<Duration>) -> isize {
+    let attempt = |step: &SystemCall| {
+        // SAFETY: the caller makes the same promise.
+        let result = unsafe { confinement::make(attempt) };
+        cx.system_result(result as i64);
+        (result != error(libc::EAGAIN)).then(|| cx.system_wake(step, usize::MAX)).map(|_| result)
+    };
+    repeat(cx, name, limit, attempt).unwrap_or(error(libc::EAGAIN))
 }
 
 /// Makes an `attempt`, which does not wait, until one gives a result or `timeout` has passed.
@@ -185,7 +198,7 @@ unsafe fn transfer(cx: &Context, name: Name, call: Call, timeout: c_int, flags: 
         let mode = control(libc::F_GETFL, 0);
         control(libc::F_SETFL, mode | libc::O_NONBLOCK);
         // SAFETY: the caller makes the same promise.
-        let result = unsafe { call.make() };
+        let result = unsafe { confinement::make(call) };
         control(libc::F_SETFL, mode);
         cx.system_result(result.min(0) as i64);
         (result != error(libc::EAGAIN)).then(|| {

@@ -1,7 +1,8 @@
 //! The operating system, as a model thread sees it.
 //!
 //! The test executable defines some of the C library's functions for itself, so calls
-//! from std and from every crate arrive here. Outside a schedule they go to the kernel.
+//! from std and from every crate arrive here. Other calls about files arrive through
+//! a trap. Calls about files are made on the private view, and the harness's go to the kernel.
 //!
 //! - Never blocked: a call that would wait is made without waiting, and its thread
 //!   waits in the model.
@@ -10,10 +11,8 @@
 
 mod atomics;
 mod descriptors;
-mod names;
+mod file_steps;
 mod network;
-mod paths;
-mod raw;
 mod symbols;
 mod time;
 mod timers;
@@ -22,13 +21,50 @@ use std::panic::Location;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 pub use atomics::note_volatile_read;
-pub(crate) use names::name_of;
-use raw::{error, Call};
 
+use crate::confinement::{self, error, name_of, Call, Hooks};
 use crate::rt::{mix, Context};
 
 /// Every machine gives the same schedules, and pools stay small.
 const CPUS: u8 = 0b11;
+
+/// Constructors with a number run before those with none, lowest first.
+#[used]
+#[link_section = ".init_array.00099"]
+static AT_START: extern "C" fn() = confine;
+
+extern "C" fn confine() {
+    confinement::begin(Hooks { now: time::for_files, on_trap: perform_trapped, on_refusal });
+}
+
+fn on_refusal(what: &str) {
+    if let Some(cx) = Context::current_even_if_paused().filter(|cx| cx.is_free()) {
+        Context::pause(|| cx.unsupported(what));
+    }
+}
+
+/// A call about files that did not come through one of this executable's functions.
+///
+/// # Safety
+/// As for [`perform`].
+unsafe fn perform_trapped(call: Call) -> isize {
+    // SAFETY: the caller makes the same promise.
+    unsafe {
+        let Some(cx) = Context::of_caller() else { return confinement::make(call) };
+        Context::pause(|| match call.number() {
+            // Another thread must not run while the C library holds a lock of its own.
+            _ if file_steps::is_on_system_file(call) => confinement::make(call),
+            libc::SYS_read | libc::SYS_write | libc::SYS_writev | libc::SYS_lseek => {
+                if file_steps::name_of_step(call).is_some() {
+                    cx.note_forced_order();
+                }
+                confinement::make(call)
+            }
+            _ if file_steps::name_of_step(call).is_some() => perform_in_model(&cx, call),
+            _ => confinement::make(call),
+        })
+    }
+}
 
 /// Returns what the kernel would: a result, or an error number negated.
 ///
@@ -43,7 +79,7 @@ unsafe fn perform(call: Call) -> isize {
                 libc::SYS_getrandom if crate::process::request().is_some() => {
                     fill_at_random(call, 0)
                 }
-                _ => call.make(),
+                _ => confinement::make(call),
             }
         };
     };
@@ -72,13 +108,12 @@ unsafe fn perform_in_model(cx: &Context, call: Call) -> isize {
             libc::SYS_clone
             | libc::SYS_clone3
             | libc::SYS_fork
-            | libc::SYS_io_uring_setup
             | libc::SYS_select
             | libc::SYS_alarm
             | libc::SYS_setitimer => cx.unsupported(&name_of(call.number())),
             _ => time::perform(cx, call)
                 .or_else(|| descriptors::perform(cx, call))
-                .unwrap_or_else(|| call.make()),
+                .unwrap_or_else(|| confinement::make(call)),
         }
     }
 }

@@ -1,14 +1,13 @@
 //! Keeping sockets within the schedule, and their data from lingering in the kernel.
 
-use std::ffi::{c_int, OsStr};
+use std::ffi::c_int;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::net::{IpAddr, SocketAddr, TcpStream};
 use std::os::fd::FromRawFd;
-use std::os::unix::ffi::OsStrExt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use super::raw::Call;
+use crate::confinement::{self, Call};
 use crate::rt::Context;
 
 struct Sockets {
@@ -94,18 +93,13 @@ pub(super) unsafe fn expect_local(cx: &Context, name: &str, address: *const libc
 pub(super) unsafe fn bind(cx: &Context, call: Call) -> isize {
     // SAFETY: the caller makes the same promise, and the address has that many bytes.
     unsafe {
-        if internet_address(call.pointer(1)).is_some_and(|address| address.port() == 0) {
-            return call.make();
+        let is_private = internet_address(call.pointer(1))
+            .is_some_and(|address| address.port() == 0)
+            || confinement::path_in(call.pointer(1), call.int(2) as u32).is_some();
+        if !is_private {
+            cx.note_outside_effect();
         }
-        let address = std::slice::from_raw_parts(call.pointer::<u8>(1), call.int(2) as usize);
-        let name = address
-            .strip_prefix(&(libc::AF_UNIX as u16).to_ne_bytes())
-            .and_then(|name| name.split(|&byte| byte == 0).next());
-        super::paths::creating(
-            cx,
-            name.and_then(|name| super::paths::resolved(OsStr::from_bytes(name).as_ref())),
-            || call.make(),
-        )
+        confinement::make(call)
     }
 }
 
@@ -128,7 +122,7 @@ pub(super) unsafe fn connect(cx: &Context, call: Call) -> isize {
     let (result, is_stream, peer) = unsafe {
         expect_local(cx, "connect", call.pointer(1));
         (
-            call.make(),
+            confinement::make(call),
             option(descriptor, libc::SO_TYPE) == Some(libc::SOCK_STREAM),
             option::<libc::ucred>(descriptor, libc::SO_PEERCRED),
         )

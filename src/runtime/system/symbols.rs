@@ -3,13 +3,13 @@
 //! Each is unsafe as the C function of its name is. On x86-64 the first six
 //! integer and pointer arguments are passed alike, so all are declared as words.
 
-use std::ffi::{c_int, c_long, CStr};
+use std::ffi::{c_int, c_long};
 use std::panic::Location;
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::perform;
-use super::raw::Call;
+use crate::confinement::{original, Call};
 use crate::rt::{Context, Crash};
 
 /// Returns an error as the C library does.
@@ -41,29 +41,48 @@ macro_rules! system_calls {
 system_calls! {
     accept(a, b, c) = SYS_accept;
     accept4(a, b, c, d) = SYS_accept4;
+    access(a, b) = SYS_access;
     alarm(a) = SYS_alarm;
     bind(a, b, c) = SYS_bind;
+    chmod(a, b) = SYS_chmod;
     clock_gettime(a, b) = SYS_clock_gettime;
     close(a) = SYS_close;
     connect(a, b, c) = SYS_connect;
+    copy_file_range(a, b, c, d, e, f) = SYS_copy_file_range;
     dup2(a, b) = SYS_dup2;
     epoll_ctl(a, b, c, d) = SYS_epoll_ctl;
     epoll_wait(a, b, c, d) = SYS_epoll_wait;
+    fchmod(a, b) = SYS_fchmod;
+    fcntl(a, b, c) = SYS_fcntl;
+    fcntl64(a, b, c) = SYS_fcntl;
     flock(a, b) = SYS_flock;
+    fstat(a, b) = SYS_fstat;
+    fstat64(a, b) = SYS_fstat;
+    ftruncate(a, b) = SYS_ftruncate;
     ftruncate64(a, b) = SYS_ftruncate;
+    getpeername(a, b, c) = SYS_getpeername;
     getrandom(a, b, c) = SYS_getrandom;
+    getsockname(a, b, c) = SYS_getsockname;
     gettimeofday(a, b) = SYS_gettimeofday;
+    ioctl(a, b, c) = SYS_ioctl;
     listen(a, b) = SYS_listen;
+    lseek(a, b, c) = SYS_lseek;
+    lseek64(a, b, c) = SYS_lseek;
+    lstat(a, b) = SYS_lstat;
+    lstat64(a, b) = SYS_lstat;
     mkdir(a, b) = SYS_mkdir;
     nanosleep(a, b) = SYS_nanosleep;
     open(a, b, c) = SYS_open;
+    open64(a, b, c) = SYS_open;
     openat(a, b, c, d) = SYS_openat;
     openat64(a, b, c, d) = SYS_openat;
-    open64(a, b, c) = SYS_open;
     poll(a, b, c) = SYS_poll;
+    pread(a, b, c, d) = SYS_pread64;
     pread64(a, b, c, d) = SYS_pread64;
+    pwrite(a, b, c, d) = SYS_pwrite64;
     pwrite64(a, b, c, d) = SYS_pwrite64;
     read(a, b, c) = SYS_read;
+    readlink(a, b, c) = SYS_readlink;
     readv(a, b, c) = SYS_readv;
     recv(a, b, c, d) = SYS_recvfrom;
     recvfrom(a, b, c, d, e, f) = SYS_recvfrom;
@@ -78,6 +97,8 @@ system_calls! {
     sendto(a, b, c, d, e, f) = SYS_sendto;
     setitimer(a, b, c) = SYS_setitimer;
     shutdown(a, b) = SYS_shutdown;
+    stat(a, b) = SYS_stat;
+    stat64(a, b) = SYS_stat;
     statx(a, b, c, d, e) = SYS_statx;
     symlink(a, b) = SYS_symlink;
     time(a) = SYS_time;
@@ -159,18 +180,6 @@ unsafe extern "C-unwind" fn sched_getaffinity(process: usize, size: usize, set: 
     }
 }
 
-type Original = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> isize;
-
-fn original(name: &CStr, known: &AtomicUsize) -> Original {
-    if known.load(Relaxed) == 0 {
-        // SAFETY: the name ends in a NUL.
-        known.store(unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) }.addr(), Relaxed);
-    }
-    // SAFETY: it is null, or a C function with at most six arguments that are words.
-    unsafe { std::mem::transmute::<usize, Option<Original>>(known.load(Relaxed)) }
-        .expect("the C library has this function")
-}
-
 /// Outside a schedule these are the C library's own.
 macro_rules! outside_only {
     ($($name:ident = $symbol:literal => |$cx:ident, $first:pat_param| $instead:expr;)*) => {$(
@@ -192,8 +201,6 @@ outside_only! {
         status => cx.crash(Crash::Exit(status)),
     };
     fork = c"fork" => |cx, _| cx.unsupported("fork, to start a process");
-    posix_spawn = c"posix_spawn" => |cx, _| cx.unsupported("posix_spawn, to start a process");
-    posix_spawnp = c"posix_spawnp" => |cx, _| cx.unsupported("posix_spawnp, to start a process");
     pthread_create = c"pthread_create" => |cx, _| cx.unsupported("pthread_create, other than through std::thread");
     inotify_init1 = c"inotify_init1" => |cx, _| cx.unsupported("inotify_init1");
 }

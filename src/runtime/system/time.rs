@@ -2,9 +2,9 @@
 
 use std::ffi::c_int;
 use std::panic::Location;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
-use super::raw::Call;
+use crate::confinement::Call;
 use crate::rt::Context;
 
 /// Every schedule begins on 1 January 2035, so that one replays on any day, and no
@@ -20,6 +20,14 @@ pub(super) fn start_of(clock: c_int) -> Duration {
         libc::CLOCK_REALTIME | libc::CLOCK_REALTIME_COARSE | libc::CLOCK_TAI => WALL_START + own,
         libc::CLOCK_PROCESS_CPUTIME_ID | libc::CLOCK_THREAD_CPUTIME_ID => Duration::ZERO,
         _ => MONOTONIC_START + own,
+    }
+}
+
+/// The time since 1970 to give a file that changes now.
+pub(super) fn for_files() -> Duration {
+    match Context::current_even_if_paused().filter(|cx| cx.is_free()) {
+        Some(cx) => start_of(libc::CLOCK_REALTIME) + cx.file_time(),
+        None => UNIX_EPOCH.elapsed().unwrap_or_default(),
     }
 }
 

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use super::raw::Call;
 use super::time;
+use crate::confinement::Call;
 use crate::rt::Context;
 
 struct Timer {

@@ -4,7 +4,6 @@ use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use super::atomic::{AtomicBool, Ordering::SeqCst};
-use crate::rt::{Context, Correction};
 use crate::sim::parking_lot::{Condvar, Mutex};
 
 /// The same as [`Once::new`].
@@ -17,14 +16,8 @@ struct WakesWaiters<'a>(&'a Condvar);
 
 impl Drop for WakesWaiters<'_> {
     fn drop(&mut self) {
-        if poison_wakes_waiters() {
-            self.0.notify_all();
-        }
+        self.0.notify_all();
     }
-}
-
-fn poison_wakes_waiters() -> bool {
-    Context::current().is_none_or(|cx| cx.has(Correction::OncePoison))
 }
 
 /// [`std::sync::Once`].
@@ -107,10 +100,6 @@ impl Once {
     /// If an earlier initialiser panicked.
     #[track_caller]
     pub fn wait(&self) {
-        if !poison_wakes_waiters() {
-            assert!(!*self.is_poisoned.lock(), "Once instance has previously been poisoned");
-            return self.wait_force();
-        }
         let mut is_poisoned = self.is_poisoned.lock();
         while !*is_poisoned && !self.is_completed() {
             self.completion.wait(&mut is_poisoned);

@@ -10,7 +10,7 @@ use std::thread::Result;
 use parking_lot::{Condvar, Mutex};
 
 use super::handle::Thread;
-use crate::rt::{self, Context, Correction};
+use crate::rt::{self, Context};
 use crate::site::Site;
 
 /// The closure of a thread, which may still borrow.
@@ -99,10 +99,7 @@ impl<T> Packet<T> {
         let (thread, runs_on) = match Context::current() {
             Some(cx) => {
                 let has_nul = name.as_ref().is_some_and(|name| name.contains('\0'));
-                assert!(
-                    !(has_nul && cx.has(Correction::MisusePanics)),
-                    "thread name may not contain interior null bytes"
-                );
+                assert!(!has_nul, "thread name may not contain interior null bytes");
                 let child = cx.spawn(name.map(Arc::from), stack_size, Location::caller(), body)?;
                 (Thread::in_model(&cx, child.thread()), RunsOn::Model(child))
             }

@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::rc::Rc;
 
-use crate::rt::{Context, Correction};
+use crate::rt::Context;
 
 /// [`std::thread_local!`], with a value for each model thread in each schedule.
 ///
@@ -29,14 +29,16 @@ macro_rules! __selvedge_thread_local {
     };
     ($(#[$attribute:meta])* $visibility:vis static $name:ident: $type:ty = $make:expr $(; $($rest:tt)*)?) => {
         $(#[$attribute])*
-        $visibility static $name: $crate::sim::thread::LocalKey<$type> = {
+        $visibility const $name: $crate::sim::thread::LocalKey<$type> = {
             // Items are not hygienic, so these have names that the initialiser will not use.
             #[allow(unused_parens)]
             fn __selvedge_make() -> $type {
                 $make
             }
             $crate::sim::thread::real_thread_local!(static __SELVEDGE_REAL: $type = __selvedge_make());
-            $crate::sim::thread::LocalKey::from_macro(&__SELVEDGE_REAL, __selvedge_make)
+            static __SELVEDGE_KEY: $crate::sim::thread::LocalDefinition<$type> =
+                $crate::sim::thread::LocalDefinition { real: &__SELVEDGE_REAL, make: __selvedge_make };
+            $crate::sim::thread::LocalKey::from_macro(&__SELVEDGE_KEY)
         };
         $($crate::__selvedge_thread_local!($($rest)*);)?
     };
@@ -44,8 +46,15 @@ macro_rules! __selvedge_thread_local {
 
 /// [`std::thread::LocalKey`], made by [`thread_local!`](crate::sim::thread_local).
 pub struct LocalKey<T: 'static> {
-    real: &'static std::thread::LocalKey<T>,
-    make: fn() -> T,
+    definition: &'static LocalDefinition<T>,
+}
+
+/// A key is a constant, as std's is, so it has many copies. The address of this identifies it.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct LocalDefinition<T: 'static> {
+    pub real: &'static std::thread::LocalKey<T>,
+    pub make: fn() -> T,
 }
 
 /// The thread-local has been destroyed.
@@ -55,8 +64,8 @@ pub struct AccessError;
 
 impl<T: 'static> LocalKey<T> {
     #[doc(hidden)]
-    pub const fn from_macro(real: &'static std::thread::LocalKey<T>, make: fn() -> T) -> Self {
-        Self { real, make }
+    pub const fn from_macro(definition: &'static LocalDefinition<T>) -> Self {
+        Self { definition }
     }
 
     /// Lends this thread's value.
@@ -71,23 +80,22 @@ impl<T: 'static> LocalKey<T> {
     /// Lends this thread's value, unless it has been destroyed.
     pub fn try_with<F: FnOnce(&T) -> R, R>(&'static self, f: F) -> Result<R, AccessError> {
         let Some(cx) = Context::current_even_if_paused() else {
-            return self.real.try_with(f).or(Err(AccessError));
+            return self.definition.real.try_with(f).or(Err(AccessError));
         };
         let value = cx
             .local(cx.current_thread(), self.key())
-            .unwrap_or_else(|| Some(self.initialise(&cx, (self.make)())));
+            .unwrap_or_else(|| Some(self.initialise(&cx, (self.definition.make)())));
         value.as_ref().and_then(|value| value.downcast_ref()).map(f).ok_or(AccessError)
     }
 
     fn key(&'static self) -> usize {
-        std::ptr::from_ref(self) as usize
+        std::ptr::from_ref(self.definition) as usize
     }
 
     /// As in std, a value with no destructor stays usable to the end.
     fn initialise(&'static self, cx: &Context, value: T) -> Rc<dyn Any> {
-        let is_destroyed_at_exit = std::mem::needs_drop::<T>() || !cx.has(Correction::ThreadLocals);
         let value = Rc::new(value);
-        cx.set_local(cx.current_thread(), self.key(), value.clone(), is_destroyed_at_exit);
+        cx.set_local(cx.current_thread(), self.key(), value.clone(), std::mem::needs_drop::<T>());
         value
     }
 }
@@ -97,8 +105,8 @@ macro_rules! cell_methods {
         impl<T: 'static> LocalKey<$cell<T>> {
             /// Sets this thread's value. If it has none yet, the initialiser is not run.
             pub fn set(&'static self, value: T) {
-                let Some(cx) = Context::current_even_if_paused() else { return self.real.set(value) };
-                if cx.local(cx.current_thread(), self.key()).is_none() && cx.has(Correction::ThreadLocals) {
+                let Some(cx) = Context::current_even_if_paused() else { return self.definition.real.set(value) };
+                if cx.local(cx.current_thread(), self.key()).is_none() {
                     self.initialise(&cx, $cell::new(value));
                 } else {
                     self.replace(value);

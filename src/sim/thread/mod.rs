@@ -17,6 +17,8 @@ pub use std::thread::{available_parallelism, Result};
 pub use std::thread_local as real_thread_local;
 
 pub use handle::{current, park, park_timeout, Thread, ThreadId};
+#[doc(hidden)]
+pub use local::LocalDefinition;
 pub use local::{AccessError, LocalKey};
 pub use scope::{scope, Scope, ScopedJoinHandle};
 pub use spawn::{spawn, Builder, JoinHandle};

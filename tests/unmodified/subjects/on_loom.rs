@@ -266,3 +266,20 @@ mod flagged {
         model(|| assert!(WOKEN.compare_exchange_weak(false, true, SeqCst, SeqCst).is_ok()));
     }
 }
+
+mod with_files {
+    use super::*;
+
+    #[test]
+    fn writes_and_fails() {
+        model(|| {
+            std::fs::write("written", "by a model").unwrap();
+            lost_update();
+        });
+    }
+
+    #[test]
+    fn starts_a_process() {
+        std::process::Command::new("touch").arg("written").status().unwrap();
+    }
+}

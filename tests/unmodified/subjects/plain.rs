@@ -111,6 +111,12 @@ mod single {
     }
 
     #[tokio::test]
+    async fn a_thread_local_key_can_be_moved() {
+        tokio::task_local!(static NUMBER: u32);
+        assert_eq!(NUMBER.scope(7, async { NUMBER.get() }).await, 7);
+    }
+
+    #[tokio::test]
     async fn tokio_sleeps() {
         tokio::time::sleep(HOUR).await;
     }
@@ -206,18 +212,6 @@ mod vacuous {
     #[test]
     fn detaches_a_panic() {
         spawn(|| panic!("nobody hears this"));
-    }
-}
-
-mod remade {
-    use super::*;
-
-    #[test]
-    fn remakes_a_users_file() {
-        fs::remove_dir_all("kept").unwrap();
-        fs::create_dir("kept").unwrap();
-        fs::write("kept/draft", "new").unwrap();
-        fs::rename("kept/draft", "kept/file").unwrap();
     }
 }
 
@@ -546,6 +540,23 @@ mod flagged {
             scope.spawn(|| condvar.notify_one());
             drop(condvar.wait_timeout(mutex.lock().unwrap(), Duration::from_secs(30)));
         });
+    }
+
+    /// A depth-first search takes thousands of schedules to get back to the first steps.
+    #[test]
+    fn races_before_much_else() {
+        let (count, other) = (AtomicU32::new(0), AtomicU32::new(0));
+        let add = || {
+            count.store(count.load(SeqCst) + 1, SeqCst);
+            (0..10).for_each(|_| _ = other.fetch_add(1, SeqCst));
+        };
+        thread::scope(|scope| (scope.spawn(add), add()).1);
+        assert_eq!(count.into_inner(), 2);
+    }
+
+    #[test]
+    fn compares_huge_values() {
+        assert_eq!(vec![0_u8; 350_000], vec![1_u8; 350_000]);
     }
 
     #[test]

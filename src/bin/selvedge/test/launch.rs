@@ -4,6 +4,7 @@
 //! rest are then searched, and share the cores if they are fewer.
 
 use std::fs::{self, File};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
@@ -15,8 +16,10 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use selvedge::format::progress::Progress;
 use selvedge::format::test_run::{
-    Answer, Request, Verdict, FILE_VARIABLE, LEAVES_STATE, PROGRESS_EXTENSION,
+    Answer, Request, Verdict, FILE_VARIABLE, LEAVES_STATE, PROGRESS_EXTENSION, REFUSAL,
+    REFUSED_STATUS,
 };
+use selvedge::format::text::clipped;
 use tempfile::{NamedTempFile, TempDir};
 
 use super::output::{Outcome, Output};
@@ -25,10 +28,13 @@ use crate::child::Signals;
 
 /// Of a failing schedule's output, only this much of the end is shown.
 const MOST_OUTPUT: u64 = 64 << 10;
+/// Of a test's name, as part of a folder's.
+const LONGEST_NAME: usize = 50;
 const SHORTEST_NAP: Duration = Duration::from_micros(200);
 const LONGEST_NAP: Duration = Duration::from_millis(20);
 /// A test's process keeps to its limits by itself. This is for one that has gone wrong.
-const GRACE: Duration = Duration::from_secs(60);
+const MOST_OVERRUN: u32 = 100;
+const GRACE: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Pass {
@@ -54,8 +60,8 @@ struct Running {
 
 impl<'a> Launcher<'a> {
     pub fn new(suite: &'a Suite, request: Request, signals: &'a Signals) -> Result<Self, String> {
-        let files = tempfile::tempdir()
-            .map_err(|error| format!("cannot make a temporary folder: {error}"))?;
+        let files = tempfile::tempdir_in(suite.folder())
+            .map_err(|error| format!("cannot write to {}: {error}", suite.folder().display()))?;
         let (root, foreign) = suite.sources();
         Ok(Self {
             suite,
@@ -185,13 +191,15 @@ impl<'a> Launcher<'a> {
     fn run(&self, test: &Test, request: Request) -> Option<Outcome> {
         let started = Instant::now();
         let outcome = self.try_run(test, &request).unwrap_or_else(|error| {
-            Outcome::bare(Verdict::Unsupported, format!("cannot run it: {error}"))
+            Outcome::bare(Verdict::Error, format!("cannot run it: {error}"))
         });
         self.signals.received().is_none().then(|| Outcome { elapsed: started.elapsed(), ..outcome })
     }
 
     fn try_run(&self, test: &Test, request: &Request) -> io::Result<Outcome> {
-        let file = self.write(request)?;
+        let kept = tempfile::tempdir_in(&self.files)?;
+        let kept_folder = kept.path().to_string_lossy().into_owned();
+        let file = self.write(&Request { kept_folder, ..request.clone() })?;
         let mut printed =
             tempfile::Builder::new().append(true).tempfile_in(&self.files)?.into_file();
         let mut command = command(test, &[], file.path());
@@ -203,34 +211,46 @@ impl<'a> Launcher<'a> {
             started: Instant::now(),
             progress_file: progress_file.clone(),
         });
-        let status =
-            self.wait(command, limit.map(|limit| limit.saturating_mul(15).saturating_add(GRACE)));
+        let status = self.wait(
+            command,
+            limit.map(|limit| limit.saturating_mul(MOST_OVERRUN).saturating_add(GRACE)),
+        );
         self.running.lock().retain(|other| other.progress_file != progress_file);
         let Some(status) = status? else {
             return Ok(Outcome::bare(
-                Verdict::Unfinished,
+                Verdict::Error,
                 "its process did not keep to the time limit".to_owned(),
             ));
         };
         let output = ending_of(&mut printed)?;
         let answer = Answer::decode(&fs::read_to_string(&file)?);
-        if request.is_for_loom {
-            return Ok(loom_outcome(answer, status, output, request));
+        let mut outcome = match refusal(status, &output) {
+            Some(refusal) => refusal,
+            None if request.is_for_loom => loom_outcome(answer, status, output, request),
+            None => {
+                let answer = answer.unwrap_or_else(|| without_answer(status));
+                Outcome { answer, output, files: None, elapsed: Duration::ZERO }
+            }
+        };
+        if outcome.answer.verdict == Verdict::Failed && fs::read_dir(&kept)?.next().is_some() {
+            outcome.files = Some(self.keep(test, &outcome.answer.token, kept.path())?);
         }
-        let answer = answer.unwrap_or_else(|| {
-            let (verdict, message) = match status.success() {
-                true => (
-                    Verdict::Unsupported,
-                    "it was not declared with the prelude's #[test], so it ran once, unchecked"
-                        .to_owned(),
-                ),
-                false => {
-                    (Verdict::Failed, format!("its process ended ({status}) outside any schedule"))
-                }
-            };
-            Answer { verdict, report: message.clone(), message, ..Answer::default() }
-        });
-        Ok(Outcome { answer, output, elapsed: Duration::ZERO })
+        Ok(outcome)
+    }
+
+    /// Moves a failing schedule's files to a folder that is named for that schedule.
+    fn keep(&self, test: &Test, token: &str, files: &Path) -> io::Result<PathBuf> {
+        let name = clipped(test.name.rsplit("::").next().unwrap_or_default(), LONGEST_NAME);
+        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one((&test.name, token)) as u32;
+        let failures = self.suite.folder().join("failures");
+        let folder = failures.join(format!("{name}-{hash:08x}"));
+        fs::create_dir_all(failures)?;
+        let _ = fs::remove_dir_all(&folder);
+        match fs::rename(files, &folder) {
+            // Another run may have kept the same schedule's files meanwhile.
+            Err(error) if !folder.exists() => Err(error),
+            _ => Ok(folder),
+        }
     }
 
     /// `None` if it had to be killed. The processes that it forked then die with it.
@@ -256,6 +276,25 @@ impl<'a> Launcher<'a> {
     }
 }
 
+/// For a process that was refused a call, and had no schedule to end instead.
+fn refusal(status: ExitStatus, output: &str) -> Option<Outcome> {
+    let call = output.lines().rev().find_map(|line| line.strip_prefix(REFUSAL))?;
+    let is_refused = status.code() == Some(REFUSED_STATUS);
+    is_refused.then(|| Outcome::bare(Verdict::Unsupported, format!("cannot model {call}")))
+}
+
+/// For a process that ended without saying how its test did.
+fn without_answer(status: ExitStatus) -> Answer {
+    let (verdict, message) = match status.success() {
+        true => (
+            Verdict::Unsupported,
+            "it was not declared with the prelude's #[test], so it ran once, unchecked".to_owned(),
+        ),
+        false => (Verdict::Failed, format!("its process ended ({status}) outside any schedule")),
+    };
+    Answer { verdict, report: message.clone(), message, ..Answer::default() }
+}
+
 /// libtest decides whether a test passed, since it may expect a model to fail.
 fn loom_outcome(
     answer: Option<Answer>,
@@ -276,7 +315,7 @@ fn loom_outcome(
             if is_success || answer.verdict != Verdict::Passed || !request.token.is_empty() =>
         {
             // It holds what every schedule printed, and then the report.
-            Outcome { answer, output: String::new(), elapsed: Duration::ZERO }
+            Outcome { answer, output: String::new(), files: None, elapsed: Duration::ZERO }
         }
         _ => {
             let message = format!("no model failed, but the test did ({status})");

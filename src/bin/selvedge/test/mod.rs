@@ -1,6 +1,7 @@
 //! `selvedge test`: builds a crate's tests on stand-ins for std and core, and has
 //! each test's process search its schedules.
 
+mod conclusion;
 mod launch;
 mod output;
 mod stand_ins;
@@ -12,7 +13,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 use std::{fs, thread};
 
-use selvedge::format::test_run::{Request, Verdict};
+use selvedge::format::test_run::Request;
 
 pub use wrapper::serve_cargo;
 
@@ -20,16 +21,29 @@ use crate::child::Signals;
 use crate::summary_file::SummaryFile;
 use crate::words::positive_duration;
 use crate::Status;
+use conclusion::Gap;
 use launch::Launcher;
 use output::Output;
 use stand_ins::{Replaced, StandIns};
 use targets::{Selection, Suite};
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
+/// A token has its own value for each of these.
+const HELD_BY_TOKEN: [&str; 8] = [
+    "seed",
+    "max_delay",
+    "deny_lost_wakeups",
+    "stale_reads",
+    "sequential_consistency",
+    "early_timeouts",
+    "spurious_wakeups",
+    "weak_failures",
+];
 
 /// Run this crate's tests, unmodified, through many schedules of their threads
 ///
-/// Exits 0 if no test failed, 1 if one did, and 2 on a usage or build error.
+/// Exits 0 if every selected test was checked and none failed, 1 if one failed, 2 on an error in
+/// usage, in the build or in selvedge, and 3 if nothing failed but something was not checked.
 #[derive(clap::Args)]
 pub struct Arguments {
     /// How long to search each test: 90, 90s or 5m [default: 10, unless --schedules or --loom is given]
@@ -51,7 +65,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N", default_value_t = selvedge::format::STALE_READS)]
     stale_reads: u32,
     /// Take every atomic ordering as SeqCst, and every weak exchange as strong
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["stale_reads", "weak_failures"])]
     sequential_consistency: bool,
     /// Run tests that were written for loom: build with `--cfg loom`, and stand in for that crate
     #[arg(long, conflicts_with_all = ["max_delay", "unfold"])]
@@ -66,7 +80,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N", requires = "loom", num_args = 0..=1, default_missing_value = "1")]
     weak_failures: Option<u32>,
     /// Run only the schedule of a failure's token, or of the token in a file: @FILE
-    #[arg(long, value_name = "TOKEN")]
+    #[arg(long, value_name = "TOKEN", conflicts_with_all = HELD_BY_TOKEN)]
     replay: Option<String>,
     /// Then run that schedule under this command, such as "gdb --args"
     #[arg(long, value_name = "COMMAND", requires = "replay")]
@@ -77,6 +91,12 @@ pub struct Arguments {
     /// Take only the I-th of N shares of the tests, counted from 1
     #[arg(long, value_name = "I/N", value_parser = partition, conflicts_with = "replay")]
     partition: Option<(usize, usize)>,
+    /// Exit 0, and not 3, if this is all that was not checked
+    #[arg(long, value_name = "WHAT", value_delimiter = ',')]
+    allow: Vec<Gap>,
+    /// List the selected tests, and run none
+    #[arg(long)]
+    list: bool,
     /// The most cores to use [default: all]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZeroUsize>,
@@ -106,7 +126,7 @@ fn partition(text: &str) -> Result<(usize, usize), &'static str> {
         .ok_or("expected I/N with I from 1 to N, such as 2/3")
 }
 
-/// An `Err` is a usage or build error.
+/// An `Err` is an error in usage, in the build or in selvedge.
 pub fn run(arguments: &Arguments) -> Result<Status, String> {
     SummaryFile::around(arguments.summary.as_deref(), None, |summary| test(arguments, summary))
 }
@@ -115,6 +135,10 @@ fn test(arguments: &Arguments, summary: Option<&SummaryFile<'_>>) -> Result<Stat
     let request = arguments.request()?;
     let signals = Signals::catch().map_err(|error| format!("cannot catch signals: {error}"))?;
     let selection = Selection::new(&arguments.cargo_test_args)?;
+    let lists = arguments.list || selection.lists();
+    if lists && (arguments.replay.is_some() || summary.is_some()) {
+        return Err("--list runs no test, so it takes neither --replay nor --summary".to_owned());
+    }
     let replaced = if arguments.loom { Replaced::Loom } else { Replaced::Std };
     let built = StandIns::obtain(replaced, &signals)
         .and_then(|stand_ins| Suite::build(&selection, &stand_ins, &signals));
@@ -124,10 +148,15 @@ fn test(arguments: &Arguments, summary: Option<&SummaryFile<'_>>) -> Result<Stat
     let suite = built?;
     let (share, shares) = arguments.partition.unwrap_or((1, 1));
     let tests: Vec<_> = suite.tests().iter().skip(share - 1).step_by(shares).collect();
+    if lists {
+        output::list(&suite, &tests, arguments.json);
+        return Ok(Status::Good);
+    }
     let cores =
         arguments.jobs.or(thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
     let launcher = Launcher::new(&suite, request, &signals)?;
-    let mut output = Output::new(&suite, arguments.json, arguments.replay.is_some(), tests.len());
+    let expected = if arguments.replay.is_some() { 1 } else { tests.len() };
+    let mut output = Output::new(&suite, arguments.json, expected, &arguments.allow);
 
     let mut replayed = None;
     if arguments.replay.is_some() {
@@ -146,7 +175,7 @@ fn test(arguments: &Arguments, summary: Option<&SummaryFile<'_>>) -> Result<Stat
     } else if let Some(signal) = signals.received() {
         return Ok(Status::Interrupted(signal));
     }
-    Ok(if output.count(Verdict::Failed) > 0 { Status::Bad } else { Status::Good })
+    output.conclusion().status()
 }
 
 impl Arguments {
@@ -158,9 +187,12 @@ impl Arguments {
             Some(Err(token)) => token.to_owned(),
             None => String::new(),
         };
-        if self.replay.is_some() && !token.trim().starts_with("s2-") {
+        let prefix = token.trim().strip_prefix('s').and_then(|rest| rest.split_once('-'));
+        if self.replay.is_some()
+            && prefix.is_none_or(|(version, _)| version.parse::<u32>().is_err())
+        {
             return Err(format!(
-                "{token:?} is not a token of `selvedge test`, which begins with \"s2-\""
+                "{token:?} is not a token of `selvedge test`, which begins like \"s3-\""
             ));
         }
         // An empty variable counts as unset, as in a CI matrix with a blank entry.

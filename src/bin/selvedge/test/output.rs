@@ -2,26 +2,32 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use selvedge::format::progress::{about, next_log_line};
 use selvedge::format::test_run::{Answer, Verdict};
-use selvedge::format::text::{counted, grouped, padded, safe, safe_lines};
+use selvedge::format::text::{counted, grouped, padded, safe, safe_lines, shortened};
 use serde_json::json;
 
+use super::conclusion::{Conclusion, Gap, Pass};
 use super::targets::{Suite, Test};
 use crate::markdown::{fenced, markdown, table};
 use crate::terminal::Progress;
 
-const VERDICTS: [Verdict; 5] =
-    [Verdict::Passed, Verdict::Failed, Verdict::Unfinished, Verdict::Unsupported, Verdict::Ignored];
 /// A longer token is left in a file, which the replay command names.
 const LONGEST_TOKEN: usize = 2_000;
+const LONGEST_RESULT: usize = 1_000;
+/// GitHub refuses a job page of over 1 MiB. In bytes, the parts of ours come to 2.75 times this.
+const PAGE_PART: usize = 350 << 10;
+const SHORTEST_REPORT: usize = 4 << 10;
 
 pub struct Outcome {
     pub answer: Answer,
     /// What the failing schedule printed.
     pub output: String,
+    /// Holds the files that it wrote.
+    pub files: Option<PathBuf>,
     pub elapsed: Duration,
 }
 
@@ -35,7 +41,7 @@ pub struct Output<'a> {
     suite: &'a Suite,
     is_json: bool,
     expected: usize,
-    has_several_targets: bool,
+    allowed: &'a [Gap],
     entries: Vec<Entry<'a>>,
     progress: Progress,
     started: Instant,
@@ -47,6 +53,7 @@ impl Outcome {
         Self {
             answer: Answer { verdict, message, ..Answer::default() },
             output: String::new(),
+            files: None,
             elapsed: Duration::ZERO,
         }
     }
@@ -55,10 +62,9 @@ impl Outcome {
 impl Entry<'_> {
     /// What was covered, or why nothing was.
     fn result(&self) -> String {
-        let Answer { verdict, coverage, schedules, threads, kind, message, .. } =
-            &self.outcome.answer;
+        let Answer { verdict, coverage, schedules, kind, message, .. } = &self.outcome.answer;
         match verdict {
-            Verdict::Passed if (*schedules, *threads) == (1, 1) && coverage == "exhaustive" => {
+            Verdict::Passed if Pass::of(&self.outcome.answer) == Some(Pass::NothingToReorder) => {
                 "1 schedule, nothing to reorder".to_owned()
             }
             Verdict::Passed if coverage.is_empty() => message.clone(),
@@ -71,7 +77,7 @@ impl Entry<'_> {
             Verdict::Failed if *schedules > 0 => {
                 format!("{kind} in schedule {}", grouped(*schedules))
             }
-            _ => message.clone(),
+            _ => shortened(message, LONGEST_RESULT).into_owned(),
         }
     }
 
@@ -91,7 +97,7 @@ impl Entry<'_> {
     }
 
     fn json(&self) -> serde_json::Value {
-        let Outcome { answer, output, elapsed } = &self.outcome;
+        let Outcome { answer, output, files, elapsed } = &self.outcome;
         let some = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
         let mut object = json!({
             "test": self.test.name,
@@ -115,6 +121,7 @@ impl Entry<'_> {
             ("kind", if_failed(&answer.kind)),
             ("report", if_failed(&answer.report)),
             ("output", if_failed(output)),
+            ("files", files.as_ref().map(|folder| folder.display().to_string())),
         ];
         for (key, text) in rest.into_iter().filter_map(|(key, text)| Some((key, text?))) {
             object[key] = text.into();
@@ -123,7 +130,7 @@ impl Entry<'_> {
     }
 
     fn report(&self) -> String {
-        let Outcome { answer, output, .. } = &self.outcome;
+        let Outcome { answer, output, files, .. } = &self.outcome;
         let mut report = format!("{}\n", answer.report.trim_end());
         if !output.trim().is_empty() {
             let whose = if answer.schedules > 0 { "this schedule" } else { "the test" };
@@ -132,20 +139,21 @@ impl Entry<'_> {
                 output.lines().map(|line| format!("  {}\n", safe(&line.replace('\t', "    ")))),
             );
         }
+        if let Some(folder) = files {
+            report +=
+                &format!("\nthe files that this schedule wrote are kept in {}\n", folder.display());
+        }
         report
     }
 }
 
 impl<'a> Output<'a> {
-    pub fn new(suite: &'a Suite, is_json: bool, is_replay: bool, tests: usize) -> Self {
+    pub fn new(suite: &'a Suite, is_json: bool, expected: usize, allowed: &'a [Gap]) -> Self {
         Self {
             suite,
             is_json,
-            expected: if is_replay { 1 } else { tests },
-            has_several_targets: suite
-                .tests()
-                .windows(2)
-                .any(|pair| pair[0].target.name != pair[1].target.name),
+            expected,
+            allowed,
             entries: Vec::new(),
             progress: Progress::new(true),
             started: Instant::now(),
@@ -165,11 +173,7 @@ impl<'a> Output<'a> {
     }
 
     fn name_of(&self, test: &Test) -> String {
-        if self.has_several_targets {
-            format!("{} {}", test.target.name, test.name)
-        } else {
-            test.name.clone()
-        }
+        self.suite.name_of(test)
     }
 
     fn replay_command(&self, test: &Test, token: &str) -> String {
@@ -233,36 +237,19 @@ impl<'a> Output<'a> {
         }
     }
 
-    pub fn count(&self, verdict: Verdict) -> usize {
-        self.entries.iter().filter(|entry| entry.outcome.answer.verdict == verdict).count()
-    }
-
     fn failures(&self) -> impl Iterator<Item = &Entry<'a>> {
         self.entries.iter().filter(|entry| entry.outcome.answer.verdict == Verdict::Failed)
     }
 
-    fn conclusion(&self) -> String {
-        if self.expected == 0 {
-            return "no test was selected, so nothing was checked".to_owned();
-        }
-        let answers = self.entries.iter().map(|entry| &entry.outcome.answer);
-        let proved = answers.filter(|answer| answer.coverage == "exhaustive").count();
-        let part = |verdict: Verdict| match (verdict, self.count(verdict)) {
-            (Verdict::Passed, count) if count > 0 => {
-                Some(format!("{count} passed ({proved} exhaustively)"))
-            }
-            (Verdict::Passed | Verdict::Failed, count) | (_, count @ 1..) => {
-                Some(format!("{count} {}", verdict.name()))
-            }
-            _ => None,
-        };
-        let left = Some(self.expected - self.entries.len()).filter(|&left| left > 0);
-        let parts: Vec<_> = VERDICTS
-            .into_iter()
-            .filter_map(part)
-            .chain(left.map(|left| format!("{left} not run")))
-            .collect();
-        format!("{} in {:.1} s", parts.join(", "), self.started.elapsed().as_secs_f64())
+    pub fn conclusion(&self) -> Conclusion<'_> {
+        let results =
+            self.entries.iter().map(|entry| (self.name_of(entry.test), &entry.outcome.answer));
+        let (expected, allowed, left_out) = (self.expected, self.allowed, self.suite.left_out());
+        Conclusion { results: results.collect(), expected, allowed, left_out }
+    }
+
+    fn counts(&self) -> String {
+        format!("{} in {:.1} s", self.conclusion().counts(), self.started.elapsed().as_secs_f64())
     }
 
     pub fn finish(&mut self) {
@@ -274,30 +261,65 @@ impl<'a> Output<'a> {
                 safe_lines(&(entry.report() + &replay.unwrap_or_default()))
             ));
         }
-        self.say(&format!("\n{}\n", self.conclusion()));
+        let lines = [self.counts()].into_iter().chain(self.conclusion().remarks());
+        self.say(&format!("\n{}", lines.map(|line| safe(&line) + "\n").collect::<String>()));
     }
 
     pub fn summary(&self) -> String {
-        let mut page = format!("## selvedge\n\n**{}**\n\n", markdown(&self.conclusion()));
-        for entry in self.failures() {
-            page += &format!(
-                "### {}\n\n{}",
-                markdown(&self.name_of(entry.test)),
-                fenced("text", &entry.report())
-            );
-            page.extend(entry.replay.iter().map(|command| fenced("sh", command)));
-        }
+        let mut page = format!("## selvedge\n\n**{}**\n\n", markdown(&self.counts()));
+        let remarks = self.conclusion().remarks().join("\n");
+        page.extend(
+            (!remarks.is_empty()).then(|| fenced("text", &shortened(&remarks, PAGE_PART / 4))),
+        );
+        let failures = self.failures().count();
+        let share = (PAGE_PART / failures.max(1)).max(SHORTEST_REPORT);
+        let sections = self.failures().map(|entry| {
+            let (name, report) = (markdown(&self.name_of(entry.test)), entry.report());
+            let replay = entry.replay.as_ref().map(|command| fenced("sh", command));
+            format!(
+                "### {name}\n\n{}{}",
+                fenced("text", &shortened(&report, share)),
+                replay.unwrap_or_default()
+            )
+        });
+        page += &within(sections.collect(), PAGE_PART * 3 / 2, "failures");
+
         let row = |entry: &Entry<'_>| {
             let remarks = [entry.result()].into_iter().chain(entry.outcome.answer.warnings.clone());
-            [
-                self.name_of(entry.test),
-                entry.outcome.answer.verdict.name().to_owned(),
-                Vec::from_iter(remarks).join("; "),
-            ]
+            let remarks =
+                shortened(&Vec::from_iter(remarks).join("; "), LONGEST_RESULT).into_owned();
+            [self.name_of(entry.test), entry.outcome.answer.verdict.name().to_owned(), remarks]
         };
         let mut rows: Vec<_> = self.entries.iter().map(row).collect();
         rows.sort_unstable();
         rows.insert(0, ["test", "verdict", "result"].map(str::to_owned));
-        page + &table(&rows, &[])
+        let lines = table(&rows, &[]).split_inclusive('\n').map(str::to_owned).collect();
+        page + &within(lines, PAGE_PART, "rows")
     }
+}
+
+/// As many of the `parts` as fit in so many bytes, and a line for the rest.
+fn within(parts: Vec<String>, bytes: usize, noun: &str) -> String {
+    let mut used = 0;
+    let fitting = parts.iter().take_while(|part| {
+        used += part.len();
+        used <= bytes
+    });
+    let (kept, rest) = parts.split_at(fitting.count());
+    let note = (!rest.is_empty())
+        .then(|| format!("\n{} more {noun} are in the job's log.\n\n", rest.len()));
+    kept.concat() + &note.unwrap_or_default()
+}
+
+/// Prints the tests, as libtest does or as JSON.
+pub fn list(suite: &Suite, tests: &[&Test], is_json: bool) {
+    let line = |test: &&Test| match is_json {
+        true => {
+            json!({ "test": test.name, "target": test.target.name, "ignored": test.is_ignored })
+                .to_string()
+        }
+        false => format!("{}: test", safe(&suite.name_of(test))),
+    };
+    let _ = io::stdout()
+        .write_all(tests.iter().map(|test| line(test) + "\n").collect::<String>().as_bytes());
 }

@@ -114,6 +114,22 @@ fn hash_files(folder: &Dir<'_>, hasher: &mut DefaultHasher) {
     }
 }
 
+/// A line for each library that a test's build reads.
+fn checksums(folder: &Path) -> io::Result<String> {
+    let mut lines = Vec::new();
+    for entry in fs::read_dir(folder)?.chain(fs::read_dir(folder.join("deps"))?) {
+        let (path, name) = entry.map(|entry| (entry.path(), entry.file_name()))?;
+        if path
+            .extension()
+            .is_some_and(|kind| ["rlib", "rmeta", "so"].iter().any(|known| kind == *known))
+        {
+            lines.push(format!("{} {:08x}\n", name.display(), crc32c::crc32c(&fs::read(&path)?)));
+        }
+    }
+    lines.sort_unstable();
+    Ok(lines.concat())
+}
+
 fn unpack(replaced: Replaced, root: &Path) -> io::Result<()> {
     fs::create_dir_all(root.join("src"))?;
     SOURCE.extract(root.join("src"))?;
@@ -143,7 +159,10 @@ impl StandIns {
         };
 
         let (folder, built) = (root.join("target").join(PROFILE), root.join("built"));
-        let is_built = || built.exists() && replaced.is_built_in(&folder);
+        let is_built = || {
+            let recorded = fs::read_to_string(&built);
+            recorded.is_ok_and(|recorded| checksums(&folder).is_ok_and(|found| found == recorded))
+        };
         if !is_built() {
             let lock = fs::create_dir_all(&root)
                 .and_then(|()| File::create(root.join("lock")))
@@ -152,13 +171,18 @@ impl StandIns {
             // Another run may have built them meanwhile.
             if !is_built() {
                 let name = replaced.libraries()[0].0;
-                complain(
-                    "note",
-                    &format!("building the stand-ins for {name}, once for this toolchain"),
-                );
+                let why = match built.exists() {
+                    true => format!("since the cache in {} is damaged", root.display()),
+                    false => "once for this toolchain".to_owned(),
+                };
+                complain("note", &format!("building the stand-ins for {name}, {why}"));
+                // Cargo would take a damaged file to be up to date.
+                let _ = fs::remove_dir_all(root.join("target"));
                 unpack(replaced, &root).map_err(cannot_write)?;
                 build(replaced, &root.canonicalize().map_err(cannot_write)?, signals)?;
-                fs::write(&built, version).map_err(cannot_write)?;
+                checksums(&folder)
+                    .and_then(|sums| fs::write(&built, sums))
+                    .map_err(cannot_write)?;
             }
         }
         Ok(Self { replaced, key, folder })

@@ -11,12 +11,12 @@ use std::sync::Arc;
 use std::{env, fs, io};
 
 use cargo_metadata::{Artifact, Message, Metadata, MetadataCommand};
+use selvedge::format::test_run::FILE_VARIABLE;
 
 use super::stand_ins::{Replaced, StandIns, PLATFORM};
 use super::wrapper::{Invocation, FOLDER_VARIABLE, LOOM_FLAG, MARKER, NEXT_VARIABLE, RECORD};
 use crate::child::{cannot_run, cargo, follow, target_name, Ending, Signals};
-use crate::terminal::complain;
-use crate::words::{split, values_of, without, without_short_quiet};
+use crate::words::{split, values_of, without};
 
 const TARGET_FLAGS: [&str; 10] = [
     "--lib",
@@ -30,6 +30,11 @@ const TARGET_FLAGS: [&str; 10] = [
     "--benches",
     "--all-targets",
 ];
+
+/// The options for the tests that have their effect here. Those of the second list take a value.
+const TEST_FLAGS: [&str; 6] =
+    ["--exact", "--ignored", "--include-ignored", "--exclude-should-panic", "--list", "--test"];
+const TEST_OPTIONS: [&str; 3] = ["--skip", "--test-threads", "-Z"];
 
 /// Otherwise rustix, which smol and async-std use, makes system calls that the runtime cannot see.
 const THROUGH_LIBC: &str = "--cfg=rustix_use_libc";
@@ -62,14 +67,36 @@ pub struct Suite {
     /// Where the tests were built.
     folder: PathBuf,
     replaced: Replaced,
+    left_out: Vec<String>,
+}
+
+/// Fails on the first word that would have no effect.
+fn refuse_ignored(for_cargo: &[String], for_tests: &[String]) -> Result<(), String> {
+    let name = |word: &String| word.split('=').next().unwrap_or_default().to_owned();
+    let cargos = ["--doc", "--no-run", "--message-format", "--help", "-h"];
+    let cargos = for_cargo.iter().map(name).filter(|name| cargos.contains(&&**name));
+    let others = without(for_tests, &TEST_FLAGS, &TEST_OPTIONS);
+    let others =
+        others.iter().map(name).filter(|name| name.starts_with('-') && !name.starts_with("-Z"));
+    let Some(name) = cargos.chain(others).next() else { return Ok(()) };
+    let advice = match &*name {
+        "--doc" => "it does not run doctests",
+        "--no-run" => "`selvedge test --list` builds the tests and runs none",
+        "--message-format" | "--format" | "--logfile" => {
+            "its own --json and --summary give results to programs"
+        }
+        "--nocapture" | "--no-capture" | "--show-output" => {
+            "it always shows the output of a failing schedule, and no other"
+        }
+        _ => "it runs the tests, and reports on them, by itself; see `selvedge test --help`",
+    };
+    Err(format!("`selvedge test` would ignore {name}, so leave it out: {advice}"))
 }
 
 impl Selection {
     pub fn new(words: &[String]) -> Result<Self, String> {
         let (for_cargo, for_tests) = split(words);
-        if for_cargo.iter().any(|word| word == "--doc") {
-            return Err("`selvedge test` does not run doctests, so it takes no --doc".to_owned());
-        }
+        refuse_ignored(for_cargo, for_tests)?;
         if let Some(other) =
             values_of("--target", for_cargo).into_iter().find(|target| *target != PLATFORM)
         {
@@ -86,6 +113,15 @@ impl Selection {
         Ok(Self { for_cargo: for_cargo.to_vec(), for_tests: for_tests.to_vec(), workspace })
     }
 
+    pub fn lists(&self) -> bool {
+        self.for_tests.iter().any(|word| word == "--list")
+    }
+
+    fn names_targets(&self) -> bool {
+        let mut names = self.for_cargo.iter().filter_map(|word| word.split('=').next());
+        names.any(|name| TARGET_FLAGS.contains(&name))
+    }
+
     /// Tests that must not run side by side under cargo must not here.
     pub fn test_threads(&self) -> usize {
         let given = values_of("--test-threads", &self.for_tests).pop().map(str::to_owned);
@@ -98,11 +134,7 @@ impl Selection {
 
     fn command(&self, stand_ins: &StandIns, folder: &Path, records: &Path) -> io::Result<Command> {
         let own = env::current_exe()?;
-        let words =
-            without(&self.for_cargo, &[], &["--target", "--target-dir", "--message-format"]);
-        let selects = words
-            .iter()
-            .any(|word| TARGET_FLAGS.contains(&word.split('=').next().unwrap_or_default()));
+        let words = without(&self.for_cargo, &[], &["--target", "--target-dir"]);
         let runner = serde_json::to_string(&(&own, RECORD, records))?;
         let mut command = cargo();
         command
@@ -111,12 +143,8 @@ impl Selection {
             .arg(folder);
         command
             .arg(format!("--config=target.{PLATFORM}.runner={runner}"))
-            .args((!selects).then_some("--tests"));
-        command.args(words).arg("--").args(
-            without(&self.for_tests, &["--list", "--quiet"], &["--format", "--color"])
-                .iter()
-                .filter_map(|word| without_short_quiet(word)),
-        );
+            .args((!self.names_targets()).then_some("--tests"));
+        command.args(words).arg("--").args(without(&self.for_tests, &["--list"], &[]));
         command.env(FOLDER_VARIABLE, &stand_ins.folder).env("CARGO_BUILD_BUILD_DIR", folder);
         command
             .env(NEXT_VARIABLE, env::var_os("RUSTC_WRAPPER").unwrap_or_default())
@@ -176,6 +204,13 @@ impl Suite {
 
         let members: BTreeMap<_, _> =
             workspace.packages.iter().map(|package| (&package.id, package.name.as_str())).collect();
+        let has_doctests = |artifact: &Artifact| {
+            artifact.target.doctest && members.contains_key(&artifact.package_id)
+        };
+        let has_doctests = !selection.names_targets() && artifacts.iter().any(has_doctests);
+        let mut left_out = Vec::from_iter(
+            has_doctests.then(|| "any doctests, which only `cargo test` runs".to_owned()),
+        );
         let mut tests = Vec::new();
         for invocation in recorded(records.path())
             .map_err(|error| format!("cannot read what cargo ran: {error}"))?
@@ -193,12 +228,9 @@ impl Suite {
             if invocation.executable.with_extension(MARKER).exists() {
                 tests.extend(Target { name, invocation }.into_tests()?);
             } else {
-                complain(
-                    "note",
-                    &format!(
-                        "{name} is left out: it has a harness of its own, or is a procedural macro"
-                    ),
-                );
+                left_out.push(format!(
+                    "{name}, which has a harness of its own or is a procedural macro"
+                ));
             }
         }
         let root = PathBuf::from(&workspace.workspace_root);
@@ -217,11 +249,28 @@ impl Suite {
             foreign,
             folder,
             replaced: stand_ins.replaced,
+            left_out,
         })
     }
 
     pub fn tests(&self) -> &[Test] {
         &self.tests
+    }
+
+    /// What `cargo test` would have run besides.
+    pub fn left_out(&self) -> &[String] {
+        &self.left_out
+    }
+
+    /// With its target, if the tests are from several.
+    pub fn name_of(&self, test: &Test) -> String {
+        let [first, last] =
+            [self.tests.first(), self.tests.last()].map(|test| test.map(|test| &test.target.name));
+        if first == last {
+            test.name.clone()
+        } else {
+            format!("{} {}", test.target.name, test.name)
+        }
     }
 
     /// The workspace's root, and the folders in it that hold no code of the user's.
@@ -264,6 +313,8 @@ impl Target {
             .command(&[])
             .args(arguments)
             .args(["--list", "--format=terse"])
+            // A constructor that writes files then does so in a private view.
+            .env(FILE_VARIABLE, "")
             .stdin(Stdio::null())
             .output();
         let output = output.map_err(|error| format!("cannot run {}: {error}", self.name))?;

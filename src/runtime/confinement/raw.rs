@@ -3,14 +3,36 @@
 use std::ffi::{c_int, c_long};
 
 #[derive(Clone, Copy)]
-pub(super) struct Call {
+pub(crate) struct Call {
     number: c_long,
     arguments: [usize; 6],
 }
 
 /// What the kernel returns for an error.
-pub(super) fn error(number: c_int) -> isize {
+pub(crate) fn error(number: c_int) -> isize {
     -(number as isize)
+}
+
+/// Model threads and the harness share one `errno`, so a thread keeps its own across their work.
+#[inline]
+pub(crate) fn keeping_errno<R>(work: impl FnOnce() -> R) -> R {
+    let own = std::io::Error::last_os_error().raw_os_error().unwrap_or(0);
+    let result = work();
+    // SAFETY: the pointer is this OS thread's own.
+    unsafe { *libc::__errno_location() = own };
+    result
+}
+
+/// The only instruction from which the kernel takes a call about files.
+#[unsafe(naked)]
+unsafe extern "C" fn enter_kernel() {
+    std::arch::naked_asm!("syscall", "ret")
+}
+
+/// Where the kernel sees the calls of [`Call::make`] come from.
+pub(super) fn return_address() -> usize {
+    const INSTRUCTION_SIZE: usize = 2;
+    (enter_kernel as *const ()).addr() + INSTRUCTION_SIZE
 }
 
 impl Call {
@@ -50,9 +72,9 @@ impl Call {
         // SAFETY: this is x86-64 Linux's convention, and the caller promises the rest.
         unsafe {
             std::arch::asm!(
-                "syscall",
+                "call {}", sym enter_kernel,
                 inout("rax") result, in("rdi") a, in("rsi") b, in("rdx") c, in("r10") d, in("r8") e, in("r9") f,
-                lateout("rcx") _, lateout("r11") _, options(nostack),
+                lateout("rcx") _, lateout("r11") _,
             );
         }
         result

@@ -1,0 +1,177 @@
+//! Deciding that a schedule in a process of its own will never end.
+//!
+//! - Load-free: the evidence is steps, virtual time and CPU time, never the wall clock.
+//! - Compared: a schedule hangs if it takes far more than another schedule of the same test did.
+//!   With none to compare, it hangs only if it has waited for a minute of virtual time.
+//!   Otherwise it may merely be long, and ends as [`Cause::OutOfTime`].
+//! - Fair: an unusual order can make a schedule slow. So a long sample stops interrupting
+//!   threads, well before it is judged.
+
+use std::time::Duration;
+
+use crate::process::child::Usage;
+use crate::rt::{Cause, Execution, Length};
+
+/// libtest, too, takes a test that has run for this long to be suspect.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+/// A low time limit does not turn slow schedules into hangs.
+const LEAST_CPU_TIME: Duration = Duration::from_secs(10);
+/// A schedule may take this many times the CPU time and the virtual time of the known one,
+const TIME_RATIO: u32 = 10;
+/// and this many times its steps.
+const STEP_RATIO: u32 = 100;
+/// The further steps that it may take, for each second of its CPU time.
+const STEPS_PER_SECOND: u32 = 1_000_000;
+/// A schedule that only waits is judged at this part of its steps.
+const WAITING_SHARE: u32 = 10;
+/// A sample stops interrupting threads at this many times the known steps, and this many more.
+const PLAIN_RATIO: u32 = 20;
+const PLAIN_STEPS: u32 = 50_000;
+/// With none to compare, a schedule whose clock is ahead of its CPU time may take this many
+/// times the limit. At the default limit, that is enough to get to [`LONGEST_WAIT`].
+const WAITING_RATIO: u32 = 6;
+
+/// What is known of how long a schedule should take.
+#[derive(Clone, Copy, Default)]
+pub(crate) enum Expected {
+    #[default]
+    Unknown,
+    /// Another schedule of the test ended after this long.
+    Like(Length),
+    /// It repeats one that took this many steps, and after them perhaps computed for ever.
+    Repeat { steps: u32, ends_computing: bool },
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    expected: Expected,
+    /// For one schedule of unknown length.
+    cpu_time: Duration,
+}
+
+/// What to do with a schedule that is taking steps.
+pub(super) enum Action {
+    /// Interrupt no more threads.
+    FinishPlainly,
+    EndAsLivelock,
+    End(Cause),
+}
+
+/// Watches one schedule from within.
+#[derive(Default)]
+pub(super) struct Judge {
+    /// At the latest look.
+    cpu_time: Duration,
+    main_deadline: Option<Duration>,
+    /// The end of main's latest long wait with a deadline. Such a wait is sure to end.
+    waiting_since: Duration,
+}
+
+impl Limits {
+    pub fn new(expected: Expected, cpu_time: Duration) -> Self {
+        Self { expected, cpu_time }
+    }
+
+    /// The step at which a schedule is a livelock.
+    pub fn steps(self) -> u32 {
+        let seconds = self.cpu_time.max(LEAST_CPU_TIME).as_secs().try_into().unwrap_or(u32::MAX);
+        let known = self.known().steps.saturating_mul(STEP_RATIO);
+        known.saturating_add(STEPS_PER_SECOND.saturating_mul(seconds))
+    }
+
+    fn known(self) -> Length {
+        match self.expected {
+            Expected::Like(length) => length,
+            Expected::Unknown | Expected::Repeat { .. } => Length::default(),
+        }
+    }
+
+    fn budget(self) -> Duration {
+        let least = self.cpu_time.max(LEAST_CPU_TIME);
+        match self.expected {
+            Expected::Unknown => self.cpu_time,
+            Expected::Like(known) => least.saturating_add(known.cpu_time * TIME_RATIO),
+            Expected::Repeat { .. } => least.saturating_mul(TIME_RATIO * WAITING_RATIO),
+        }
+    }
+
+    /// Whether a thread that has taken no step for this long is to be stopped.
+    pub(super) fn is_stuck(self, usage: Usage) -> bool {
+        match self.expected {
+            Expected::Repeat { ends_computing: true, .. } => {
+                usage.since_step >= self.cpu_time.max(LEAST_CPU_TIME) / 2
+            }
+            _ => usage.cpu_time >= self.budget() && usage.since_step >= self.budget() / 2,
+        }
+    }
+
+    /// Whether a process has ignored every attempt to stop it.
+    pub(super) fn is_lost(self, usage: Usage) -> bool {
+        usage.since_step / 2 >= self.budget()
+    }
+
+    /// The steps before which a stuck thread is left to go on, since the first run got past it.
+    pub(super) fn steps_before_stuck(self) -> u32 {
+        match self.expected {
+            Expected::Repeat { steps, ends_computing: true } => steps,
+            _ => 0,
+        }
+    }
+
+    /// Whether a stuck thread hangs, and is not merely slow.
+    pub(super) fn can_tell_stuck(self) -> bool {
+        matches!(self.expected, Expected::Like(_) | Expected::Repeat { ends_computing: true, .. })
+    }
+}
+
+impl Judge {
+    /// Precedes each step. The CPU time changes only once in many.
+    #[inline]
+    pub fn look(
+        &mut self,
+        limits: Limits,
+        execution: &Execution,
+        cpu_time: Duration,
+    ) -> Option<Action> {
+        if std::mem::replace(&mut self.cpu_time, cpu_time) != cpu_time {
+            if let Some(action) = self.judge(limits, execution) {
+                return Some(action);
+            }
+        }
+        let Expected::Like(known) = limits.expected else { return None };
+        let is_long = execution.steps().saturating_sub(PLAIN_STEPS) / PLAIN_RATIO >= known.steps
+            && execution.steps() >= PLAIN_STEPS;
+        is_long.then_some(Action::FinishPlainly)
+    }
+
+    #[cold]
+    fn judge(&mut self, limits: Limits, execution: &Execution) -> Option<Action> {
+        let deadline = execution.main_deadline();
+        if std::mem::replace(&mut self.main_deadline, deadline) == deadline {
+            self.waiting_since = deadline.unwrap_or(self.waiting_since);
+        }
+        let (now, budget) = (execution.elapsed(), limits.budget());
+        let has_waited = execution.was_idle_lately()
+            && now.saturating_sub(self.waiting_since)
+                >= LONGEST_WAIT + limits.known().time * TIME_RATIO;
+        let is_spent = self.cpu_time >= budget;
+        match limits.expected {
+            Expected::Like(_) => {
+                let is_long = execution.steps() >= limits.steps() / WAITING_SHARE;
+                if is_spent || (is_long && has_waited) {
+                    return Some(Action::EndAsLivelock);
+                }
+                (self.cpu_time >= budget / 2).then_some(Action::FinishPlainly)
+            }
+            Expected::Unknown
+                if has_waited && (is_spent || execution.steps() >= limits.steps()) =>
+            {
+                Some(Action::EndAsLivelock)
+            }
+            Expected::Unknown if now >= self.cpu_time && self.cpu_time / WAITING_RATIO < budget => {
+                None
+            }
+            _ => is_spent.then_some(Action::End(Cause::OutOfTime)),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Keeping a test's process in the private view of the files. Nothing here takes a step.
+//!
+//! - Enforced: a seccomp filter turns each call about files into `SIGSYS`, unless it comes from
+//!   [`Call::make`]. The handler makes the call on the view. So the C library's own calls and
+//!   inline assembly are redirected too, and nothing needs privileges.
+//! - Early: it begins before `main`, and before the constructors of the test's crates.
+
+mod arguments;
+mod filter;
+mod local_sockets;
+mod names;
+mod on_descriptors;
+mod on_paths;
+mod raw;
+mod symbols;
+mod table;
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+pub(crate) use arguments::text;
+pub(crate) use local_sockets::path_in;
+pub(crate) use names::name_of;
+pub(crate) use raw::{error, keeping_errno, Call};
+pub(crate) use symbols::original;
+pub(crate) use table::{is_about_locks, subject, Subject, NO_DESCRIPTOR};
+
+use crate::files::{self, with_view, Error};
+use crate::format::test_run::{FILE_VARIABLE, REFUSAL, REFUSED_STATUS};
+use table::LAST_KNOWN;
+
+/// What a process that has died of `SIGSYS` did.
+pub(crate) const UNREDIRECTED: &str =
+    "a call about files that could not be redirected, since SIGSYS was blocked or had another handler";
+
+/// `malloc` reads these while it holds its lock, and the view allocates.
+const READ_BY_MALLOC: [&[u8]; 4] = [
+    b"/proc/meminfo",
+    b"/proc/sys/vm/overcommit_memory",
+    b"/sys/devices/system/cpu/online",
+    b"/sys/kernel/mm/transparent_hugepage/enabled",
+];
+
+/// The parts that depend on how the test is checked.
+pub(crate) struct Hooks {
+    /// The time since 1970 to give a file that changes now.
+    pub now: fn() -> Duration,
+    /// Does a trapped call, in the end by [`make`]. It has the same contract.
+    pub on_trap: unsafe fn(Call) -> isize,
+    /// Ends the schedule as unsupported. It returns if none is running.
+    pub on_refusal: fn(&str),
+}
+
+static HOOKS: OnceLock<Hooks> = OnceLock::new();
+
+/// For a constructor. Any executable that the command has not run as a test is left alone.
+pub(crate) fn begin(hooks: Hooks) {
+    if std::env::var_os(FILE_VARIABLE).is_none() {
+        return;
+    }
+    let now = HOOKS.get_or_init(|| hooks).now;
+    if let Err(error) = files::begin(now).and_then(|()| filter::install(on_trap)) {
+        eprintln!("cannot keep the test from writing to real files, which needs seccomp and /proc: {error}");
+        exit(2);
+    }
+}
+
+fn exit(status: i32) -> ! {
+    // SAFETY: no pointer is passed.
+    unsafe { libc::_exit(status) }
+}
+
+/// Ends the test as unsupported. `what` follows "cannot model".
+fn refuse(what: &str) -> ! {
+    if let Some(hooks) = HOOKS.get() {
+        (hooks.on_refusal)(what);
+    }
+    // The refused call may have come from within `eprintln!`.
+    let line = format!("\n{REFUSAL}{what}\n");
+    // SAFETY: the line has that many bytes.
+    unsafe { Call::new(libc::SYS_write, [2, line.as_ptr().addr(), line.len()]).make() };
+    exit(REFUSED_STATUS)
+}
+
+/// # Safety
+/// As for [`make`].
+unsafe fn on_trap(call: Call) -> isize {
+    // SAFETY: the caller makes the same promise.
+    keeping_errno(|| unsafe {
+        let is_from_malloc = call.number() == libc::SYS_openat
+            && call.int(2) & !libc::O_CLOEXEC == libc::O_RDONLY
+            && text(call, 1).is_ok_and(|path| READ_BY_MALLOC.contains(&path));
+        match HOOKS.get().filter(|_| !is_from_malloc) {
+            Some(hooks) => (hooks.on_trap)(call),
+            None => call.make(),
+        }
+    })
+}
+
+/// Makes any call, on the view if it is about files. Returns what the kernel would.
+///
+/// # Safety
+/// The arguments must be valid for the call.
+pub(crate) unsafe fn make(call: Call) -> isize {
+    // SAFETY: the caller makes the same promise.
+    let result = keeping_errno(|| unsafe {
+        match subject(call.number()) {
+            _ if !files::is_in_view() => Ok(call.make()),
+            Some((_, Subject::Path(_))) => with_view(|view| on_paths::make(view, call)),
+            Some((_, Subject::Descriptor(_))) => on_descriptors::make(call),
+            Some((name, Subject::Refused)) => Err(Error::Refused((*name).to_owned())),
+            None if !(0..=LAST_KNOWN).contains(&call.number()) => {
+                Err(Error::Refused(name_of(call.number())))
+            }
+            Some((_, Subject::Socket)) | None => local_sockets::make(call),
+        }
+    });
+    match result {
+        Ok(result) => result,
+        Err(Error::Number(number)) => error(number),
+        Err(Error::Refused(what)) => refuse(&what),
+    }
+}

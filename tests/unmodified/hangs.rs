@@ -1,0 +1,45 @@
+//! Schedules that never end, and those that are only long.
+
+use std::sync::LazyLock;
+
+use crate::subject::{manifest, source, Run, Subject};
+use crate::{named, replay, text};
+
+static HANGS: LazyLock<Subject> = LazyLock::new(|| {
+    let code = source("tests/unmodified/subjects/hangs.rs");
+    Subject::new(
+        "hangs",
+        &[("Cargo.toml", &manifest("hangs", "[workspace]")), ("src/lib.rs", &code)],
+    )
+});
+
+#[test]
+fn a_hang_is_a_failure_with_a_token() {
+    let expected = [
+        ("always_behind_a_heartbeat", "livelock", "never happens"),
+        ("in_a_race_behind_a_heartbeat", "livelock", "never happens"),
+        ("counts_in_a_race", "livelock", "a loop never ends"),
+        ("counts_in_the_first_schedule", "livelock", "a loop never ends"),
+        ("computes_after_a_long_set_up", "stall", "main never stops computing at src/lib.rs"),
+    ];
+    let tests =
+        Run::of(&mut HANGS.test("--json --schedules 50 --time-limit 3 -- failed::")).tests(1);
+    assert_eq!(tests.len(), expected.len());
+    for (name, kind, phrase) in expected {
+        let test = named(&tests, &format!("failed::{name}"));
+        assert!(test["kind"] == kind && text(test, "message").contains(phrase), "{test}");
+        assert!(!text(test, "report").contains("did not happen again"), "{test}");
+    }
+    for name in ["failed::in_a_race_behind_a_heartbeat", "failed::computes_after_a_long_set_up"] {
+        assert_eq!(replay(&HANGS, named(&tests, name))["token"], named(&tests, name)["token"]);
+    }
+}
+
+#[test]
+fn a_long_schedule_is_no_hang() {
+    for (test, schedules) in [("sleeps_for_long", 2), ("a_race_takes", 20)] {
+        let run =
+            Run::of(&mut HANGS.test(&format!("--json --schedules {schedules} -- passed::{test}")));
+        assert_eq!(run.tests(0)[0]["verdict"], "passed");
+    }
+}

@@ -1,0 +1,89 @@
+//! Tests that never end, and long ones that do. Each module is named for what it should say.
+
+use std::hint::black_box;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::mpsc;
+use std::thread::{self, sleep};
+use std::time::Duration;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+fn loses_an_update() -> bool {
+    let count = AtomicUsize::new(0);
+    let add = || count.store(count.load(SeqCst) + 1, SeqCst);
+    thread::scope(|scope| (scope.spawn(add), add()).1);
+    count.into_inner() == 1
+}
+
+fn compute(turns: u64) {
+    (0..turns).for_each(|turn| _ = black_box(turn));
+}
+
+fn start_a_heartbeat(period: Duration) {
+    thread::spawn(move || loop {
+        sleep(period);
+    });
+}
+
+fn wait_for_ever() {
+    let (_sender, receiver) = mpsc::channel::<()>();
+    receiver.recv().unwrap();
+}
+
+fn count_for_ever() {
+    let tries = AtomicUsize::new(0);
+    while tries.fetch_add(1, SeqCst) < usize::MAX {}
+}
+
+mod failed {
+    use super::*;
+
+    #[test]
+    fn always_behind_a_heartbeat() {
+        start_a_heartbeat(SECOND);
+        wait_for_ever();
+    }
+
+    #[test]
+    fn in_a_race_behind_a_heartbeat() {
+        start_a_heartbeat(SECOND / 100);
+        loses_an_update().then(wait_for_ever);
+    }
+
+    #[test]
+    fn counts_in_a_race() {
+        loses_an_update().then(count_for_ever);
+    }
+
+    #[test]
+    fn counts_in_the_first_schedule() {
+        (!loses_an_update()).then(count_for_ever);
+    }
+
+    #[test]
+    fn computes_after_a_long_set_up() {
+        compute(10_000_000);
+        if loses_an_update() {
+            compute(u64::MAX);
+        }
+    }
+}
+
+mod passed {
+    use super::*;
+
+    #[test]
+    fn sleeps_for_long_beside_a_heartbeat() {
+        start_a_heartbeat(SECOND / 100);
+        sleep(SECOND * 3_600);
+    }
+
+    #[test]
+    fn a_race_takes_far_longer() {
+        if loses_an_update() {
+            let count = AtomicUsize::new(0);
+            (0..200_000).for_each(|_| _ = count.fetch_add(1, SeqCst));
+            sleep(SECOND * 3_600);
+        }
+    }
+}
