@@ -1,7 +1,9 @@
 //! Every speed target, as a ratio to a peer doing the same work in the same run.
 //!
-//!     cargo bench --all-features [-- search|schedules|queue|records|loader|scaling|forks|bugs|loom]
+//!     cargo bench --all-features [-- search|schedules|queue|records|loader|scaling|forks|files|bugs|loom]
 
+#[cfg(feature = "cli")]
+mod files;
 #[path = "../tests/harness/large_models.rs"]
 mod large_models;
 mod loader;
@@ -39,6 +41,8 @@ fn main() {
         ("schedules", unmodified::proofs),
         #[cfg(feature = "cli")]
         ("forks", unmodified::rates),
+        #[cfg(feature = "cli")]
+        ("files", files::run),
         #[cfg(feature = "cli")]
         ("bugs", unmodified::bugs),
         #[cfg(feature = "cli")]

@@ -1,6 +1,7 @@
 //! The record of a schedule that is enough to run it again.
 //!
-//! Frozen: tokens store the hash, so no number in this file may change.
+//! Tokens store the hash, so a change to any number here needs a new version of them. They also
+//! use [`mix`] for their checksums, so that can never change.
 
 use super::op::{Access, Transition, WakeReason};
 

@@ -2,7 +2,9 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::io::{PipeReader, PipeWriter, Read, Write};
+use std::fs::File;
+use std::io::{PipeReader, PipeWriter, Read, Seek, Write};
+use std::os::fd::FromRawFd;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -60,11 +62,11 @@ fn perform(operation: u8, thread: u8, shared: &Shared) -> i64 {
     }
 }
 
-/// The outcomes, and whether they are all. Schedules are processes, so they report in a file.
+/// The outcomes, and whether they are all. Schedules are processes with files of their own, so
+/// they report in a memory file, which has no path.
 fn search(check: Check, program: &[Vec<u8>]) -> (BTreeSet<String>, bool) {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    let (program, sink) =
-        (program.to_vec(), std::fs::File::options().append(true).open(&file).unwrap());
+    let mut file = unsafe { File::from_raw_fd(libc::memfd_create(c"outcomes".as_ptr(), 0)) };
+    let (program, sink) = (program.to_vec(), file.try_clone().unwrap());
     let report = check.max_delay(TICK * 3 / 2).allow_blocked_threads().assert(move || {
         let (reader, writer) = std::io::pipe().unwrap();
         let shared =
@@ -82,7 +84,8 @@ fn search(check: Check, program: &[Vec<u8>]) -> (BTreeSet<String>, bool) {
         selvedge::sim::wait_until_blocked();
         (&sink).write_all(format!("{logs:?}\n").as_bytes()).unwrap();
     });
-    let outcomes = std::fs::read_to_string(&file).unwrap();
+    file.rewind().unwrap();
+    let outcomes = std::io::read_to_string(file).unwrap();
     (outcomes.lines().map(str::to_owned).collect(), report.coverage() == Coverage::Exhaustive)
 }
 
