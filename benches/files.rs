@@ -48,9 +48,12 @@ fn kibibytes(file: &Path, key: &str) -> Option<u64> {
 fn memory() -> (u64, u64) {
     let processes = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
     let is_test = |process: &PathBuf| {
-        fs::read_link(process.join("exe")).is_ok_and(|path| path.to_string_lossy().contains("/temporary-"))
+        fs::read_link(process.join("exe"))
+            .is_ok_and(|path| path.to_string_lossy().contains("/temporary-"))
     };
-    let sizes = processes.filter(is_test).filter_map(|process| kibibytes(&process.join("status"), "VmRSS:"));
+    let sizes = processes
+        .filter(is_test)
+        .filter_map(|process| kibibytes(&process.join("status"), "VmRSS:"));
     (sizes.max().unwrap_or(0), kibibytes("/proc/meminfo".as_ref(), "Shmem:").unwrap())
 }
 
@@ -62,7 +65,10 @@ fn bytes_below(path: &Path) -> u64 {
 
 pub fn run() {
     let manifest = manifest("temporary", "tempfile = '3'\n[workspace]");
-    let subject = Subject::new("temporary", &[("Cargo.toml", &manifest), ("src/lib.rs", TEST), ("tmp/kept", "")]);
+    let subject = Subject::new(
+        "temporary",
+        &[("Cargo.toml", &manifest), ("src/lib.rs", TEST), ("tmp/kept", "")],
+    );
     let (ours, release) = (PathBuf::from(env!("CARGO_BIN_EXE_selvedge")), build_release());
     let command = |program: &Path, cores: u32, schedules: u32| {
         let mut command = subject.command(program.to_str().unwrap());
@@ -71,22 +77,33 @@ pub fn run() {
         command
     };
     let search = |program: &Path, cores| {
-        assert_eq!(Run::of(&mut command(program, cores, SCHEDULES)).tests(0)[0]["schedules"], SCHEDULES);
+        assert_eq!(
+            Run::of(&mut command(program, cores, SCHEDULES)).tests(0)[0]["schedules"],
+            SCHEDULES
+        );
     };
     // Once each, to build.
     search(&release, 2);
     search(&ours, 2);
-    let [before, one, two] = medians(5, [&|| search(&release, 1), &|| search(&ours, 1), &|| search(&ours, 2)]);
+    let [before, one, two] =
+        medians(5, [&|| search(&release, 1), &|| search(&ours, 1), &|| search(&ours, 2)]);
     let rate = |time: f64| format!("{:.0}/s", f64::from(SCHEDULES) / time);
     let figures = format!("{}, {}", rate(one), rate(before));
-    row("a temporary file, one core: rate over the release", before / one, Target::AtLeast(0.7), &figures);
+    row(
+        "a temporary file, one core: rate over the release",
+        before / one,
+        Target::AtLeast(0.7),
+        &figures,
+    );
     row("a temporary file: two cores over one", one / two, Target::AtLeast(1.4), &rate(two));
 
-    let mut child = command(&ours, 2, LONG_RUN).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let mut child =
+        command(&ours, 2, LONG_RUN).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     let mut samples = Vec::new();
     while child.try_wait().unwrap().is_none() {
         let (process, shared) = memory();
-        samples.extend((process > 0).then(|| [process, shared, bytes_below(&subject.folder) >> 10]));
+        samples
+            .extend((process > 0).then(|| [process, shared, bytes_below(&subject.folder) >> 10]));
         std::thread::sleep(Duration::from_millis(200));
     }
     assert!(child.wait().unwrap().success());
@@ -95,6 +112,11 @@ pub fn run() {
         let peak = |part: &[[u64; 3]]| part.iter().map(|sample| sample[place]).max().unwrap();
         let (first, last) = (peak(&samples[..tenth]), peak(&samples[samples.len() - tenth..]));
         let work = format!("{LONG_RUN} schedules, last tenth over first: {what}");
-        row(&work, last as f64 / first as f64, Target::AtMost(1.2), &format!("{first} KiB, {last} KiB"));
+        row(
+            &work,
+            last as f64 / first as f64,
+            Target::AtMost(1.2),
+            &format!("{first} KiB, {last} KiB"),
+        );
     }
 }

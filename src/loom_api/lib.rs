@@ -45,13 +45,16 @@ use rt::{Context, Exploring};
 
 /// All the schedules of a test run in one process, so they share one private view of the files.
 #[used]
-#[expect(unsafe_code, reason = "it is a constructor, which runs before those with no number")]
-#[link_section = ".init_array.00099"]
-static AT_START: extern "C" fn() = confine;
+#[expect(unsafe_code, reason = "it is a constructor, which runs before the others")]
+#[link_section = ".preinit_array"]
+static AT_START: confinement::Constructor = confine;
 
-extern "C" fn confine() {
+extern "C" fn confine(_: std::ffi::c_int, _: confinement::Words, environment: confinement::Words) {
     let now = || std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
-    confinement::begin(confinement::Hooks { now, on_trap: confinement::make, on_refusal: |_| {} });
+    confinement::begin(
+        environment,
+        confinement::Hooks { now, on_trap: confinement::make, on_refusal: |_| {} },
+    );
 }
 
 /// loom's limit. There is none here.

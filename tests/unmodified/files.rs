@@ -74,7 +74,7 @@ fn files(words: &str, status: i32) -> Vec<Value> {
 fn files_behave_as_on_a_disk_even_in_two_runs_at_once() {
     let run = || files("--schedules 400 -- passed::", 0);
     let tests = std::thread::scope(|scope| (scope.spawn(run), run()).1);
-    assert_eq!(tests.len(), 10);
+    assert_eq!(tests.len(), 12);
     let appends = named(&tests, "passed::every_schedule_sees_the_real_file");
     assert!(
         appends["coverage"] == "exhaustive" && appends["schedules"].as_u64() > Some(1),
@@ -85,7 +85,7 @@ fn files_behave_as_on_a_disk_even_in_two_runs_at_once() {
 #[test]
 fn a_failure_changes_nothing_and_its_files_are_kept() {
     let tests = files("-- failed::", 1);
-    assert_eq!(tests.len(), 7);
+    assert_eq!(tests.len(), 9);
     for test in &tests {
         assert_eq!(test["verdict"], "failed", "{test}");
         assert_eq!(harmlessly(|| replay(&FILES, test))["message"], test["message"]);
@@ -102,6 +102,7 @@ fn a_failure_changes_nothing_and_its_files_are_kept() {
     );
     assert_eq!(kept("failed::writes_a_snapshot", &draft), "outside");
     assert_eq!(kept("failed::aborts_with_a_backup", "data/config"), "for the test");
+    assert_eq!(kept("failed::aborts_with_a_backup", "data/config.bak"), "precious");
     let printed = Run::of(&mut FILES.test("-- writes_a_snapshot")).stdout;
     assert!(
         printed.contains(text(named(&tests, "failed::writes_a_snapshot"), "files")),

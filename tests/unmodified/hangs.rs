@@ -18,8 +18,9 @@ fn a_hang_is_a_failure_with_a_token() {
     let expected = [
         ("always_behind_a_heartbeat", "livelock", "never happens"),
         ("in_a_race_behind_a_heartbeat", "livelock", "never happens"),
-        ("counts_in_a_race", "livelock", "a loop never ends"),
-        ("counts_in_the_first_schedule", "livelock", "a loop never ends"),
+        ("polls_slowly_behind_a_heartbeat", "livelock", "never happens"),
+        ("counts_in_a_race", "livelock", "far longer than another"),
+        ("counts_in_the_first_schedule", "livelock", "far longer than another"),
         ("computes_after_a_long_set_up", "stall", "main never stops computing at src/lib.rs"),
     ];
     let tests =
@@ -42,4 +43,10 @@ fn a_long_schedule_is_no_hang() {
             Run::of(&mut HANGS.test(&format!("--json --schedules {schedules} -- passed::{test}")));
         assert_eq!(run.tests(0)[0]["verdict"], "passed");
     }
+}
+
+#[test]
+fn a_first_schedule_that_mostly_computes_is_unfinished_and_no_hang() {
+    let run = Run::of(&mut HANGS.test("--json --time-limit 0.3 -- unfinished::"));
+    assert_eq!(run.tests(3)[0]["verdict"], "unfinished");
 }

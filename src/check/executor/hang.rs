@@ -14,6 +14,8 @@ use crate::rt::{Cause, Execution, Length};
 
 /// libtest, too, takes a test that has run for this long to be suspect.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
+/// A schedule with fewer waits than this spends its CPU time on something other than waiting.
+const FEWEST_WAITS: u32 = 1_000;
 /// A low time limit does not turn slow schedules into hangs.
 const LEAST_CPU_TIME: Duration = Duration::from_secs(10);
 /// A schedule may take this many times the CPU time and the virtual time of the known one,
@@ -62,8 +64,7 @@ pub(super) enum Action {
 pub(super) struct Judge {
     /// At the latest look.
     cpu_time: Duration,
-    main_deadline: Option<Duration>,
-    /// The end of main's latest long wait with a deadline. Such a wait is sure to end.
+    /// The end of main's latest wait with a deadline over [`LONGEST_WAIT`] away, which is sure to end.
     waiting_since: Duration,
 }
 
@@ -146,12 +147,12 @@ impl Judge {
 
     #[cold]
     fn judge(&mut self, limits: Limits, execution: &Execution) -> Option<Action> {
-        let deadline = execution.main_deadline();
-        if std::mem::replace(&mut self.main_deadline, deadline) == deadline {
-            self.waiting_since = deadline.unwrap_or(self.waiting_since);
-        }
         let (now, budget) = (execution.elapsed(), limits.budget());
+        if let Some(deadline) = execution.main_deadline().filter(|&end| end > now + LONGEST_WAIT) {
+            self.waiting_since = deadline;
+        }
         let has_waited = execution.was_idle_lately()
+            && execution.idlings() >= FEWEST_WAITS
             && now.saturating_sub(self.waiting_since)
                 >= LONGEST_WAIT + limits.known().time * TIME_RATIO;
         let is_spent = self.cpu_time >= budget;
@@ -163,10 +164,10 @@ impl Judge {
                 }
                 (self.cpu_time >= budget / 2).then_some(Action::FinishPlainly)
             }
-            Expected::Unknown
-                if has_waited && (is_spent || execution.steps() >= limits.steps()) =>
-            {
-                Some(Action::EndAsLivelock)
+            Expected::Unknown if has_waited => {
+                let is_long = self.cpu_time >= budget.max(LEAST_CPU_TIME)
+                    || execution.steps() >= limits.steps();
+                is_long.then_some(Action::EndAsLivelock)
             }
             Expected::Unknown if now >= self.cpu_time && self.cpu_time / WAITING_RATIO < budget => {
                 None

@@ -152,15 +152,18 @@ impl Test {
         match fault.cause {
             Cause::OutOfTime if found.schedules <= 1 => {
                 *message = format!(
-                    "its first schedule was still running after {:.1?} of CPU time; if it is only \
+                    "its first schedule was still running after at least {:.1?} of CPU time; if it is only \
                      long, raise --time-limit",
                     self.request.schedule_limit
                 );
             }
-            Cause::Livelock { was_idle: false, steps } => {
+            Cause::Livelock { was_idle, steps } => {
+                let why = match was_idle {
+                    true => "a loop keeps yielding, sleeping or timing out, and what it waits for never happens",
+                    false => "a loop has run for far longer than another schedule of this test did",
+                };
                 *message = format!(
-                    "a loop never ends: the schedule was still running after {} steps, far longer \
-                     than another schedule of this test ran. If it is only long, raise --time-limit",
+                    "the schedule is taken to hang, after {} steps: {why}. If it is only long, raise --time-limit",
                     grouped(steps.into())
                 );
             }

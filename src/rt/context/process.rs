@@ -107,6 +107,11 @@ impl Context {
         execution.time().now()
     }
 
+    /// Says that the atomics in each range are those from the address beside it on.
+    pub fn set_aliases(&self, aliases: Vec<(std::ops::Range<usize>, usize)>) {
+        self.execution().set_aliases(aliases);
+    }
+
     pub fn note_search(&self) {
         self.execution().observations().has_searched = true;
     }

@@ -64,7 +64,7 @@ impl Execution {
         timers.iter().filter(|timer| !timer.needs_waking).map(|timer| timer.deadline).min()
     }
 
-    pub(in crate::rt) fn idlings(&self) -> u32 {
+    pub fn idlings(&self) -> u32 {
         self.idling.rounds
     }
 

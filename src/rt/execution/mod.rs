@@ -88,6 +88,9 @@ pub(crate) struct Execution {
     objects: Objects,
     /// The objects that are known by their address.
     addresses: BTreeMap<usize, ObjectId>,
+    /// Memory that has several addresses, and the one by which each range's start is known.
+    #[cfg(selvedge_runtime)]
+    aliases: Vec<(std::ops::Range<usize>, usize)>,
     memory: Memory,
     time: Time,
     idling: idle::Idling,
@@ -338,6 +341,20 @@ impl Execution {
     ) -> Ref<M> {
         let add = || self.objects.add(kind, site, M::default()).into();
         Ref::new(*self.addresses.entry(address).or_insert_with(add))
+    }
+
+    #[cfg(selvedge_runtime)]
+    pub(super) fn set_aliases(&mut self, aliases: Vec<(std::ops::Range<usize>, usize)>) {
+        self.aliases = aliases;
+    }
+
+    #[cfg(selvedge_runtime)]
+    #[inline]
+    pub(super) fn unaliased(&self, address: usize) -> usize {
+        let alias = self.aliases.iter().find(|(addresses, _)| addresses.contains(&address));
+        alias.map_or(address, |(addresses, known_as)| {
+            known_as.wrapping_add(address - addresses.start)
+        })
     }
 
     pub(super) fn forget_address(&mut self, address: usize) -> Option<ObjectId> {

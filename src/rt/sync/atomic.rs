@@ -55,7 +55,10 @@ impl Context {
     pub fn atomic_at(&self, address: usize, op: Op) -> Ref<Atomic> {
         let effect = if op.kind == OpKind::Load { Effect::None } else { Effect::Changes };
         self.count_in_slice(effect, op.site);
-        self.execution().object_at(address, ObjectKind::Atomic, op.site)
+        let mut execution = self.execution();
+        #[cfg(selvedge_runtime)]
+        let address = execution.unaliased(address);
+        execution.object_at(address, ObjectKind::Atomic, op.site)
     }
 
     /// Takes the step of one operation.

@@ -3,7 +3,7 @@
 //! - Enforced: a seccomp filter turns each call about files into `SIGSYS`, unless it comes from
 //!   [`Call::make`]. The handler makes the call on the view. So the C library's own calls and
 //!   inline assembly are redirected too, and nothing needs privileges.
-//! - Early: it begins before `main`, and before the constructors of the test's crates.
+//! - Early: it begins before `main`, and before the constructors of the test's crates and libraries.
 
 mod arguments;
 mod filter;
@@ -15,6 +15,7 @@ mod raw;
 mod symbols;
 mod table;
 
+use std::ffi::{c_char, c_int};
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -51,10 +52,22 @@ pub(crate) struct Hooks {
     pub on_refusal: fn(&str),
 }
 
+/// The arguments or the environment of a process, as the C library passes them to a constructor.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(crate) struct Words(*const *const c_char);
+
+pub(crate) type Constructor = extern "C" fn(c_int, Words, Words);
+
 static HOOKS: OnceLock<Hooks> = OnceLock::new();
 
 /// For a constructor. Any executable that the command has not run as a test is left alone.
-pub(crate) fn begin(hooks: Hooks) {
+pub(crate) fn begin(environment: Words, hooks: Hooks) {
+    unsafe extern "C" {
+        static mut environ: Words;
+    }
+    // SAFETY: no other thread has started. The C library will set the same value, but has yet to.
+    unsafe { environ = environment };
     if std::env::var_os(FILE_VARIABLE).is_none() {
         return;
     }

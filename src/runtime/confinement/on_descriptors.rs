@@ -36,6 +36,22 @@ pub(super) unsafe fn make(call: Call) -> Result<isize> {
                 })
                 .and(Ok(0))
             }
+            // To the test, the view's own descriptors are not open.
+            libc::SYS_close if with_view(|view| view.holds_any(descriptor..=descriptor)) => {
+                return Err(Error::Number(libc::EBADF))
+            }
+            libc::SYS_dup2 | libc::SYS_dup3 | libc::SYS_close_range => {
+                let last = if call.int(1) < 0 { c_int::MAX } else { call.int(1) };
+                let first =
+                    if call.number() == libc::SYS_close_range { descriptor } else { call.int(1) };
+                if first >= 0 && with_view(|view| view.holds_any(first..=last)) {
+                    return Err(Error::Refused(
+                        "closing a descriptor that holds a changed file".to_owned(),
+                    ));
+                }
+            }
+            libc::SYS_fchmod | libc::SYS_fchown
+                if with_view(|view| view.is_tests_own(descriptor)) => {}
             libc::SYS_fchmod => {
                 return change(&|view, node| view.set_mode(node, call.int(1) as u32))
             }
@@ -80,6 +96,15 @@ pub(super) unsafe fn make(call: Call) -> Result<isize> {
             libc::SYS_fallocate => {
                 if call.int(1) & libc::FALLOC_FL_PUNCH_HOLE == 0 {
                     with_view(|view| view.count_growth(call.word(3) as u64))?;
+                }
+                let mut call = call;
+                // Memory files lack this mode, which is a hole that is then allocated.
+                if call.int(1) & libc::FALLOC_FL_ZERO_RANGE != 0
+                    && with_view(|view| view.is_file(descriptor))
+                {
+                    let hole = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
+                    write(call.with(1, hole as usize), descriptor, |_| false)?;
+                    call = call.with(1, (call.int(1) & !libc::FALLOC_FL_ZERO_RANGE) as usize);
                 }
                 return write(call, descriptor, |result| result == 0);
             }

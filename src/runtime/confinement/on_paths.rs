@@ -103,6 +103,9 @@ pub(super) unsafe fn make(view: &mut View, call: Call) -> Result<isize> {
                 let of_new_file = if is_list { 0 } else { error(libc::ENODATA) };
                 return Ok(view.origin(node).map_or(of_new_file, |path| on_real(call, path)));
             }
+            libc::SYS_faccessat2 if call.int(2) & !0o7 != 0 => {
+                return Err(Error::Number(libc::EINVAL))
+            }
             libc::SYS_faccessat2 => {
                 let node = find(view, call.int(3))?;
                 view.permit(node, call.int(2))?;

@@ -58,6 +58,7 @@ pub(crate) fn subject(number: c_long) -> Option<(&'static &'static str, Subject)
         SYS_truncate => (&"truncate", Path(0)),
         SYS_chdir => (&"chdir", Path(0)),
         SYS_getcwd => (&"getcwd", Descriptor(NO_DESCRIPTOR)),
+        SYS_umask => (&"umask", Descriptor(NO_DESCRIPTOR)),
         SYS_fchdir => (&"chdir", Descriptor(0)),
         SYS_fstat => (&"stat", Descriptor(0)),
         SYS_fstatfs => (&"statfs", Descriptor(0)),
@@ -79,6 +80,8 @@ pub(crate) fn subject(number: c_long) -> Option<(&'static &'static str, Subject)
         SYS_fcntl => (&"fcntl", Descriptor(0)),
         SYS_ioctl => (&"ioctl", Descriptor(0)),
         SYS_close => (&"close", Descriptor(0)),
+        SYS_close_range => (&"close_range", Descriptor(0)),
+        SYS_dup2 | SYS_dup3 => (&"dup2", Descriptor(1)),
         SYS_bind | SYS_connect | SYS_sendto | SYS_sendmsg | SYS_sendmmsg => (&"socket", Socket),
         SYS_execve | SYS_execveat => (&"execve", Refused),
         SYS_setxattr | SYS_lsetxattr | SYS_fsetxattr => (&"setxattr", Refused),
@@ -101,7 +104,7 @@ pub(crate) fn subject(number: c_long) -> Option<(&'static &'static str, Subject)
     })
 }
 
-/// The index of a descriptor that a call does not have. It is about the working folder.
+/// The index of a descriptor that a call does not have. It is about the working folder or the umask.
 pub(crate) const NO_DESCRIPTOR: usize = usize::MAX;
 
 /// Whether a command of `fcntl` takes, drops or asks about a lock.

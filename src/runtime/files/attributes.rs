@@ -47,7 +47,7 @@ impl View {
         }
     }
 
-    fn is_owned(&self, node: NodeId) -> bool {
+    pub(super) fn is_owned(&self, node: NodeId) -> bool {
         [0, self.nodes[node].status.stx_uid].contains(&kernel::user())
     }
 

@@ -2,12 +2,13 @@
 //!
 //! - Seamless: when a file is copied, the descriptors and shared mappings that it already has are
 //!   moved to the copy, so they see later writes.
-//! - Bounded: the copy of a removed file is released some time after its last descriptor, and
+//! - Bounded: the copy of a folder or of a removed file is released some time after its last descriptor, and
 //!   copies that would fill the machine's memory are refused.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io;
+use std::ops::RangeInclusive;
 use std::os::fd::{AsRawFd, RawFd};
 use std::path::Path;
 
@@ -77,17 +78,15 @@ impl Copies {
     }
 
     fn create(&self) -> Result<File> {
-        let file = kernel::memory_file()?;
-        match kernel::duplicate_above(&file, self.first_descriptor) {
-            Err(error) if error.raw_os_error() == Some(libc::EMFILE) => {
-                Err(Error::Refused(format!(
-                    "more than {} changed files, since each takes a descriptor; raise `ulimit -Hn`",
-                    self.owners.len()
-                )))
-            }
-            // The test may have lowered its limit.
-            moved => Ok(moved.unwrap_or(file)),
-        }
+        let create = || kernel::duplicate_above(&kernel::memory_file()?, self.first_descriptor);
+        // The test may have lowered its limit, which is not meant for the view's own descriptors.
+        create().or_else(|_| kernel::with_most_descriptors(create)).map_err(|error| {
+            Error::Refused(format!(
+                "more than {} changed files, since each takes a descriptor from {} up ({error}); raise `ulimit -Hn`",
+                self.owners.len(),
+                self.first_descriptor
+            ))
+        })
     }
 }
 
@@ -163,7 +162,12 @@ impl View {
         Ok(())
     }
 
-    /// Follows a removal. Looking at every descriptor is slow, so it is done only once in many.
+    /// Whether any of these descriptors is the view's own.
+    pub fn holds_any(&self, descriptors: RangeInclusive<RawFd>) -> bool {
+        !descriptors.is_empty() && self.copies.owners.range(descriptors).next().is_some()
+    }
+
+    /// Follows a removal, or the opening of a folder. Looking at every descriptor is slow, so it is done only once in many.
     pub(super) fn release_copies(&mut self) -> Result<()> {
         self.copies.removals += 1;
         if self.copies.removals < LEAST_REMOVALS_PER_RELEASE.max(self.copies.owners.len() / 2) {
@@ -177,9 +181,11 @@ impl View {
         // With no descriptor to spare for the listing, the copies wait for the next time.
         let Ok(open) = self.copies.other_descriptors() else { return Ok(()) };
         let in_use = BTreeSet::from_iter(open.into_iter().map(|(_, identity)| identity));
-        let removed = self.copies.owners.iter().filter(|(_, &node)| self.nodes[node].is_removed());
+        let spare = self.copies.owners.iter().filter(|(_, &node)| {
+            self.nodes[node].is_removed() || self.nodes[node].kind() != libc::S_IFREG
+        });
         for (descriptor, node) in
-            Vec::from_iter(removed.map(|(&descriptor, &node)| (descriptor, node)))
+            Vec::from_iter(spare.map(|(&descriptor, &node)| (descriptor, node)))
         {
             let own = identity_of(descriptor)?;
             if !in_use.contains(&own) {

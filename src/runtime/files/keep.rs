@@ -30,6 +30,7 @@ impl View {
     /// Only folders and plain files are made, so nothing that is saved can lead out of `folder`.
     pub(super) fn keep(&self, folder: &Path, workspace: &Path) -> io::Result<()> {
         let mut left: Vec<(NodeId, PathBuf)> = vec![(ROOT, "/".into())];
+        let mut result = Ok(());
         while let Some((node, path)) = left.pop() {
             let node = &self.nodes[node];
             for (name, (entry, _)) in &node.folder.entries {
@@ -37,18 +38,21 @@ impl View {
                     left.push((*child, path.join(OsStr::from_bytes(name))));
                 }
             }
-            let is_changed =
-                node.kind() == libc::S_IFREG && (node.was_written || node.origin().is_none());
-            let Some(copy) = node.copy.as_ref().filter(|_| is_changed) else { continue };
+            let source = node.copy.as_ref().map(|copy| kernel::path_of(copy.as_raw_fd()));
+            let source = source.or_else(|| node.origin().map(Path::to_owned));
+            let is_changed = node.kind() == libc::S_IFREG && (node.was_written || node.was_named);
+            let Some(source) = source.filter(|_| is_changed) else { continue };
             let kept = match path.strip_prefix(workspace) {
                 Ok(inside) => folder.join(inside),
-                Err(_) => {
-                    folder.join(OUTSIDE).join(Path::new(&path).strip_prefix("/").unwrap_or(&path))
-                }
+                Err(_) => folder.join(OUTSIDE).join(path.strip_prefix("/").unwrap_or(&path)),
             };
-            fs::create_dir_all(kept.parent().unwrap_or(folder))?;
-            copy_sparsely(File::open(kernel::path_of(copy.as_raw_fd()))?, File::create(kept)?)?;
+            let save = || {
+                fs::create_dir_all(kept.parent().unwrap_or(folder))?;
+                copy_sparsely(File::open(source)?, File::create(&kept)?)
+            };
+            // One that cannot be saved does not keep the others from it.
+            result = result.and(save());
         }
-        Ok(())
+        result
     }
 }

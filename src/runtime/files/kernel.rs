@@ -56,8 +56,14 @@ pub(super) fn status_of(descriptor: RawFd) -> io::Result<libc::statx> {
 
 pub(super) fn access(path: &Path, wanted: c_int) -> io::Result<()> {
     let path = c_path(path)?;
+    // The older call asks about the real user, and some containers allow no other.
+    let is_same_user = call(libc::SYS_getuid, [0; 3])? == user().into();
+    let number = if is_same_user { libc::SYS_faccessat } else { libc::SYS_faccessat2 };
     // SAFETY: the path outlives the call.
-    checked(unsafe { libc::syscall(libc::SYS_access, path.as_ptr(), wanted) }).map(drop)
+    checked(unsafe {
+        libc::syscall(number, libc::AT_FDCWD, path.as_ptr(), wanted, libc::AT_EACCESS)
+    })
+    .map(drop)
 }
 
 /// It never creates a file.
@@ -178,16 +184,30 @@ pub(super) fn umask() -> u16 {
     mask as u16
 }
 
+/// Sets how many descriptors this process may have, up to the most. Returns the old limit, and that most.
+fn set_descriptor_limit(wanted: u64) -> (u64, u64) {
+    let mut old = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: each limit outlives its call.
+    unsafe {
+        libc::getrlimit(libc::RLIMIT_NOFILE, &mut old);
+        libc::setrlimit(
+            libc::RLIMIT_NOFILE,
+            &libc::rlimit { rlim_cur: wanted.min(old.rlim_max), ..old },
+        );
+    }
+    (old.rlim_cur, old.rlim_max)
+}
+
 /// Allows this process as many descriptors as it may have. Returns how many that is.
 pub(super) fn raise_descriptor_limit() -> u64 {
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: the limit outlives both calls.
-    unsafe {
-        libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit);
-        limit.rlim_cur = limit.rlim_max;
-        libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
-    }
-    limit.rlim_max
+    set_descriptor_limit(u64::MAX).1
+}
+
+pub(super) fn with_most_descriptors<R>(work: impl FnOnce() -> R) -> R {
+    let (before, _) = set_descriptor_limit(u64::MAX);
+    let result = work();
+    set_descriptor_limit(before);
+    result
 }
 
 /// In bytes.

@@ -114,16 +114,24 @@ impl View {
             return Ok(());
         };
         let lists_descriptors = path.starts_with("/proc") && path.ends_with("fd");
-        for real in fs::read_dir(path).map_err(|error| self.real_error(folder, error))? {
-            let real = real?;
-            let number = real.file_name().to_str().and_then(|name| name.parse().ok());
-            if lists_descriptors && number.is_some_and(|number| self.copies.holds(number)) {
+        let entries = fs::read_dir(path).map_err(|error| self.real_error(folder, error))?;
+        // The listing's own descriptor is closed before any is looked at.
+        let entries = Vec::from_iter(
+            entries.map(|real| real.map(|real| (real.file_name(), real.ino(), real.file_type()))),
+        );
+        for real in entries {
+            let (name, inode, kind) = real?;
+            let number = name.to_str().and_then(|name| name.parse().ok());
+            if lists_descriptors
+                && number.is_some_and(|number| {
+                    self.copies.holds(number) || kernel::flags_of(number).is_err()
+                })
+            {
                 continue;
             }
-            let entry =
-                Entry::Listed { inode: real.ino(), kind: real.file_type().map_or(0, kind_of) };
+            let entry = Entry::Listed { inode, kind: kind.map_or(0, kind_of) };
             let entries = &mut self.nodes[folder].folder.entries;
-            entries.entry(real.file_name().into_vec()).or_insert((entry, false));
+            entries.entry(name.into_vec()).or_insert((entry, false));
         }
         self.nodes[folder].folder.is_complete = true;
         Ok(())

@@ -43,6 +43,7 @@ impl View {
         {
             return fail(libc::EXDEV);
         }
+        self.permit_linking(node)?;
         self.permit_adding(place.folder)?;
         let own = &mut self.nodes[node];
         if own.is_folder() {
@@ -169,6 +170,21 @@ impl View {
         }
     }
 
+    fn permit_linking(&self, node: NodeId) -> Result<()> {
+        let is_safe = || {
+            self.nodes[node].kind() == libc::S_IFREG
+                && self.permit(node, libc::R_OK | libc::W_OK).is_ok()
+        };
+        let is_protected = || {
+            std::fs::read("/proc/sys/fs/protected_hardlinks")
+                .is_ok_and(|value| value.starts_with(b"1"))
+        };
+        if !self.is_owned(node) && !is_safe() && is_protected() {
+            return fail(libc::EPERM);
+        }
+        Ok(())
+    }
+
     fn permit_removing(&self, folder: NodeId, node: NodeId, as_folder: bool) -> Result<()> {
         self.permit(folder, libc::W_OK)?;
         let (outer, own) = (&self.nodes[folder], &self.nodes[node]);
@@ -207,7 +223,7 @@ impl View {
 
     fn attach(&mut self, place: &Place, node: NodeId) {
         let own = &mut self.nodes[node];
-        (own.parent, own.name) = (place.folder, place.name.clone());
+        (own.parent, own.name, own.was_named) = (place.folder, place.name.clone(), true);
         // A new folder also gets the link from its own `.`.
         own.status.stx_nlink +=
             u32::from(own.is_folder() && matches!(own.source, Source::New) && own.is_removed());

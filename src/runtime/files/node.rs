@@ -8,6 +8,13 @@ use std::time::Duration;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct NodeId(pub(super) usize);
 
+impl NodeId {
+    /// No other node has it.
+    pub fn index(self) -> usize {
+        self.0
+    }
+}
+
 /// A device, and an inode on it.
 pub(super) type Identity = ((u32, u32), u64);
 
@@ -70,6 +77,8 @@ pub(super) struct Node {
     pub was_opened: bool,
     /// Its contents may differ from the real ones.
     pub was_written: bool,
+    /// It has been given a name by the test.
+    pub was_named: bool,
     /// Its mode or its owner may differ from the real ones.
     pub has_new_rights: bool,
     /// It was opened with `O_TMPFILE`, and may be given a name although it has none.
@@ -88,6 +97,7 @@ impl Node {
             copy: None,
             was_opened: false,
             was_written: false,
+            was_named: false,
             has_new_rights: false,
             is_linkable: false,
         }

@@ -107,7 +107,13 @@ impl View {
         match own_kind {
             _ if matches!(own.source, Source::Descriptor(_)) => {
                 let path = own.origin().expect("a descriptor has a path");
-                Ok(kernel::open(path, flags & KEPT_FLAGS & !libc::O_TRUNC)?)
+                // The test's output is kept whole.
+                let is_output = kernel::status_of(libc::STDOUT_FILENO)
+                    .is_ok_and(|output| identity(&output) == identity(&own.status));
+                Ok(kernel::open(
+                    path,
+                    flags & KEPT_FLAGS & !if is_output { libc::O_TRUNC } else { 0 },
+                )?)
             }
             libc::S_IFREG if is_real && !writes(flags) => self.open_real(node, flags),
             libc::S_IFREG if flags & libc::O_TRUNC != 0 => {
@@ -119,8 +125,11 @@ impl View {
             libc::S_IFREG if writes(flags) => {
                 self.expect_ordinary(node).and_then(|()| self.open_copy(node, flags))
             }
-            libc::S_IFREG | libc::S_IFDIR => self.open_copy(node, flags),
-            _ if is_path => self.open_copy(node, flags),
+            libc::S_IFREG => self.open_copy(node, flags),
+            _ if is_path || own_kind == libc::S_IFDIR => {
+                self.release_copies()?;
+                self.open_copy(node, flags)
+            }
             libc::S_IFSOCK => fail(libc::ENXIO),
             libc::S_IFCHR if is_harmless_device(&own.status) => self.open_real(node, flags),
             libc::S_IFCHR | libc::S_IFBLK if !writes(flags) => self.open_real(node, flags),

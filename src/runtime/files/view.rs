@@ -76,6 +76,14 @@ impl View {
         matches!(kind, Some(libc::S_IFREG | libc::S_IFDIR))
     }
 
+    /// Whether a descriptor stands for a memory file that the test made for itself.
+    pub fn is_tests_own(&self, descriptor: RawFd) -> bool {
+        kernel::status_of(descriptor).is_ok_and(|status| {
+            let is_in_memory = super::node::kind(&status) == libc::S_IFREG && status.stx_nlink == 0;
+            is_in_memory && descriptor > 2 && self.node_with(&status).is_none()
+        })
+    }
+
     pub(super) fn node_with(&self, status: &libc::statx) -> Option<NodeId> {
         self.by_identity.get(&identity(status)).copied()
     }

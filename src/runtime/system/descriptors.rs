@@ -6,7 +6,7 @@ use std::panic::Location;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::{file_steps, network, time, timers};
+use super::{file_steps, mappings, network, time, timers};
 use crate::confinement::{self, error, Call};
 use crate::rt::sync::SystemCall;
 use crate::rt::Context;
@@ -33,7 +33,7 @@ pub(super) unsafe fn perform(cx: &Context, call: Call) -> Option<isize> {
             }
             libc::SYS_dup2 => {
                 IS_OUTPUT_REDIRECTED.fetch_or(call.int(1) <= 2, Relaxed);
-                change(cx, &"dup2", || call.make())
+                change(cx, &"dup2", || confinement::make(call))
             }
             libc::SYS_flock => {
                 let limit = (call.int(1) & libc::LOCK_NB != 0).then_some(Duration::ZERO);
@@ -48,9 +48,15 @@ pub(super) unsafe fn perform(cx: &Context, call: Call) -> Option<isize> {
                 timers::forget(call.int(0));
                 network::close(call)
             }),
-            _ if let Some(name) = file_steps::name_of_step(call) => {
+            _ if let Some(name) =
+                file_steps::name_of_step(call).or_else(|| mappings::name_of_step(call)) =>
+            {
                 let step = cx.file_call(name, Location::caller());
-                finish(cx, &step, confinement::make(call))
+                let result = confinement::make(call);
+                if let Ok(result) = usize::try_from(result) {
+                    mappings::note(cx, call, result);
+                }
+                finish(cx, &step, result)
             }
             libc::SYS_bind => change(cx, &"bind", || network::bind(cx, call)),
             libc::SYS_read | libc::SYS_readv => transfer(cx, &"read", call, receives, 0),

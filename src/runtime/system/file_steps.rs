@@ -30,7 +30,8 @@ pub(super) fn name_of_step(call: Call) -> Option<Name> {
     let is_step = match (call.number(), subject) {
         (libc::SYS_fcntl, _) => is_about_locks(call.int(1)),
         (libc::SYS_mmap, _) if call.int(3) & libc::MAP_ANONYMOUS != 0 => false,
-        (libc::SYS_ioctl | libc::SYS_fstatfs, _) | (_, Subject::Socket | Subject::Refused) => false,
+        (libc::SYS_ioctl | libc::SYS_fstatfs | libc::SYS_dup3 | libc::SYS_close_range, _)
+        | (_, Subject::Socket | Subject::Refused) => false,
         (libc::SYS_sendfile | libc::SYS_copy_file_range | libc::SYS_splice, _) => true,
         (_, Subject::Path(_) | Subject::Descriptor(NO_DESCRIPTOR)) => true,
         (_, Subject::Descriptor(index)) => with_view(|view| view.is_file(call.int(index))),

@@ -12,29 +12,34 @@
 mod atomics;
 mod descriptors;
 mod file_steps;
+mod mappings;
 mod network;
 mod symbols;
 mod time;
 mod timers;
 
+use std::ffi::c_int;
 use std::panic::Location;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 pub use atomics::note_volatile_read;
 
-use crate::confinement::{self, error, name_of, Call, Hooks};
+use crate::confinement::{self, error, name_of, Call, Constructor, Hooks, Words};
 use crate::rt::{mix, Context};
 
 /// Every machine gives the same schedules, and pools stay small.
 const CPUS: u8 = 0b11;
 
-/// Constructors with a number run before those with none, lowest first.
+/// It runs before the constructors of the executable and of its libraries.
 #[used]
-#[link_section = ".init_array.00099"]
-static AT_START: extern "C" fn() = confine;
+#[link_section = ".preinit_array"]
+static AT_START: Constructor = confine;
 
-extern "C" fn confine() {
-    confinement::begin(Hooks { now: time::for_files, on_trap: perform_trapped, on_refusal });
+extern "C" fn confine(_: c_int, _: Words, environment: Words) {
+    confinement::begin(
+        environment,
+        Hooks { now: time::for_files, on_trap: perform_trapped, on_refusal },
+    );
 }
 
 fn on_refusal(what: &str) {

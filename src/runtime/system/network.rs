@@ -171,5 +171,5 @@ pub(super) unsafe fn close(call: Call) -> isize {
         }
     }
     // SAFETY: the caller makes the same promise.
-    unsafe { call.make() }
+    unsafe { confinement::make(call) }
 }

@@ -71,6 +71,9 @@ system_calls! {
     lstat(a, b) = SYS_lstat;
     lstat64(a, b) = SYS_lstat;
     mkdir(a, b) = SYS_mkdir;
+    mremap(a, b, c, d, e) = SYS_mremap;
+    msync(a, b, c) = SYS_msync;
+    munmap(a, b) = SYS_munmap;
     nanosleep(a, b) = SYS_nanosleep;
     open(a, b, c) = SYS_open;
     open64(a, b, c) = SYS_open;

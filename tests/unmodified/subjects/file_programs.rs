@@ -125,7 +125,8 @@ impl Program {
             "rename" => {
                 let flags = self.pick(&[0, 0, 0, RENAME_NOREPLACE, RENAME_EXCHANGE]);
                 let (from, to) = ((self.folder(), self.path()), (self.folder(), self.path()));
-                let result = outcome(renameat2(from.0, from.1.as_ptr(), to.0, to.1.as_ptr(), flags));
+                let result =
+                    outcome(renameat2(from.0, from.1.as_ptr(), to.0, to.1.as_ptr(), flags));
                 // Kernels differ in which error comes first, if a path also ends in a slash.
                 let has_slash = [from.1, to.1].iter().any(|path| path.as_bytes().ends_with(b"/"));
                 if has_slash && result != "0" {

@@ -23,6 +23,18 @@ fn config() -> String {
     fs::read_to_string("data/config").unwrap()
 }
 
+/// The first bytes of a file, through a new shared mapping.
+fn map(file: &File) -> &'static AtomicBool {
+    let (rights, descriptor) =
+        (libc::PROT_READ | libc::PROT_WRITE, std::os::fd::AsRawFd::as_raw_fd(file));
+    unsafe { &*libc::mmap(std::ptr::null_mut(), 1, rights, libc::MAP_SHARED, descriptor, 0).cast() }
+}
+
+fn zeroed_file() -> File {
+    let file = File::options().read(true).write(true).create_new(true).open("zeros").unwrap();
+    file.set_len(1).map(|()| file).unwrap()
+}
+
 /// Moves the real file aside, and puts it back when dropped.
 struct Backup;
 
@@ -41,9 +53,9 @@ impl Drop for Backup {
     }
 }
 
-/// Runs before `main`.
+/// Runs before `main`, and before most constructors.
 #[used]
-#[link_section = ".init_array"]
+#[link_section = ".init_array.00001"]
 static AT_START: extern "C" fn() = {
     extern "C" fn start_a_log() {
         fs::write("data/log", "started").unwrap();
@@ -137,7 +149,8 @@ mod passed {
         let mut kept = tempfile::tempfile().unwrap();
         let descriptors = || fs::read_dir("/proc/self/fd").unwrap().count();
         let before = descriptors();
-        (0..3_000).for_each(|_| drop(tempfile::NamedTempFile::new().unwrap()));
+        (0..1_000).for_each(|_| drop(tempfile::NamedTempFile::new().unwrap()));
+        (0..1_000).for_each(|_| drop(fs::read_dir(tempfile::tempdir().unwrap().keep()).unwrap()));
         kept.write_all(b"still here").unwrap();
         assert_eq!((kept.metadata().unwrap().len(), descriptors()), (10, before));
     }
@@ -146,6 +159,29 @@ mod passed {
     fn c_reads_the_time_zone_under_its_own_lock() {
         let local = || unsafe { _ = libc::localtime_r(&0, &mut std::mem::zeroed()) };
         both(|| in_a_race(local), local);
+    }
+
+    #[test]
+    fn unmapping_releases_a_lock() {
+        let file = zeroed_file();
+        file.lock().unwrap();
+        let start = map(&file);
+        drop(file);
+        let unmap = || _ = unsafe { libc::munmap(start.as_ptr().cast(), 1) };
+        both(unmap, || File::open("zeros").unwrap().lock().unwrap());
+    }
+
+    #[test]
+    fn the_views_descriptors_are_out_of_the_way() {
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
+        unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: 64, ..limit }) };
+        (0..100).for_each(|name| fs::write(name.to_string(), "kept").unwrap());
+        (100..2_000).for_each(|descriptor| assert_eq!(unsafe { libc::close(descriptor) }, -1));
+        assert_eq!(fs::read("99").unwrap(), b"kept");
+        fs::read_dir("/proc/self/fd")
+            .unwrap()
+            .for_each(|link| drop(link.unwrap().path().read_link().unwrap()));
     }
 
     #[test]
@@ -178,6 +214,25 @@ mod failed {
     fn writes_a_snapshot() {
         fs::write(std::env::temp_dir().join("draft"), "outside").unwrap();
         in_a_race(|| fs::write("data/total.snap.new", "2").map(|()| panic!()).unwrap());
+    }
+
+    #[test]
+    fn races_through_two_mappings() {
+        let file = zeroed_file();
+        let (first, second) = (map(&file), map(&file));
+        let blink = || [true, false].into_iter().for_each(|value| first.store(value, SeqCst));
+        both(blink, || assert!(!second.load(SeqCst) || second.load(SeqCst)));
+    }
+
+    #[test]
+    fn races_with_a_look_at_the_umask() {
+        let create = || {
+            assert_ne!(
+                std::os::unix::fs::MetadataExt::mode(&zeroed_file().metadata().unwrap()) & 0o777,
+                0
+            )
+        };
+        both(|| _ = unsafe { libc::umask(libc::umask(0o777)) }, create);
     }
 
     /// The file is removed between two looks at it.

@@ -51,6 +51,15 @@ mod failed {
     }
 
     #[test]
+    fn polls_slowly_behind_a_heartbeat() {
+        start_a_heartbeat(SECOND / 10_000);
+        let has_lost = loses_an_update();
+        while black_box(has_lost) {
+            sleep(SECOND * 30);
+        }
+    }
+
+    #[test]
     fn counts_in_a_race() {
         loses_an_update().then(count_for_ever);
     }
@@ -65,6 +74,18 @@ mod failed {
         compute(10_000_000);
         if loses_an_update() {
             compute(u64::MAX);
+        }
+    }
+}
+
+mod unfinished {
+    use super::*;
+
+    #[test]
+    fn computes_between_sleeps() {
+        for _ in 0..900 {
+            compute(10_000_000);
+            sleep(SECOND * 10);
         }
     }
 }
