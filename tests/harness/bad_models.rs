@@ -103,7 +103,7 @@ fn nonsense_settings_are_refused() {
         (Check::exhaustive().stack_size(8), "in bytes"),
         (Check::replay("banana"), "malformed"),
         (Check::replay("s1-123"), "missing or mistyped"),
-        (Check::replay("s3-123"), "has version 3"),
+        (Check::replay("s4-123"), "has version 4"),
     ];
     for (check, phrase) in checks {
         let failure = check.run(|| unreachable!()).unwrap_err();
