@@ -1,9 +1,12 @@
 //! The ordered loader, against the unordered pipeline and deterministic tf.data.
 
 use std::hint::black_box;
+use std::io::Cursor;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use selvedge::input::{Epochs, Files, LoaderConfig, Position};
+use selvedge::record::{Compression, Writer};
 use selvedge::{BoxError, Coordinator, LastBatch, QueueConfig};
 
 use crate::records::{compare, image_row, shards, small_row, tf_data, IMAGES, SMALL};
@@ -62,6 +65,25 @@ pub fn load_times(times: u64) {
     assert_eq!(ordered(&config(&paths, true), small_row, usize::MAX).0, 4 * times as usize * SMALL);
 }
 
+/// One shuffled epoch of small records that each parse into 600 KB, with the default read-ahead.
+pub fn load_large_items(records: u64) {
+    let mut writer = Writer::new(Vec::new(), Compression::None);
+    (0..records / 4).for_each(|id| writer.write(&id.to_le_bytes()).unwrap());
+    let file = writer.finish().unwrap();
+    let config = LoaderConfig::new(["a", "b", "c", "d"], 32, LastBatch::Allow).readers(READERS);
+    let config = config.open_with(move |_| Ok(Cursor::new(file.clone())));
+    let config = config.epochs(Epochs::once().shuffled(1)).shuffle_buffer(256);
+    let run = Coordinator::run(|c| {
+        // The consumer is the slower, so the readers get as far ahead as they may.
+        for batch in config.start(c, |_| Ok(vec![1_u8; 600_000]))? {
+            black_box(batch?);
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        Ok(())
+    });
+    run.unwrap();
+}
+
 fn against_unordered<T: Send + 'static>(
     name: &str,
     records: usize,
@@ -91,7 +113,14 @@ pub fn run() {
 
     let paths = shards("small");
     let interleaved = config(&paths, false);
-    let [ours] = medians(ROUNDS, [&|| _ = ordered(&interleaved, small_row, usize::MAX)]);
+    let tuned = interleaved.clone().read_ahead(8192);
+    let [by_default, ours] = medians(
+        ROUNDS,
+        [&|| _ = ordered(&interleaved, small_row, usize::MAX), &|| {
+            _ = ordered(&tuned, small_row, usize::MAX)
+        }],
+    );
+    compare("Loader, small: default read-ahead over 8,192", SMALL, [by_default, ours], 0.5);
     let work = "Loader, small: over deterministic tf.data";
     match tf_data("small", &paths, &["--deterministic"]) {
         Some(peer) => compare(work, SMALL, [ours, peer], 5.0),

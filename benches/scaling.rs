@@ -24,6 +24,7 @@ pub fn serve_child() -> bool {
             _ = records::pipeline(&records::shards("small"), size, 4096, records::small_row)
         }
         "loader" => loader::load_times(size),
+        "items" => loader::load_large_items(size),
         "exhaustive" => {
             _ = search::untimed(Check::exhaustive())
                 .max_schedules(size)
@@ -65,7 +66,9 @@ pub fn run() {
         return println!("scaling needs Linux");
     }
     records::shards("small");
-    for (work, size) in [("records", 3), ("loader", 1), ("exhaustive", 50_000), ("pct", 10_000)] {
+    for (work, size) in
+        [("records", 3), ("loader", 1), ("items", 2_000), ("exhaustive", 50_000), ("pct", 10_000)]
+    {
         let (small, large) = (measure(work, size), measure(work, 10 * size));
         if work == "records" {
             row(
@@ -77,6 +80,7 @@ pub fn run() {
         }
         let title = match work {
             "records" => "records".to_owned(),
+            "items" => "items of 600 KB".to_owned(),
             "loader" => "files, shuffled in order".to_owned(),
             engine => format!("schedules, {engine}"),
         };

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use selvedge::input::{paths, Epochs, Files};
+use selvedge::input::{Epochs, Files};
 use selvedge::{Coordinator, LastBatch, QueueConfig};
 
 const READERS: usize = 4;
@@ -35,7 +35,7 @@ fn epochs(text: &str) -> Result<Epochs, &'static str> {
 fn main() -> ExitCode {
     let Arguments { size, epochs, files } = Arguments::parse();
     let run = Coordinator::run(|c| {
-        let files = Files::start(c, paths(files)?, epochs)?;
+        let files = Files::start(c, files, epochs)?;
         let readers = (0..READERS).map(|_| files.records());
         for batch in
             c.batch_join(QueueConfig::fifo("batches", 256), size, LastBatch::Allow, readers)?

@@ -57,7 +57,7 @@ impl Disk {
 
     fn files(&self, c: &Pipeline, names: &[&str], records: u8) -> Files<Sim> {
         let disk = self.clone();
-        Files::start(c, names, Epochs::once()).unwrap().open_with(move |path| {
+        Files::of_names(c, names, Epochs::once()).unwrap().open_with(move |path| {
             let first: u8 = path.to_str().unwrap().parse().unwrap();
             let mut writer = Writer::new(Vec::new(), Compression::None);
             let mut tail: Box<dyn Read + Send + Sync> = Box::new(io::empty());

@@ -17,7 +17,7 @@ fn digits(path: &Path) -> Result<std::vec::IntoIter<Result<u8, BoxError>>, BoxEr
 /// Reads with two workers, and returns what each one got.
 fn read(names: &'static [&str], epochs: Epochs) -> Result<[Vec<u8>; 2], selvedge::RunError> {
     let run = Coordinator::run_in(Sim, |c| {
-        let files = Files::start(c, names, epochs)?;
+        let files = Files::of_names(c, names, epochs)?;
         let (theirs, ours) = (files.read_with(digits), files.read_with(digits));
         let reader = c.spawn("reader", |_| theirs.collect());
         Ok([ours.collect::<Result<_, _>>()?, reader.join()?])

@@ -279,3 +279,28 @@ fn read_ahead_is_bounded() {
         disk.assert_accounted(&[], run.unwrap().discarded);
     });
 }
+
+/// Any item with a destructor may own a whole image.
+#[test]
+fn by_default_a_reader_holds_four_batches() {
+    prove(&["the reader was blocked"], || {
+        let parsed = Arc::new(AtomicU64::new(0));
+        let (count, mut writer) = (parsed.clone(), Writer::new(Vec::new(), Compression::None));
+        (0..40).for_each(|id| writer.write(&[id]).unwrap());
+        let file = writer.finish().unwrap();
+        let config = LoaderConfig::new(["a"], 5, LastBatch::Allow).readers(1);
+        let config = config.open_with(move |_| Ok(Cursor::new(file.clone())));
+        let run = Coordinator::run_in(Sim, |c| {
+            let _loader = config.start(c, move |record| {
+                count.fetch_add(1, Relaxed);
+                Ok(record.to_vec())
+            })?;
+            sim::wait_until_blocked();
+            assert_eq!(c.snapshot().running, ["reader 0"]);
+            assert!(parsed.load(Relaxed) <= 4 * 5);
+            sim::reach("the reader was blocked");
+            Ok(())
+        });
+        assert_eq!(run.unwrap().discarded, parsed.load(Relaxed));
+    });
+}

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use selvedge::example::Example;
-use selvedge::input::{paths, Batch, Epochs, LoaderConfig, Position};
+use selvedge::input::{paths, Batch, Epochs, Files, LoaderConfig, Position};
 use selvedge::record::{self, ReadOptions};
 use selvedge::{BoxError, Coordinator, Error, ErrorKind, LastBatch, QueueConfig, RunError};
 
@@ -55,23 +55,33 @@ fn copy_of_shards() -> (tempfile::TempDir, Vec<PathBuf>) {
     (folder, copies)
 }
 
-/// Each line has a position of version 1, and the items that must follow it.
+/// Each line has a position, and the items that must follow it.
 #[test]
 fn stored_positions_resume_in_the_same_order() {
+    let mut unsorted = paths([SHARDS]).unwrap();
+    unsorted.rotate_left(1);
     let configs = [
         config([SHARDS]),
         shuffled([SHARDS]),
         shuffled([SHARDS]).interleave(1).shuffle_buffer(3).split_epochs(true),
         shuffled([SHARDS]).shard(1, 2),
         shuffled(["tests/data/records/ids.tfrecord.gz"]).shard(2, 3),
+        shuffled(unsorted).shard(1, 2),
     ];
-    let stored = fs::read_to_string("tests/data/positions-v1.tsv").unwrap();
-    assert_eq!(stored.lines().count(), configs.len());
-    for (config, line) in configs.into_iter().zip(stored.lines()) {
-        let (position, expected) = line.split_once('\t').unwrap();
-        let rest = load(&config.resume(position.parse::<Position>().unwrap())).unwrap();
-        let items: Vec<_> = rest.into_iter().flat_map(|batch| batch.items).collect();
-        assert_eq!(format!("{items:?}"), expected);
+    for version in [1, 2] {
+        let stored = fs::read_to_string(format!("tests/data/positions-v{version}.tsv")).unwrap();
+        assert_eq!(stored.lines().count(), configs.len());
+        for (config, line) in configs.iter().zip(stored.lines()) {
+            let (text, expected) = line.split_once('\t').unwrap();
+            let position: Position = text.parse().unwrap();
+            assert_eq!(position.to_string(), text);
+            assert!(text.starts_with(&format!("selvedge-position {version} ")));
+            let rest = load(&config.clone().resume(position)).unwrap();
+            let items: Vec<_> = rest.iter().flat_map(|batch| &batch.items).collect();
+            assert_eq!(format!("{items:?}"), expected);
+            let later: Position = rest[0].position.to_string().parse().unwrap();
+            assert_eq!(load(&config.clone().resume(later)).unwrap(), rest[1..]);
+        }
     }
 }
 
@@ -137,7 +147,7 @@ fn a_position_follows_its_files_to_another_folder_and_is_refused_by_others() {
 #[test]
 fn any_damage_to_a_position_is_refused() {
     let text = load(&shuffled([SHARDS])).unwrap().remove(3).position.to_string();
-    assert!(text.len() < 200, "{text}");
+    assert!(text.len() < 220, "{text}");
     for index in 0..text.len() {
         let mut changed = text.clone().into_bytes();
         changed[index] ^= 1;
@@ -146,7 +156,7 @@ fn any_damage_to_a_position_is_refused() {
         }
     }
     assert_invalid("".parse::<Position>(), "it is empty");
-    assert_invalid(text.replace("position 1", "position 2").parse::<Position>(), "version \"2\"");
+    assert_invalid(text.replace("position 2", "position 3").parse::<Position>(), "version \"3\"");
     assert_invalid(format!("{text}\n{text}").parse::<Position>(), "checksum");
     assert_eq!(format!(" {text}\r\n").parse::<Position>().unwrap().to_string(), text);
 }
@@ -186,6 +196,9 @@ fn paths_are_checked_at_the_start() {
     ] {
         assert_invalid(paths([SHARDS, last]), cause);
         assert_refused(config([SHARDS, last]).shard(0, 2), cause);
+        let files =
+            Coordinator::run(|c| Ok(Files::start(c, [SHARDS, last], Epochs::once()).map(drop)));
+        assert_invalid(files.unwrap().value, cause);
     }
     assert_refused(config(["/dev/null"]), "not a regular file");
     let refusing =
@@ -339,4 +352,112 @@ fn damage_follows_the_same_batches_through_a_map_and_can_be_resumed_past() {
         Ok((loader.by_ref().collect::<Result<Vec<_>, _>>()?.len(), loader.skipped().regions))
     });
     assert!(matches!(run.unwrap().value, (123.., 1)));
+}
+
+#[test]
+fn salvaging_new_damage_behind_a_position_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let files = ["a", "b", "c"].map(|name| folder.path().join(name));
+    let mut writer = record::Writer::new(Vec::new(), record::Compression::None);
+    (0..2_000_u64).for_each(|id| writer.write(&id.to_le_bytes()).unwrap());
+    let mut bytes = writer.finish().unwrap();
+    files.iter().for_each(|path| fs::write(path, &bytes).unwrap());
+    let run = Coordinator::run(|c| Ok(shuffled(&files).start(c, |_| Ok(()))?.nth(300).unwrap()?));
+    bytes[24 * 500 + 14] ^= 1;
+    fs::write(&files[1], bytes).unwrap();
+    let config = shuffled(&files).resume(run.unwrap().value.position);
+    let cause =
+        format!("this file has other records than were read before it: {}", files[1].display());
+    assert_refused(config.options(ReadOptions::new().salvage(true)), &cause);
+}
+
+#[test]
+fn a_file_of_another_format_is_refused_at_the_start() {
+    for salvage in [false, true] {
+        let config = config([SHARDS, "Cargo.toml"]).options(ReadOptions::new().salvage(salvage));
+        assert_refused(config, "Cargo.toml: record 0 at offset 0: not a record file");
+    }
+    let (_folder, files) = copy_of_shards();
+    let whole = fs::read(&files[0]).unwrap();
+    fs::write(&files[0], [b"rubbish before the first record", &whole[..]].concat()).unwrap();
+    let salvaged = load(&config(&files).options(ReadOptions::new().salvage(true))).unwrap();
+    assert_eq!(salvaged.iter().map(|batch| batch.items.len()).sum::<usize>(), 123);
+}
+
+#[test]
+#[cfg(unix)]
+fn a_save_keeps_the_mode_and_removes_a_draft_that_a_kill_left() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let (folder, batches) = (tempfile::tempdir().unwrap(), load(&config([SHARDS])).unwrap());
+    let path = folder.path().join("position");
+    batches[0].position.save(&path).unwrap();
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o400)).unwrap();
+    let draft = format!(".selvedge-{:08x}.draft", crc32c::crc32c(b"position"));
+    fs::write(folder.path().join(draft), "selvedge-pos").unwrap();
+    std::thread::scope(|scope| {
+        for Batch { position, .. } in &batches[..4] {
+            let save_and_load =
+                || position.save(&path).map(|()| Position::load(&path).unwrap().unwrap());
+            scope.spawn(move || (0..10).for_each(|_| drop(save_and_load().unwrap())));
+        }
+    });
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+    assert_eq!(fs::metadata(path).unwrap().permissions().mode() & 0o777, 0o400);
+}
+
+/// These change what the whole process has, so each gets one of its own.
+#[cfg(target_os = "linux")]
+mod alone {
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn each_passes() {
+        let tests = [
+            ("a_change_of_folder_moves_no_file", ""),
+            ("running_out_of_descriptors_is_no_change_to_a_file", "ulimit -n 32;"),
+            ("a_thread_that_cannot_start_is_named", "export RUST_MIN_STACK=1000000000000000;"),
+        ];
+        for (test, setting) in tests {
+            let script =
+                format!("{setting} exec \"$0\" --exact alone::{test} --ignored --test-threads 1");
+            let output = Command::new("sh")
+                .args(["-c", &script])
+                .arg(std::env::current_exe().unwrap())
+                .output();
+            let printed = String::from_utf8(output.unwrap().stdout).unwrap();
+            assert!(printed.contains("ok. 1 passed"), "{printed}");
+        }
+    }
+
+    #[test]
+    #[ignore = "run by `each_passes`"]
+    fn a_change_of_folder_moves_no_file() {
+        let run = Coordinator::run(|c| {
+            let loader = config([SHARDS]).read_ahead(4).readers(1).start(c, id)?;
+            let files = Files::start(c, [SHARDS], Epochs::once())?;
+            std::env::set_current_dir("/")?;
+            Ok((
+                loader.collect::<Result<Vec<_>, _>>()?.len(),
+                files.records().collect::<Result<Vec<_>, _>>()?.len(),
+            ))
+        });
+        assert_eq!(run.unwrap().value, (16, 123));
+    }
+
+    #[test]
+    #[ignore = "run by `each_passes`"]
+    fn running_out_of_descriptors_is_no_change_to_a_file() {
+        let error = load(&config([SHARDS; 20]).interleave(60).readers(1)).unwrap_err().to_string();
+        assert!(error.contains("Too many open files") && !error.contains("has changed"), "{error}");
+    }
+
+    #[test]
+    #[ignore = "run by `each_passes`"]
+    fn a_thread_that_cannot_start_is_named() {
+        let error = load(&config([SHARDS]).readers(1)).unwrap_err().to_string();
+        assert!(error.starts_with("\"reader 0\" failed: cannot start its thread"), "{error}");
+    }
 }

@@ -41,7 +41,7 @@ fn nonsense_is_refused_up_front() {
         ),
         (c.batch_join(fifo(1), 1, LastBatch::Allow, None.map(numbers)).err(), "no sources"),
         (Files::start(&c, [""; 0], Epochs::once()).err(), "no files"),
-        (Files::start(&c, ["a"], Epochs::count(0)).err(), "epochs is 0"),
+        (Files::of_names(&c, ["a"], Epochs::count(0)).err(), "epochs is 0"),
         (range(3..3, Epochs::forever()).err(), "no numbers"),
         (range(0..u64::MAX, Epochs::once().shuffled(0)).err(), "too many to shuffle"),
         (slice(Vec::<u8>::new(), Epochs::forever()).err(), "no items"),
@@ -292,7 +292,7 @@ fn a_producer_that_dies_on_any_thread_ends_the_queue() {
 #[test]
 fn failing_with_no_items_is_not_an_empty_input() {
     let c = OwnedCoordinator::new();
-    let files = Files::start(&c, ["missing.tfrecord"], Epochs::once()).unwrap();
+    let files = Files::of_names(&c, ["missing.tfrecord"], Epochs::once()).unwrap();
     let error = c
         .batch_join(fifo(1), 1, LastBatch::Allow, [files.records()])
         .unwrap()

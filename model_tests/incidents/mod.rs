@@ -78,7 +78,7 @@ fn third_is_found_swallowed_timeout() {
 fn first_is_gone() {
     prove(&["ended"], || {
         let run = Coordinator::run_in(Sim, |c| {
-            let files = Files::start(c, ["train.tfrecord"], Epochs::forever())?;
+            let files = Files::of_names(c, ["train.tfrecord"], Epochs::forever())?;
             let reader = files.read_with(|_: &Path| Ok(std::iter::empty::<Result<u8, BoxError>>()));
             Ok(c.batch_join(QueueConfig::fifo("batches", 1), 1, LastBatch::Allow, [reader])?
                 .next_batch()?)

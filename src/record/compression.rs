@@ -7,7 +7,7 @@ use flate2::{Decompress, FlushDecompress, Status};
 
 use super::frame;
 
-const INPUT_BUFFER: usize = 64 << 10;
+const INPUT_BUFFER: usize = 16 << 10;
 
 /// How a record file is compressed, as a whole.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

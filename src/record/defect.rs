@@ -1,7 +1,9 @@
 //! What can be wrong with the next record, and how to say it.
 
+use std::path::Path;
+
 use super::compression::{Compression, Interruption};
-use super::error::ErrorKind;
+use super::error::{Error, ErrorKind, Position};
 use super::frame::{self, HEADER};
 
 pub(super) enum Defect {
@@ -31,7 +33,15 @@ pub(super) struct Place<'a> {
 }
 
 impl Defect {
-    pub fn describe(&self, place: &Place<'_>) -> (ErrorKind, String) {
+    pub fn into_error(self, place: &Place<'_>, path: &Path, position: Position) -> Error {
+        if let Self::Interrupted(Interruption::Io(error)) = self {
+            return Error::io("read", path, Some(position), error);
+        }
+        let (kind, detail) = self.describe(place);
+        Error::new(kind, path, Some(position), detail)
+    }
+
+    fn describe(&self, place: &Place<'_>) -> (ErrorKind, String) {
         let &Place { compression, in_view, limit, .. } = place;
         if let Some(detail) = self.as_another_format(place) {
             return (ErrorKind::NotARecordFile, format!("not a record file{detail}"));

@@ -43,3 +43,9 @@ pub(super) fn length(bytes: &[u8]) -> Option<u64> {
 pub(super) fn size(length: u64, limit: u64) -> Option<usize> {
     usize::try_from(length).ok().filter(|_| length <= limit)?.checked_add(HEADER + FOOTER)
 }
+
+/// The checksum in the footer that `record` ends with.
+#[inline]
+pub(super) fn stored_checksum(record: &[u8]) -> u32 {
+    record.last_chunk().copied().map_or(0, u32::from_le_bytes)
+}

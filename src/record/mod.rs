@@ -24,6 +24,7 @@ mod file_writer;
 mod frame;
 mod reader;
 mod salvage;
+mod unread;
 mod window;
 mod writer;
 
@@ -31,4 +32,5 @@ pub use compression::Compression;
 pub use error::{Error, ErrorKind, Position};
 pub use file_writer::FileWriter;
 pub use reader::{ReadOptions, Reader, Skipped};
+pub(crate) use unread::Unread;
 pub use writer::Writer;

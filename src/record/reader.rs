@@ -2,16 +2,20 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Seek, SeekFrom};
 use std::iter::FusedIterator;
 use std::path::{Path, PathBuf};
 
-use super::compression::{Compression, Interruption, Source};
+use super::compression::{Compression, Source};
 use super::defect::{Defect, Place};
 use super::error::{Error, Position};
 use super::frame::{self, FOOTER, HEADER};
 use super::salvage::Scanner;
+use super::unread::Unread;
 use super::window::Window;
+
+/// Finding a record costs two system calls, which pays where records average this many bytes.
+const LARGE: u64 = 16 << 10;
 
 /// How to read a record file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -171,6 +175,33 @@ impl<R: Read> Reader<R> {
         self.skipped
     }
 
+    /// The one that is stored with the record that was just read.
+    #[inline]
+    pub(crate) fn checksum(&self) -> u32 {
+        frame::stored_checksum(self.window.consumed())
+    }
+
+    /// Passes over the next record without reading its payload, if the records so far were large.
+    /// `file` must be what this reads from, and have `size` bytes. Anything unusual, such as damage
+    /// or the end, is left to [`read`](Self::read).
+    #[inline]
+    pub(crate) fn pass_over(&mut self, mut file: &File, size: u64) -> Option<Unread> {
+        let (record, offset) = (self.records, self.window.offset());
+        let is_plain = self.compression == Compression::None && self.scanner.is_none();
+        if record == 0
+            || offset < record.saturating_mul(LARGE)
+            || !is_plain
+            || self.failure.is_some()
+        {
+            return None;
+        }
+        let unread = Unread::at(file, Position { record, offset }, self.limit, size)?;
+        let end = file.seek(SeekFrom::Start(offset + unread.size() as u64)).ok()?;
+        self.window.restart_at(end);
+        (self.records, self.last_size) = (record + 1, unread.size());
+        Some(unread)
+    }
+
     /// Verifies the record in view, and returns its whole size.
     #[inline]
     fn check_next(&mut self) -> Result<Option<usize>, Defect> {
@@ -215,23 +246,15 @@ impl<R: Read> Reader<R> {
     #[cold]
     fn fail(&mut self, defect: Defect) -> Error {
         let offset = if self.records == 0 { 0 } else { self.window.offset() };
-        let position = Some(Position { record: self.records, offset });
-        let (kind, detail) = match defect {
-            Defect::Interrupted(Interruption::Io(error)) => {
-                return self.remember(Error::io("read", &self.path, position, error));
-            }
-            defect => defect.describe(&Place {
-                compression: self.compression,
-                in_view: self.window.bytes(),
-                is_first: self.records == 0,
-                file_start: &self.file_start,
-                limit: self.limit,
-            }),
+        let place = Place {
+            compression: self.compression,
+            in_view: self.window.bytes(),
+            is_first: self.records == 0,
+            file_start: &self.file_start,
+            limit: self.limit,
         };
-        self.remember(Error::new(kind, &self.path, position, detail))
-    }
-
-    fn remember(&mut self, error: Error) -> Error {
+        let error =
+            defect.into_error(&place, &self.path, Position { record: self.records, offset });
         self.failure = Some(error.repeated());
         error
     }

@@ -9,9 +9,18 @@ use std::io::Read;
 
 use super::compression::{Interruption, Source};
 
-const SMALLEST: usize = 256 << 10;
-const PAGE: usize = 4096;
+/// The buffer starts at the first size, and is multiplied each time it fills, up to the usual one.
+const FIRST_SIZE: usize = 512;
+const GROWTH: usize = 8;
+const USUAL_SIZE: usize = 256 << 10;
+pub(super) const PAGE: usize = 4096;
 const SLACK: usize = 16;
+
+/// Where in `buffer`, within its first page, the byte at this offset of a file should go. The kernel
+/// copies several times faster when the two addresses agree within a page.
+pub(super) fn aligned_start(buffer: &[u8], offset: u64) -> usize {
+    (offset as usize).wrapping_sub(buffer.as_ptr() as usize) % PAGE
+}
 
 pub(super) struct Window<R> {
     source: Source<R>,
@@ -35,6 +44,18 @@ impl<R: Read> Window<R> {
     #[inline]
     pub fn bytes(&self) -> &[u8] {
         &self.buffer[self.start..self.end]
+    }
+
+    /// They end with those of the latest [`consume`](Self::consume), until the next fill.
+    #[inline]
+    pub fn consumed(&self) -> &[u8] {
+        &self.buffer[..self.start]
+    }
+
+    /// Forgets what is in view, since the source has been moved to this offset.
+    pub fn restart_at(&mut self, offset: u64) {
+        let end = self.buffer.len();
+        (self.start, self.end, self.offset, self.is_at_end) = (end, end, offset, false);
     }
 
     /// Returns the bytes consumed.
@@ -70,15 +91,16 @@ impl<R: Read> Window<R> {
     fn make_room(&mut self, count: usize) {
         let held = self.end - self.start;
         let with_slack = |bytes: usize| bytes.saturating_add(bytes / SLACK + 2 * PAGE);
-        if self.buffer.len() < with_slack(held) {
+        let size = match self.buffer.len() {
+            size if size < USUAL_SIZE => (size * GROWTH).clamp(FIRST_SIZE, USUAL_SIZE),
             // Doubling, but no further than a large record needs.
-            let size = (2 * self.buffer.len()).min(with_slack(count)).max(SMALLEST);
-            self.buffer.reserve_exact(size - self.buffer.len());
-            self.buffer.resize(size, 0);
-        }
-        // The kernel copies several times faster when the two addresses agree
-        // within a page.
-        let start = (self.offset as usize).wrapping_sub(self.buffer.as_ptr() as usize) % PAGE;
+            size if size < with_slack(held) => (2 * size).min(with_slack(count)),
+            size => size,
+        };
+        self.buffer.reserve_exact(size - self.buffer.len());
+        self.buffer.resize(size, 0);
+        let start =
+            if size < held + 2 * PAGE { 0 } else { aligned_start(&self.buffer, self.offset) };
         self.buffer.copy_within(self.start..self.end, start);
         (self.start, self.end) = (start, start + held);
     }

@@ -174,3 +174,24 @@ fn salvage_does_not_revive_records_nested_in_a_damaged_one() {
         read_all(&mut ReadOptions::new().salvage(true).read_from(&bytes[..], "input").unwrap());
     assert_eq!(records, [&b"first"[..], b"last"]);
 }
+
+#[test]
+fn a_small_file_gets_a_small_buffer() {
+    /// Keeps the size of the largest buffer that it is asked to fill.
+    struct Measured<'a>(&'a [u8], &'a mut usize);
+
+    impl Read for Measured<'_> {
+        fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+            *self.1 = buffer.len().max(*self.1);
+            self.0.read(buffer)
+        }
+    }
+
+    for (records, expected) in [(1, 120..=1024), (10_000, 128 << 10..=256 << 10)] {
+        let mut writer = selvedge::record::Writer::new(Vec::new(), Compression::None);
+        (0..records).for_each(|_| writer.write(&[7; 104]).unwrap());
+        let (bytes, mut largest) = (writer.finish().unwrap(), 0);
+        assert_eq!(Reader::new(Measured(&bytes, &mut largest), "file").unwrap().count(), records);
+        assert!(expected.contains(&largest), "{largest}");
+    }
+}

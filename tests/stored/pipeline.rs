@@ -81,7 +81,7 @@ fn work(
                 batches.for_each(|batch| log(&kind(batch)));
             }
             ("files", _) => {
-                let files = Files::start(c, ["a", "bb"], Epochs::once())?;
+                let files = Files::of_names(c, ["a", "bb"], Epochs::once())?;
                 let open = |path: &Path| Ok([Ok(path.as_os_str().len())].into_iter());
                 files.read_with::<_, BoxError, _, _>(open).for_each(|item| log(&item.ok()));
             }

@@ -145,7 +145,9 @@ impl<B: Backend> Coordinator<B> {
                 Ok(())
             }
             Err(error) => {
-                let error = self.report(Some(name), error.into(), site);
+                let why = format!("cannot start its thread: {error}");
+                let error =
+                    self.report(Some(name), std::io::Error::new(error.kind(), why).into(), site);
                 registration.done.fill((), op);
                 Err(error)
             }

@@ -54,20 +54,34 @@ struct Epoch<B: Backend> {
 }
 
 impl<B: Backend> Files<B> {
-    /// Starts a runner that queues the paths for each epoch. A file is opened only in its turn;
-    /// [`paths`](super::paths) checks them all beforehand, and expands patterns.
+    /// Checks the files, and starts a runner that queues them for each epoch. They are given as
+    /// for [`paths`](super::paths), so patterns are expanded.
     ///
     /// # Errors
-    /// [`InvalidConfig`](crate::ErrorKind::InvalidConfig) if there are no paths
-    /// or 0 epochs.
+    /// [`InvalidConfig`](crate::ErrorKind::InvalidConfig) if there are no paths or 0 epochs, or
+    /// naming a path that cannot be read.
     #[track_caller]
     pub fn start(
         coordinator: &Coordinator<B>,
         paths: impl IntoIterator<Item: AsRef<Path>>,
         epochs: Epochs,
     ) -> Result<Self, Error> {
+        Self::of_names(coordinator, super::paths(paths)?, epochs)
+    }
+
+    /// [`start`](Self::start), for names that are no files on disk, such as keys in an object store.
+    /// They are queued as they are, for [`open_with`](Self::open_with) or [`read_with`](Self::read_with).
+    ///
+    /// # Errors
+    /// [`InvalidConfig`](crate::ErrorKind::InvalidConfig) if there are no names or 0 epochs.
+    #[track_caller]
+    pub fn of_names(
+        coordinator: &Coordinator<B>,
+        names: impl IntoIterator<Item: AsRef<Path>>,
+        epochs: Epochs,
+    ) -> Result<Self, Error> {
         let paths: Arc<[PathBuf]> =
-            paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
+            names.into_iter().map(|name| name.as_ref().to_owned()).collect();
         let count = paths.len();
         let indices = epochs.indices(count as u64, "files")?;
         let new_epoch = move || {

@@ -14,7 +14,7 @@ use crate::pipeline::backend::{Backend, Primitives, Raw};
 use crate::pipeline::context::{Context, Output};
 use crate::pipeline::coordinator::{Coordinator, Deferred};
 use crate::pipeline::error::BoxError;
-use crate::record::{self, Position, ReadOptions, Reader, Skipped};
+use crate::record::{self, Position, ReadOptions, Reader, Skipped, Unread};
 use crate::site::{panic_text, Op};
 
 /// Groups spread the cost of the queue's lock. Larger ones gain nothing, and the
@@ -37,22 +37,39 @@ pub(super) struct Opener {
     /// In place of [`File::open`].
     pub open: Option<Arc<Open>>,
     pub options: ReadOptions,
+    /// The working folder at the start, so that a later change of it moves no file.
+    folder: Arc<Path>,
     /// A sum, so the checker need not see its order.
     skipped: Arc<parking_lot::Mutex<Skipped>>,
 }
 
 impl Opener {
     pub fn new(open: Option<Arc<Open>>, options: ReadOptions) -> Self {
-        Self { open, options, skipped: Arc::default() }
+        // If it has been removed, only absolute paths can be opened anyway.
+        let folder = std::env::current_dir().unwrap_or_default().into();
+        Self { open, options, folder, skipped: Arc::default() }
+    }
+
+    /// For a reading that is not to count in [`skipped`](Self::skipped).
+    pub fn with_own_tally(&self) -> Self {
+        Self { skipped: Arc::default(), ..self.clone() }
+    }
+
+    /// Where a path on disk leads.
+    pub fn locate(&self, path: &Path) -> PathBuf {
+        self.folder.join(path)
     }
 
     pub fn open(&self, path: &Path) -> Result<RecordFile, BoxError> {
-        let stream = match &self.open {
-            Some(open) => open(path),
-            None => File::open(path).map(|file| Box::new(file) as Stream),
+        let opened = match &self.open {
+            Some(open) => open(path).map(|stream| (stream, None)),
+            None => File::open(self.locate(path))
+                .map(Arc::new)
+                .map(|file| (Box::new(file.clone()) as Stream, Some(file))),
         };
-        let stream = stream.map_err(|error| record::Error::io("open", path, None, error))?;
-        Ok(RecordFile::new(self.options.read_from(stream, path)?, self.skipped.clone()))
+        let (stream, on_disk) =
+            opened.map_err(|error| record::Error::io("open", path, None, error))?;
+        Ok(RecordFile::new(self.options.read_from(stream, path)?, on_disk, self.skipped.clone()))
     }
 
     pub fn skipped(&self) -> Skipped {
@@ -64,29 +81,44 @@ impl Opener {
 pub(super) fn every_file_is_empty<'a>(
     paths: impl ExactSizeIterator<Item = &'a PathBuf>,
 ) -> BoxError {
+    format!("a whole epoch yielded no records; every file is empty: {}", names_of(paths)).into()
+}
+
+/// For a message. Of a long list, only the first.
+pub(super) fn names_of<'a>(paths: impl ExactSizeIterator<Item = &'a PathBuf>) -> String {
     const NAMED: usize = 20;
     let unnamed = paths.len().saturating_sub(NAMED);
     let mut names: Vec<_> = paths.take(NAMED).map(|path| path.display().to_string()).collect();
     names.extend((unnamed > 0).then(|| format!("and {unnamed} more")));
-    format!("a whole epoch yielded no records; every file is empty: {}", names.join(", ")).into()
+    names.join(", ")
 }
 
 pub(super) struct RecordFile {
     reader: Reader<Stream>,
+    /// What the reader reads, unless that came from a custom opener.
+    on_disk: Option<Arc<File>>,
     deferred: Option<Deferred>,
     has_failed: bool,
     group_len: usize,
     total_skipped: Arc<parking_lot::Mutex<Skipped>>,
 }
 
+/// Whether an item is small and owns no memory.
+pub(super) fn is_plain<T>() -> bool {
+    !std::mem::needs_drop::<T>() && size_of::<T>() <= PLAIN_ITEM_BYTES
+}
+
 fn group_limit<T>(capacity: usize) -> usize {
-    let is_plain = !std::mem::needs_drop::<T>() && size_of::<T>() <= PLAIN_ITEM_BYTES;
-    capacity.saturating_mul(if is_plain { PLAIN_ITEM_FILLS } else { 1 }).min(MOST_RECORDS)
+    capacity.saturating_mul(if is_plain::<T>() { PLAIN_ITEM_FILLS } else { 1 }).min(MOST_RECORDS)
 }
 
 impl RecordFile {
-    fn new(reader: Reader<Stream>, total_skipped: Arc<parking_lot::Mutex<Skipped>>) -> Self {
-        Self { reader, deferred: None, has_failed: false, group_len: 0, total_skipped }
+    fn new(
+        reader: Reader<Stream>,
+        on_disk: Option<Arc<File>>,
+        total_skipped: Arc<parking_lot::Mutex<Skipped>>,
+    ) -> Self {
+        Self { reader, on_disk, deferred: None, has_failed: false, group_len: 0, total_skipped }
     }
 
     /// After a read error the file counts as ended, so that a caller who skips
@@ -152,6 +184,19 @@ impl RecordFile {
     /// Of the record that was just read.
     pub fn position(&self) -> Position {
         self.reader.position()
+    }
+
+    /// The one that is stored with the record that was just read.
+    #[inline]
+    pub fn checksum(&self) -> u32 {
+        self.reader.checksum()
+    }
+
+    /// See [`Reader::pass_over`].
+    #[inline]
+    pub fn pass_over(&mut self, size: u64) -> Option<(Arc<File>, Unread)> {
+        let file = self.on_disk.as_ref()?;
+        self.reader.pass_over(file, size).map(|unread| (file.clone(), unread))
     }
 
     /// The error for a panic, with where it happened.

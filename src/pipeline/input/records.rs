@@ -32,7 +32,7 @@ impl<B: Backend> Files<B> {
     /// let bytes = writer.finish()?;
     ///
     /// Coordinator::run(|c| {
-    ///     let files = Files::start(c, ["a"], Epochs::once())?
+    ///     let files = Files::of_names(c, ["a"], Epochs::once())?
     ///         .open_with(move |_| Ok(std::io::Cursor::new(bytes.clone())));
     ///     assert_eq!(files.records().collect::<Result<Vec<_>, _>>()?, [b"first"]);
     ///     Ok(())

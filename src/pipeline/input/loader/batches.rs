@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use super::chunk::{Interruption, Stream};
 use super::plan::Plan;
-use super::position::Position;
+use super::position::{Checksums, Position};
 use super::sequence::{Place, Sequence, Step};
 use crate::pipeline::backend::{Backend, Native};
 use crate::pipeline::batch::LastBatch;
@@ -63,6 +63,10 @@ pub struct Loader<T: Send + 'static, B: Backend = Native> {
     has_batch: bool,
 }
 
+fn checksums<T>(plan: &Plan, sequence: &Sequence<T>) -> Checksums {
+    Checksums { shards: plan.shard_checksum, read: sequence.checksum() }
+}
+
 impl<T: Send + 'static, B: Backend> Loader<T, B> {
     pub(super) fn new(
         coordinator: Coordinator<B>,
@@ -75,7 +79,7 @@ impl<T: Send + 'static, B: Backend> Loader<T, B> {
     ) -> Self {
         // Only a run that has had a batch can have got anywhere.
         let has_batch = sequence.place() != Place::default();
-        position.move_to(sequence.place());
+        position.move_to(sequence.place(), checksums(&plan, &sequence));
         Self {
             coordinator,
             plan,
@@ -92,6 +96,14 @@ impl<T: Send + 'static, B: Backend> Loader<T, B> {
     /// The position after the latest batch, or the one that it started from.
     pub fn position(&self) -> &Position {
         &self.position
+    }
+
+    /// A value for hosts to compare. If each has its own index and they all have the same value,
+    /// their [shards](super::LoaderConfig::shard) are disjoint parts of the same files.
+    ///
+    /// It differs if their files do, in number, name, size or ends, or if their number of shards does.
+    pub fn shard_checksum(&self) -> u32 {
+        self.plan.shard_checksum
     }
 
     /// What the readers have passed over under [`salvage`](crate::record::ReadOptions::salvage),
@@ -180,7 +192,7 @@ impl<T: Send + 'static, B: Backend> Iterator for Loader<T, B> {
         let mut items = Vec::with_capacity(self.batching.size.min(MOST_RESERVED));
         let filled = self.fill(&mut items, Location::caller());
         if filled.is_ok() {
-            self.position.move_to(self.sequence.place());
+            self.position.move_to(self.sequence.place(), checksums(&self.plan, &self.sequence));
         }
         match filled {
             Ok(epoch) if !items.is_empty() => {

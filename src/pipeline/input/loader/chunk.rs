@@ -11,6 +11,8 @@ use crate::pipeline::queue::{DiscardCount, IntoIter, Receiver};
 /// Whoever drops it counts its items as discarded.
 pub(super) struct Chunk<T> {
     items: std::vec::IntoIter<T>,
+    /// Of each item's record.
+    checksums: std::vec::IntoIter<u32>,
     then: Option<Ending>,
     discards: DiscardCount,
 }
@@ -34,8 +36,13 @@ pub(super) enum Interruption {
 }
 
 impl<T> Chunk<T> {
-    pub fn new(items: Vec<T>, then: Option<Ending>, discards: DiscardCount) -> Self {
-        Self { items: items.into_iter(), then, discards }
+    pub fn new(
+        items: Vec<T>,
+        checksums: Vec<u32>,
+        then: Option<Ending>,
+        discards: DiscardCount,
+    ) -> Self {
+        Self { items: items.into_iter(), checksums: checksums.into_iter(), then, discards }
     }
 }
 
@@ -50,15 +57,15 @@ impl<T> Drop for Chunk<T> {
 impl<T: Send + 'static, B: Backend> Stream<T, B> {
     #[track_caller]
     pub fn new(chunks: Receiver<Chunk<T>, B>) -> Self {
-        let current = Chunk::new(Vec::new(), None, DiscardCount::default());
+        let current = Chunk::new(Vec::new(), Vec::new(), None, DiscardCount::default());
         Self { chunks: chunks.into_iter(), current }
     }
 
-    /// The next item of the file whose turn it is, or `None` at that file's end.
+    /// The next item of the file whose turn it is and its record's checksum, or `None` at that file's end.
     #[inline]
-    pub fn read(&mut self) -> Result<Option<T>, Interruption> {
+    pub fn read(&mut self) -> Result<Option<(T, u32)>, Interruption> {
         loop {
-            if let Some(item) = self.current.items.next() {
+            if let Some(item) = self.current.items.next().zip(self.current.checksums.next()) {
                 return Ok(Some(item));
             }
             if !self.next_chunk()? {

@@ -6,18 +6,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::batches::{Batching, Loader};
-use super::catalog::Catalog;
+use super::catalog::{Catalog, Entry};
 use super::lane::{Reading, FEWEST_CHUNKS};
 use super::part_file::Parse;
 use super::plan::{Order, Plan};
 use super::position::Position;
 use super::reader;
 use super::resume::catch_up;
+use super::shards::{Dealing, Shards};
 use crate::pipeline::backend::Backend;
 use crate::pipeline::batch::LastBatch;
 use crate::pipeline::coordinator::Coordinator;
 use crate::pipeline::error::{BoxError, Error};
-use crate::pipeline::input::record_file::{Open, Opener, Stream};
+use crate::pipeline::input::record_file::{is_plain, Open, Opener, Stream};
 use crate::pipeline::input::Epochs;
 use crate::pipeline::map::MOST_WORKERS;
 use crate::record::ReadOptions;
@@ -25,7 +26,11 @@ use crate::record::ReadOptions;
 /// Stored positions hold these two, so a change would refuse them.
 const SHUFFLED_INTERLEAVE: usize = 16;
 const SHUFFLE_BUFFER: usize = 1024;
-const READ_AHEAD: usize = 8192;
+/// By default a reader holds this many batches, since an item may own any amount of memory,
+const BATCHES_AHEAD: usize = 4;
+const FEWEST_AHEAD: usize = 16;
+/// and this many items if they own none.
+const PLAIN_ITEMS_AHEAD: usize = 1024;
 const MOST_DEFAULT_READERS: usize = 8;
 
 /// The settings of a [`Loader`].
@@ -60,6 +65,7 @@ pub struct LoaderConfig {
     interleave: Option<usize>,
     shuffle_buffer: Option<usize>,
     shard: (usize, usize),
+    has_equal_shards: bool,
     readers: Option<usize>,
     read_ahead: Option<usize>,
     position: Option<Position>,
@@ -78,6 +84,7 @@ impl LoaderConfig {
             interleave: None,
             shuffle_buffer: None,
             shard: (0, 1),
+            has_equal_shards: false,
             readers: None,
             read_ahead: None,
             position: None,
@@ -112,8 +119,8 @@ impl LoaderConfig {
         Self { shuffle_buffer: Some(items), ..self }
     }
 
-    /// Reads only share `index` of `count`, counted from 0. Hosts that list the same files in
-    /// the same order get each record once between them.
+    /// Reads only share `index` of `count`, counted from 0. Hosts that list the same files, in
+    /// any order, get each record once between them. [`Loader::shard_checksum`] shows whether they do.
     ///
     /// Each gets an equal number of whole files. All read those that are left over, and each
     /// parses only its own records of them.
@@ -121,14 +128,25 @@ impl LoaderConfig {
         Self { shard: (index, count), ..self }
     }
 
+    /// Whether every host gets the same number of records, and so of batches, as hosts that step
+    /// together need. By default files of unequal length give them unequal numbers.
+    ///
+    /// [`start`](Self::start) then reads every file once, to count its records. If their number
+    /// does not divide by that of the hosts, the few that are left over are never read.
+    pub fn equal_shards(self, has_equal_shards: bool) -> Self {
+        Self { has_equal_shards, ..self }
+    }
+
     /// How many threads read and parse. The default is one for each core, up to 8.
     pub fn readers(self, threads: usize) -> Self {
         Self { readers: Some(threads), ..self }
     }
 
-    /// The most parsed items that each reader holds, from 4 up. The default is 8,192, or four
-    /// batches if that is more. With large records it holds fewer: 4 MiB of them, one
-    /// batch or 16 records, whichever is most.
+    /// The most parsed items that each reader holds, from 4 up. The default is four batches, but
+    /// at least 16 items, or at least 1,024 if an item has at most 64 bytes and no destructor.
+    /// For other small items, such as short strings, a few thousand is faster.
+    ///
+    /// With large records it holds fewer: 4 MiB of them, one batch or 16 records, whichever is most.
     #[doc(alias = "prefetch")]
     pub fn read_ahead(self, items: usize) -> Self {
         Self { read_ahead: Some(items), ..self }
@@ -159,8 +177,8 @@ impl LoaderConfig {
     ///
     /// # Errors
     /// [`InvalidConfig`](crate::ErrorKind::InvalidConfig) if a setting makes no sense, a file
-    /// cannot be read, or the position belongs to other files or settings.
-    /// [`Failed`](crate::ErrorKind::Failed) if catching up meets a bad record.
+    /// cannot be read or is of another format, or the position belongs to other files or settings.
+    /// [`Failed`](crate::ErrorKind::Failed) if catching up, or counting records, meets a bad record.
     #[track_caller]
     pub fn start<T, B, F>(
         &self,
@@ -173,25 +191,56 @@ impl LoaderConfig {
         F: Fn(&[u8]) -> Result<T, BoxError> + Send + Sync + 'static,
     {
         let order = self.order()?;
-        let Catalog { files, checksum } = Catalog::of(&self.paths, self.open.as_deref())?;
-        let start = Position::start(files.len(), checksum, &self.settings(order));
+        let opener = Opener::new(self.open.clone(), self.options.clone());
+        let mut catalog = Catalog::of(&self.paths, &opener)?;
+        let start = Position::start(catalog.files.len(), catalog.checksum, &self.settings(order));
         let place = self.position.as_ref().unwrap_or(&start).place_after(&start)?;
+        if self.has_equal_shards {
+            catalog.count_records(&opener)?;
+        }
+        let shards = self.shards(&catalog.files)?;
+        let parts = shards.parts(order.shard);
+        if parts.is_empty() {
+            return Err(Error::invalid(format!(
+                "the files have fewer records than there are shards, {}, so equal shards would be empty",
+                order.shards
+            )));
+        }
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let readers = self.readers.unwrap_or_else(|| cores().min(MOST_DEFAULT_READERS));
-        let plan = Arc::new(Plan::new(files, order, readers));
+        let plan = Arc::new(Plan::new(parts, shards.checksum(), order, readers));
         if place.group >= plan.groups_per_epoch() {
             return Err(Error::invalid("the position is damaged: it lies beyond the last file"));
         }
 
-        let (opener, parse) =
-            (Opener::new(self.open.clone(), self.options.clone()), Arc::new(parse) as Parse<T>);
-        let (sequence, open_files) = catch_up::<T, B>(&plan, place, &opener, &parse)?;
+        let parse = Arc::new(parse) as Parse<T>;
+        let read = self.position.as_ref().and_then(Position::checksums).map(|own| own.read);
+        let (sequence, open_files) = catch_up::<T, B>(&plan, place, read, &opener, &parse)?;
         let batch_size = self.batching.size;
-        let read_ahead = self.read_ahead.unwrap_or(batch_size.saturating_mul(4).max(READ_AHEAD));
+        let least = if is_plain::<T>() { PLAIN_ITEMS_AHEAD } else { FEWEST_AHEAD };
+        let read_ahead =
+            self.read_ahead.unwrap_or(batch_size.saturating_mul(BATCHES_AHEAD).max(least));
         let reading =
             Reading::new(coordinator.clone(), plan.clone(), opener.clone(), read_ahead, batch_size);
         let streams = reader::start(reading, readers, &parse, &sequence, open_files)?;
         Ok(Loader::new(coordinator.clone(), plan, self.batching, sequence, streams, start, opener))
+    }
+
+    /// A run keeps the shards that it began with.
+    fn shards<'a>(&self, files: &'a [Entry]) -> Result<Shards<'a>, Error> {
+        let dealt = |dealing| Shards::new(files, self.shard.1, dealing);
+        let saved = match self.position.as_ref().map(Position::checksums) {
+            None => return Ok(dealt(Dealing::Sorted)),
+            Some(None) => return Ok(dealt(Dealing::AsListed)),
+            Some(Some(checksums)) => checksums.shards,
+        };
+        let mut ways = [Dealing::Sorted, Dealing::AsListed].into_iter().map(dealt);
+        ways.find(|shards| shards.checksum() == saved).ok_or_else(|| {
+            Error::invalid(
+                "the position belongs to other shards: the files' paths sort in another order, or \
+                 they hold other numbers of records",
+            )
+        })
     }
 
     fn order(&self) -> Result<Order, Error> {
@@ -243,6 +292,7 @@ impl LoaderConfig {
             LastBatch::Skip => "skip",
             LastBatch::Fail => "fail",
         };
+        let equal = if self.has_equal_shards { ",equal" } else { "" };
         [
             ("size", self.batching.size.to_string()),
             ("last", last.to_owned()),
@@ -251,7 +301,7 @@ impl LoaderConfig {
             ("seed", or(order.seed, "none")),
             ("interleave", order.interleave.to_string()),
             ("shuffle_buffer", order.shuffle_buffer.to_string()),
-            ("shard", format!("{}/{}", order.shard, order.shards)),
+            ("shard", format!("{}/{}{equal}", order.shard, order.shards)),
         ]
     }
 }

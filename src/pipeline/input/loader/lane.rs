@@ -14,8 +14,7 @@ use crate::pipeline::backend::{Backend, Primitives, Raw};
 use crate::pipeline::context::Context;
 use crate::pipeline::coordinator::Coordinator;
 use crate::pipeline::error::BoxError;
-use crate::pipeline::input::record_file::Opener;
-use crate::record;
+use crate::pipeline::input::record_file::{Opener, RecordFile};
 use crate::site::{panic_text, Op, Verb};
 
 pub(super) const FEWEST_CHUNKS: usize = 4;
@@ -43,8 +42,13 @@ pub(super) struct Reading<B: Backend> {
 pub(super) trait Sink {
     fn accept(&mut self, record: &[u8]) -> Result<(), BoxError>;
 
-    /// Says where the latest record was.
-    fn locate(&mut self, _part: usize, _position: record::Position) {}
+    /// Follows each record that was accepted, with the file that it was just read from.
+    fn note(&mut self, part: usize, file: &RecordFile);
+
+    /// Takes the next record without reading it, if it would rather. Returns that record's size.
+    fn take_unread(&mut self, _part: usize, _file: &mut PartFile) -> Option<usize> {
+        None
+    }
 }
 
 struct Turn {
@@ -138,16 +142,21 @@ impl<B: Backend> Lane<B> {
                 Some(file) => file,
                 None => file.insert(Box::new(PartFile::open(&plan.parts[*part], opener)?)),
             };
-            let accepted = file.read(|record| {
-                (records, bytes, *is_parsing) = (records + 1, bytes + record.len(), true);
-                sink.accept(record)
-            })?;
-            *is_parsing = false;
-            if accepted.is_none() {
-                self.turns.pop_front();
-                return Ok(true);
+            if let Some(size) = sink.take_unread(*part, file) {
+                bytes += size;
+            } else {
+                let accepted = file.read(|record| {
+                    (bytes, *is_parsing) = (bytes + record.len(), true);
+                    sink.accept(record)
+                })?;
+                *is_parsing = false;
+                if accepted.is_none() {
+                    self.turns.pop_front();
+                    return Ok(true);
+                }
+                sink.note(*part, file.file());
             }
-            sink.locate(*part, file.file().position());
+            records += 1;
             if self.turns.len() > 1 {
                 self.turns.rotate_left(1);
             }

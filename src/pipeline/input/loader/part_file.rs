@@ -1,13 +1,14 @@
 //! One host's records of one file.
 
+use std::fs::File;
 use std::sync::Arc;
 
 use super::catalog::Entry;
-use super::plan::Part;
+use super::shards::Part;
 use crate::pipeline::backend::{Backend, Primitives, Raw};
 use crate::pipeline::error::BoxError;
 use crate::pipeline::input::record_file::{BadRecord, Opener, RecordFile};
-use crate::record;
+use crate::record::{self, Unread};
 use crate::site::panic_text;
 
 /// Parses one record.
@@ -16,9 +17,12 @@ pub(super) type Parse<T> = Arc<dyn Fn(&[u8]) -> Result<T, BoxError> + Send + Syn
 pub(super) struct PartFile {
     file: RecordFile,
     entry: Entry,
+    opener: Opener,
     /// How many records of other hosts come next.
-    gap: usize,
-    stride: usize,
+    gap: u64,
+    stride: u64,
+    /// This host's records that are still to come, if they were counted.
+    left: Option<u64>,
 }
 
 /// Parses a record that was read earlier. An error or a panic says where that was.
@@ -39,8 +43,9 @@ pub(super) fn parse_copy<T, B: Backend>(
 impl PartFile {
     pub fn open(part: &Part, opener: &Opener) -> Result<Self, BoxError> {
         let (file, entry) = (opener.open(&part.entry.path)?, part.entry.clone());
-        entry.check_is_unchanged()?;
-        Ok(Self { file, entry, gap: part.first, stride: part.stride })
+        entry.check_is_unchanged(opener)?;
+        let (opener, gap, stride, left) = (opener.clone(), part.first, part.stride, part.count);
+        Ok(Self { file, entry, opener, gap, stride, left })
     }
 
     #[inline]
@@ -48,18 +53,38 @@ impl PartFile {
         &mut self,
         parse: impl FnOnce(&[u8]) -> Result<T, BoxError>,
     ) -> Result<Option<T>, BoxError> {
+        if self.left == Some(0) {
+            return self.end();
+        }
         for _ in 0..std::mem::replace(&mut self.gap, self.stride - 1) {
             if self.file.read(|_| Ok(()))?.is_none() {
                 return self.end();
             }
         }
-        self.file.read(parse)?.map_or_else(|| self.end(), |item| Ok(Some(item)))
+        let Some(item) = self.file.read(parse)? else { return self.end() };
+        self.left = self.left.map(|left| left - 1);
+        Ok(Some(item))
+    }
+
+    /// Passes over the next record, if it is worth leaving to another thread to read.
+    #[inline]
+    pub fn pass_over(&mut self) -> Option<(Arc<File>, Unread)> {
+        if self.stride > 1 || self.gap > 0 || self.left == Some(0) {
+            return None;
+        }
+        let unread = self.file.pass_over(self.entry.size)?;
+        self.left = self.left.map(|left| left - 1);
+        Some(unread)
     }
 
     /// A file that was cut between two records has ended as cleanly as a whole one.
     #[cold]
     fn end<T>(&self) -> Result<Option<T>, BoxError> {
-        self.entry.check_is_unchanged().map(|()| None)
+        self.entry.check_is_unchanged(&self.opener)?;
+        match self.left {
+            Some(1..) => Err(self.entry.changed("it has fewer records than were counted")),
+            _ => Ok(None),
+        }
     }
 
     pub fn file(&mut self) -> &mut RecordFile {

@@ -1,20 +1,12 @@
-//! Which files this host reads, in which order, and in which lane. No I/O, locks or threads.
+//! In which order this host reads its files, and in which lane. No I/O, locks or threads.
 //!
-//! - Disjoint: shards depend only on the list of files, so hosts may differ in all else.
 //! - Frozen: all but the choice of lane is part of the stored position's meaning.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::catalog::Entry;
 use super::random::Random;
-
-/// This host's records of one file: the one numbered `first`, and every `stride`th after it.
-pub(super) struct Part {
-    pub entry: Entry,
-    pub first: usize,
-    pub stride: usize,
-}
+use super::shards::Part;
 
 /// All that decides the order.
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +21,7 @@ pub(super) struct Order {
 
 pub(super) struct Plan {
     pub parts: Vec<Part>,
+    pub shard_checksum: u32,
     pub order: Order,
     pub lanes: usize,
 }
@@ -38,6 +31,8 @@ pub(super) struct Plan {
 pub(super) struct Visit {
     pub part: usize,
     pub lane: usize,
+    /// How many records it has given, less multiples of 2³².
+    pub records: u32,
 }
 
 /// The groups of parts that are read side by side, epoch after epoch.
@@ -52,21 +47,10 @@ pub(super) struct Groups {
 }
 
 impl Plan {
-    /// Hosts get equal numbers of whole files, and share the rest record by record.
-    pub fn new(files: Vec<Entry>, order: Order, readers: usize) -> Self {
-        let Order { shard, shards, .. } = order;
-        let whole = files.len() - files.len() % shards;
-        let part = |(index, entry): (usize, Entry)| match index.checked_sub(whole) {
-            None => (index % shards == shard).then_some(Part { entry, first: 0, stride: 1 }),
-            // Each begins at another host, so that the odd records are spread.
-            Some(shared) => {
-                let first = shard.checked_sub(shared).unwrap_or_else(|| shards - (shared - shard));
-                Some(Part { entry, first, stride: shards })
-            }
-        };
-        let parts: Vec<_> = files.into_iter().enumerate().filter_map(part).collect();
+    /// There must be a part.
+    pub fn new(parts: Vec<Part>, shard_checksum: u32, order: Order, readers: usize) -> Self {
         let widest_group = parts.len().div_ceil(parts.len().div_ceil(order.interleave));
-        Self { parts, order, lanes: readers.min(widest_group) }
+        Self { parts, shard_checksum, order, lanes: readers.min(widest_group) }
     }
 
     pub fn groups_per_epoch(&self) -> usize {
@@ -107,7 +91,8 @@ impl Iterator for Groups {
             (group as u128 * plan.parts.len() as u128 / plan.groups_per_epoch() as u128) as usize
         };
         let parts = &self.parts[start(self.next)..start(self.next + 1)];
-        let mut visits: VecDeque<_> = parts.iter().map(|&part| Visit { part, lane: 0 }).collect();
+        let mut visits: VecDeque<_> =
+            parts.iter().map(|&part| Visit { part, lane: 0, records: 0 }).collect();
         // The largest are dealt first, so the lanes stay evenly loaded as the others end.
         let mut by_size = Vec::from_iter(&mut visits);
         by_size.sort_by_key(|visit| std::cmp::Reverse(plan.parts[visit.part].entry.size));

@@ -1,28 +1,24 @@
 //! Positions: a stored format. Frozen: a change to it, or to the order, needs a new version.
 //!
-//! Version 1 is one line of words: the name and the version; `files`, `sum` and the settings,
-//! each as `name=value`; `at=EPOCH/GROUP/GIVEN`; and `crc=`, with the CRC-32C of what precedes
-//! its space, in 8 hexadecimal digits.
+//! It is one line of words: the name and the version; `files`, `sum` and the settings, each as
+//! `name=value`; `at=EPOCH/GROUP/GIVEN`; and `crc=`, with the CRC-32C of what precedes its space, in
+//! 8 hexadecimal digits. Version 2 also has `shards=` and `read=` before `crc=`, with the
+//! checksums of `shards.rs` and `checksum.rs`.
 
 use std::fmt;
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
-use std::path::Path;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use super::checksum::Checksum;
 use super::sequence::Place;
 use crate::pipeline::error::Error;
 
 const NAME: &str = "selvedge-position";
-const VERSION: &str = "1";
-/// Far more than any position has, so that a wrong path is not read whole.
-const MOST_BYTES: u64 = 4096;
 
 /// A point between two batches of a [`Loader`](super::Loader), with the files and settings
 /// that it belongs to.
 ///
-/// As text it is one line of about 150 bytes, with a version and a checksum. Keep that in your
+/// As text it is one line of about 200 bytes, with a version and a checksum. Keep that in your
 /// own checkpoint, and `parse` it; or use [`save`](Self::save) and [`load`](Self::load).
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[doc(alias = "checkpoint")]
@@ -30,6 +26,16 @@ pub struct Position {
     /// The words from `files` to the last setting.
     origin: Arc<str>,
     place: Place,
+    /// `None` in version 1.
+    checksums: Option<Checksums>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Checksums {
+    /// Of how the files were dealt to hosts.
+    pub shards: u32,
+    /// Of the records that the run has read.
+    pub read: Checksum,
 }
 
 impl Position {
@@ -38,11 +44,15 @@ impl Position {
         let words: String =
             settings.iter().map(|(name, value)| format!(" {name}={value}")).collect();
         let origin = format!("files={files} sum={checksum:08x}{words}").into();
-        Self { origin, place: Place::default() }
+        Self { origin, place: Place::default(), checksums: None }
     }
 
-    pub(super) fn move_to(&mut self, place: Place) {
-        self.place = place;
+    pub(super) fn move_to(&mut self, place: Place, checksums: Checksums) {
+        (self.place, self.checksums) = (place, Some(checksums));
+    }
+
+    pub(super) fn checksums(&self) -> Option<Checksums> {
+        self.checksums
     }
 
     /// Its place, if it belongs to the same files and settings as `start`.
@@ -72,67 +82,6 @@ impl Position {
             ),
         }))
     }
-
-    /// Reads what [`save`](Self::save) wrote. It is `None` if there is no such file yet.
-    ///
-    /// # Errors
-    /// [`InvalidConfig`](crate::ErrorKind::InvalidConfig) if the file is damaged or cannot be
-    /// read, or if its folder is missing too, since a mistyped path must not restart a run.
-    pub fn load(path: impl AsRef<Path>) -> Result<Option<Self>, Error> {
-        let (path, mut bytes) = (path.as_ref(), Vec::new());
-        let refuse =
-            |cause| Error::invalid_because(format!("cannot resume from {}", path.display()), cause);
-        let file = check_is_regular(path).and_then(|()| File::open(path));
-        match file.and_then(|file| file.take(MOST_BYTES).read_to_end(&mut bytes)) {
-            Ok(_) => String::from_utf8_lossy(&bytes)
-                .parse()
-                .map(Some)
-                .map_err(|why: Error| refuse(why.to_string().into())),
-            Err(error) if error.kind() != io::ErrorKind::NotFound || path.is_symlink() => {
-                Err(refuse(error.into()))
-            }
-            Err(_) if folder_of(path).is_dir() => Ok(None),
-            Err(_) => Err(refuse("its folder does not exist".into())),
-        }
-    }
-
-    /// Writes it in one step: after a crash, the file has the old position or the new one.
-    ///
-    /// # Errors
-    /// The file's folder cannot be written, or the path is not that of a regular file.
-    pub fn save(&self, path: impl AsRef<Path>) -> io::Result<()> {
-        let path = path.as_ref();
-        let save = || {
-            // Through a symbolic link, it is the target that is replaced.
-            let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-            check_is_regular(&path)?;
-            // Opened by hand, to get the usual permissions and not a temporary file's.
-            let open = |draft: &Path| File::create_new(draft);
-            let mut draft =
-                tempfile::Builder::new().prefix(".selvedge-").make_in(folder_of(&path), open)?;
-            draft.write_all(format!("{self}\n").as_bytes())?;
-            draft.as_file().sync_all()?;
-            Ok(draft.persist(path).map(drop)?)
-        };
-        save().map_err(|error: io::Error| {
-            io::Error::new(
-                error.kind(),
-                format!("cannot save the position to {}: {error}", path.display()),
-            )
-        })
-    }
-}
-
-/// Opening a pipe would wait, and a device must not be replaced.
-fn check_is_regular(path: &Path) -> io::Result<()> {
-    match path.exists() && !path.is_file() {
-        true => Err(io::Error::other("it is not a regular file")),
-        false => Ok(()),
-    }
-}
-
-fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 fn checksum(text: &str) -> String {
@@ -142,7 +91,13 @@ fn checksum(text: &str) -> String {
 impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Place { epoch, group, given } = self.place;
-        let text = format!("{NAME} {VERSION} {} at={epoch}/{group}/{given}", self.origin);
+        let words = format!("{} at={epoch}/{group}/{given}", self.origin);
+        let text = match self.checksums {
+            Some(Checksums { shards, read }) => {
+                format!("{NAME} 2 {words} shards={shards:08x} read={read}")
+            }
+            None => format!("{NAME} 1 {words}"),
+        };
         write!(f, "{text} crc={}", checksum(&text))
     }
 }
@@ -160,9 +115,9 @@ impl FromStr for Position {
             [NAME, version] => version,
             _ => return Err(damaged(&format!("it does not begin with {NAME:?} and a version"))),
         };
-        if version != VERSION {
+        if !matches!(version, "1" | "2") {
             return Err(Error::invalid(format!(
-                "the position has version {version:?}; this selvedge reads version {VERSION}"
+                "the position has version {version:?}; this selvedge reads versions 1 and 2"
             )));
         }
         let (words, _) = text
@@ -171,14 +126,25 @@ impl FromStr for Position {
             .ok_or_else(|| damaged("its checksum is missing or wrong"))?;
         let fields = || {
             let (origin, place) = words.splitn(3, ' ').nth(2)?.rsplit_once(" at=")?;
+            let (place, checksums) = match (version, &Vec::from_iter(place.split(' '))[..]) {
+                ("1", &[place]) => (place, None),
+                ("2", &[place, shards, read]) => {
+                    let shards = u32::from_str_radix(shards.strip_prefix("shards=")?, 16).ok()?;
+                    (
+                        place,
+                        Some(Checksums { shards, read: read.strip_prefix("read=")?.parse().ok()? }),
+                    )
+                }
+                _ => return None,
+            };
             let [epoch, group, given] = Vec::from_iter(place.split('/'))[..] else { return None };
             let place = Place {
                 epoch: epoch.parse().ok()?,
                 group: group.parse().ok()?,
                 given: given.parse().ok()?,
             };
-            Some(Self { origin: origin.into(), place })
+            Some(Self { origin: origin.into(), place, checksums })
         };
-        fields().ok_or_else(|| damaged("its place is not three numbers"))
+        fields().ok_or_else(|| damaged("its place is malformed"))
     }
 }

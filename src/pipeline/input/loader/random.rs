@@ -9,6 +9,12 @@ impl Random {
         keys.iter().fold(Self(0), |mut random, key| Self(random.next() ^ key))
     }
 
+    /// The first number of the stream with this seed.
+    #[inline]
+    pub fn hash(seed: u64) -> u64 {
+        Self(seed).next()
+    }
+
     #[inline]
     fn next(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);

@@ -2,29 +2,47 @@
 //!
 //! A lane with one reader parses each record where it lies. With fewer files at a time than
 //! readers, a lane has several: they take turns to copy out a chunk, and `map` keeps the order.
+//! Of large records in a plain file they only find the places in turn, and read them side by side.
 
+use std::cell::Cell;
 use std::convert::Infallible;
+use std::fs::File;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::chunk::{Chunk, Ending, Stream};
 use super::lane::{Lane, Reading, Sink};
-use super::part_file::{parse_copy, Parse};
+use super::part_file::{parse_copy, Parse, PartFile};
 use super::resume::OpenFiles;
 use super::sequence::Sequence;
 use crate::pipeline::backend::Backend;
 use crate::pipeline::error::{BoxError, Error};
+use crate::pipeline::input::record_file::RecordFile;
 use crate::pipeline::queue::QueueConfig;
-use crate::record;
+use crate::record::{self, Unread};
 
 struct Parsed<'a, T> {
     items: Vec<T>,
+    checksums: Vec<u32>,
     parse: &'a Parse<T>,
 }
 
 struct Unparsed {
     bytes: Vec<u8>,
-    /// Where each ends in `bytes`, its part, and its position in that.
-    records: Vec<(usize, usize, record::Position)>,
+    /// Each with its part.
+    records: Vec<(usize, Record)>,
+    /// Where the latest copy begins in `bytes`.
+    latest: usize,
+}
+
+enum Record {
+    Copied { bytes: Range<usize>, position: record::Position, checksum: u32 },
+    Unread(Arc<File>, Unread),
+}
+
+thread_local! {
+    /// For a reader's unread records, one at a time.
+    static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
 }
 
 /// Starts the readers on what `sequence` has yet to read.
@@ -68,10 +86,14 @@ fn parsed_chunks<T, B: Backend>(
 ) -> impl Iterator<Item = Result<Chunk<T>, Infallible>> {
     let mut length = 0;
     std::iter::from_fn(move || {
-        let mut sink = Parsed { items: Vec::with_capacity(length), parse: &parse };
+        let mut sink = Parsed {
+            items: Vec::with_capacity(length),
+            checksums: Vec::with_capacity(length),
+            parse: &parse,
+        };
         let then = lane.read_chunk(&mut sink)?;
         length = sink.items.len();
-        Some(Ok(Chunk::new(sink.items, then, reading.coordinator.discards())))
+        Some(Ok(Chunk::new(sink.items, sink.checksums, then, reading.coordinator.discards())))
     })
 }
 
@@ -83,6 +105,7 @@ fn unparsed_chunks<B: Backend>(
         let mut sink = Unparsed {
             bytes: Vec::with_capacity(bytes + bytes / 8),
             records: Vec::with_capacity(records),
+            latest: 0,
         };
         let then = lane.read_chunk(&mut sink)?;
         (bytes, records) = (sink.bytes.len(), sink.records.len());
@@ -92,27 +115,43 @@ fn unparsed_chunks<B: Backend>(
 
 /// It leaves off once its queue is closed, since that will refuse it.
 fn parse_chunk<T, B: Backend>(
-    Unparsed { bytes, records }: Unparsed,
+    Unparsed { bytes, records, .. }: Unparsed,
     mut then: Option<Ending>,
     reading: &Reading<B>,
     parse: &Parse<T>,
 ) -> Chunk<T> {
-    let (mut items, is_unwanted, mut start) =
-        (Vec::with_capacity(records.len()), reading.watch_queue(), 0);
-    for (end, part, position) in records {
+    let (mut items, mut checksums) =
+        (Vec::with_capacity(records.len()), Vec::with_capacity(records.len()));
+    let (is_unwanted, mut buffer) = (reading.watch_queue(), BUFFER.take());
+    for (part, record) in records {
         if !items.is_empty() && is_unwanted() {
             break;
         }
-        let record = &bytes[std::mem::replace(&mut start, end)..end];
-        match parse_copy::<T, B>(parse, record, &reading.plan.parts[part], position) {
-            Ok(item) => items.push(item),
+        let part = &reading.plan.parts[part];
+        let read = match record {
+            Record::Copied { bytes: own, position, checksum } => {
+                Ok((&bytes[own], position, checksum))
+            }
+            Record::Unread(file, unread) => unread
+                .read(&file, &part.entry.path, &mut buffer)
+                .map(|(payload, checksum)| (payload, unread.position(), checksum)),
+        };
+        let parsed = read.map_err(BoxError::from).and_then(|(payload, position, checksum)| {
+            Ok((parse_copy::<T, B>(parse, payload, part, position)?, checksum))
+        });
+        match parsed {
+            Ok((item, checksum)) => {
+                items.push(item);
+                checksums.push(checksum);
+            }
             Err(error) => {
                 then = Some(Ending::Error(reading.coordinator.defer(error)));
                 break;
             }
         }
     }
-    Chunk::new(items, then, reading.coordinator.discards())
+    BUFFER.set(buffer);
+    Chunk::new(items, checksums, then, reading.coordinator.discards())
 }
 
 impl<T> Sink for Parsed<'_, T> {
@@ -120,17 +159,31 @@ impl<T> Sink for Parsed<'_, T> {
     fn accept(&mut self, record: &[u8]) -> Result<(), BoxError> {
         (self.parse)(record).map(|item| self.items.push(item))
     }
+
+    #[inline]
+    fn note(&mut self, _: usize, file: &RecordFile) {
+        self.checksums.push(file.checksum());
+    }
 }
 
 impl Sink for Unparsed {
     #[inline]
     fn accept(&mut self, record: &[u8]) -> Result<(), BoxError> {
+        self.latest = self.bytes.len();
         self.bytes.extend_from_slice(record);
         Ok(())
     }
 
     #[inline]
-    fn locate(&mut self, part: usize, position: record::Position) {
-        self.records.push((self.bytes.len(), part, position));
+    fn note(&mut self, part: usize, file: &RecordFile) {
+        let (bytes, position) = (self.latest..self.bytes.len(), file.position());
+        self.records.push((part, Record::Copied { bytes, position, checksum: file.checksum() }));
+    }
+
+    #[inline]
+    fn take_unread(&mut self, part: usize, file: &mut PartFile) -> Option<usize> {
+        let (file, unread) = file.pass_over()?;
+        self.records.push((part, Record::Unread(file, unread)));
+        Some(unread.size())
     }
 }

@@ -10,6 +10,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::checksum::Checksum;
 use super::plan::{Groups, Plan, Visit};
 use super::random::Random;
 
@@ -44,6 +45,7 @@ struct Run {
     place: Place,
     random: Option<Random>,
     read: u64,
+    checksum: Checksum,
     has_group: bool,
     is_draining: bool,
 }
@@ -53,7 +55,14 @@ impl Run {
         let (epoch, group) = groups.upcoming();
         let (place, random) =
             (Place { epoch, group, given: 0 }, plan.random(epoch, group as u64 + 1));
-        Self { place, random, read: 0, has_group: false, is_draining: false }
+        Self {
+            place,
+            random,
+            read: 0,
+            checksum: Checksum::default(),
+            has_group: false,
+            is_draining: false,
+        }
     }
 }
 
@@ -65,11 +74,12 @@ impl<T> Sequence<T> {
         Self { plan, groups, turns: VecDeque::new(), buffer: Vec::new(), run }
     }
 
-    /// `read` gives a file's next item, or `None` at its end. After its error, nothing has changed.
+    /// `read` gives a file's next item with its record's checksum, or `None` at the file's end. After
+    /// its error, nothing has changed.
     #[inline]
     pub fn next<E>(
         &mut self,
-        mut read: impl FnMut(Visit) -> Result<Option<T>, E>,
+        mut read: impl FnMut(Visit) -> Result<Option<(T, u32)>, E>,
     ) -> Result<Step<T>, E> {
         loop {
             while !self.run.is_draining && self.buffer.len() < self.plan.order.shuffle_buffer {
@@ -81,8 +91,9 @@ impl<T> Sequence<T> {
                 };
                 let item = read(visit)?;
                 self.turns.pop_front();
-                if let Some(item) = item {
-                    self.turns.push_back(visit);
+                if let Some((item, stored)) = item {
+                    self.run.checksum.add(visit.part, visit.records, stored);
+                    self.turns.push_back(Visit { records: visit.records.wrapping_add(1), ..visit });
                     self.buffer.push(item);
                     self.run.read += 1;
                 }
@@ -123,6 +134,15 @@ impl<T> Sequence<T> {
         match self.run.is_draining && self.buffer.is_empty() {
             true => Place { epoch, group, given: 0 },
             false => self.run.place,
+        }
+    }
+
+    /// Of the records that resuming from [`place`](Self::place) reads again.
+    pub fn checksum(&self) -> Checksum {
+        if self.place().given == 0 {
+            Checksum::default()
+        } else {
+            self.run.checksum
         }
     }
 
