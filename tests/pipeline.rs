@@ -445,8 +445,10 @@ fn groups_are_sized_by_the_queue_and_by_what_an_item_costs() {
     ) -> usize {
         let (c, (sizes, first)) = (OwnedCoordinator::new(), std::sync::mpsc::channel());
         let files = Files::start(&c, [format!("{DATA}/ids.tfrecord.gz")], Epochs::once()).unwrap();
-        let source =
-            files.parse(parse).inspect(move |group| _ = sizes.send(group.as_ref().unwrap().len()));
+        // A later group may be the stop.
+        let source = files
+            .parse(parse)
+            .inspect(move |group| _ = sizes.send(group.as_ref().map_or(0, Vec::len)));
         let _batches = c.batch_join_many(fifo(capacity), 1, LastBatch::Allow, [source]).unwrap();
         first.recv().unwrap()
     }

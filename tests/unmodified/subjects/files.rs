@@ -176,8 +176,11 @@ mod passed {
         let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
         unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
         unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: 64, ..limit }) };
+        let close_all = || (100..2_000).filter(|&own| unsafe { libc::close(own) } == 0).count();
+        // The process may have inherited some.
+        close_all();
         (0..100).for_each(|name| fs::write(name.to_string(), "kept").unwrap());
-        (100..2_000).for_each(|descriptor| assert_eq!(unsafe { libc::close(descriptor) }, -1));
+        assert_eq!(close_all(), 0);
         assert_eq!(fs::read("99").unwrap(), b"kept");
         fs::read_dir("/proc/self/fd")
             .unwrap()
