@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
-use std::net::UdpSocket;
+use std::net::TcpListener;
 use std::os::unix::fs::{lchown, symlink, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -185,12 +185,16 @@ fn random_programs_agree_with_a_real_folder_and_leave_it_alone() {
     assert!(run.status == 0, "{}", text(&answer, "message"));
     assert!(snapshot(&viewed) == before, "the real files have changed");
 
-    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
-    socket.set_read_timeout(Some(Duration::from_secs(600))).unwrap();
+    let socket = TcpListener::bind("127.0.0.1:0").unwrap();
     command.env("TELL", socket.local_addr().unwrap().to_string()).stderr(Stdio::null());
     let mut child = command.spawn().unwrap();
-    socket.recv(&mut [0; 4]).unwrap();
+    let (sender, connections) = std::sync::mpsc::channel();
+    std::thread::spawn(move || sender.send(socket.accept().unwrap().0));
+    let connection = connections.recv_timeout(Duration::from_secs(600)).unwrap();
     child.kill().unwrap();
     child.wait().unwrap();
+    // Under root the programs have changed their user, after which the kernel alone would let them live.
+    connection.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    connection.peek(&mut [0]).expect("the test's process must end with the command");
     assert!(snapshot(&viewed) == before, "the real files have changed");
 }

@@ -5,6 +5,7 @@ use std::mem::offset_of;
 use std::sync::OnceLock;
 use std::{io, mem, ptr};
 
+use super::lifetime::changes_user;
 use super::raw::{self, Call};
 use super::table::{subject, LAST_KNOWN};
 
@@ -59,7 +60,7 @@ fn filter() -> Vec<libc::sock_filter> {
 
     let listed =
         (0..=LAST_KNOWN).filter(|&number| number != libc::SYS_mmap && subject(number).is_some());
-    let listed = Vec::from_iter(listed);
+    let listed = Vec::from_iter(listed.chain((0..=LAST_KNOWN).filter(|&own| changes_user(own))));
     // Counted from the first test of a listed number, to the test of where the call came from.
     let to_place = u8::try_from(listed.len() + 5).expect("a jump can skip the list") - 5;
     let mut filter = vec![

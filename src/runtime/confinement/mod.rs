@@ -7,6 +7,7 @@
 
 mod arguments;
 mod filter;
+mod lifetime;
 mod local_sockets;
 mod names;
 mod on_descriptors;
@@ -20,6 +21,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 pub(crate) use arguments::text;
+pub(crate) use lifetime::{end_with, own_id};
 pub(crate) use local_sockets::path_in;
 pub(crate) use names::name_of;
 pub(crate) use raw::{error, keeping_errno, Call};
@@ -71,6 +73,7 @@ pub(crate) fn begin(environment: Words, hooks: Hooks) {
     if std::env::var_os(FILE_VARIABLE).is_none() {
         return;
     }
+    end_with(lifetime::parent_id());
     let now = HOOKS.get_or_init(|| hooks).now;
     if let Err(error) = files::begin(now).and_then(|()| filter::install(on_trap)) {
         eprintln!("cannot keep the test from writing to real files, which needs seccomp and /proc: {error}");
@@ -104,6 +107,7 @@ unsafe fn on_trap(call: Call) -> isize {
             && call.int(2) & !libc::O_CLOEXEC == libc::O_RDONLY
             && text(call, 1).is_ok_and(|path| READ_BY_MALLOC.contains(&path));
         match HOOKS.get().filter(|_| !is_from_malloc) {
+            _ if lifetime::changes_user(call.number()) => lifetime::change_user(call),
             Some(hooks) => (hooks.on_trap)(call),
             None => call.make(),
         }
@@ -118,6 +122,7 @@ pub(crate) unsafe fn make(call: Call) -> isize {
     // SAFETY: the caller makes the same promise.
     let result = keeping_errno(|| unsafe {
         match subject(call.number()) {
+            _ if lifetime::changes_user(call.number()) => Ok(lifetime::change_user(call)),
             _ if !files::is_in_view() => Ok(call.make()),
             Some((_, Subject::Path(_))) => with_view(|view| on_paths::make(view, call)),
             Some((_, Subject::Descriptor(_))) => on_descriptors::make(call),

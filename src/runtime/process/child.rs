@@ -118,10 +118,10 @@ impl<T: Clone> Channel<T> {
         self.header.is_searching.store(false, SeqCst);
         self.header.cpu_time.store(0, Relaxed);
         self.header.is_late.store(false, Relaxed);
-        let id = if is_debugging() { 0 } else { fork() };
+        let parent = (!is_debugging()).then(crate::confinement::own_id);
+        let id = parent.map_or(0, |_| fork());
         if id == 0 {
-            // SAFETY: no pointer is passed. Our own `syscall` needs no page of the C library.
-            unsafe { libc::syscall(libc::SYS_prctl, libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
+            parent.into_iter().for_each(crate::confinement::end_with);
             let start = ptr::from_ref(self.header).addr();
             parcel::assign(start + size_of::<Header>()..start + SIZE);
             OWN_HEADER.set(Some(self.header));

@@ -30,10 +30,7 @@ static REQUEST: OnceLock<Request> = OnceLock::new();
 /// Makes this process the one that checks a test.
 pub(crate) fn begin(request: Request) -> io::Result<&'static Request> {
     // SAFETY: no pointer is passed. Each arena of malloc's would slow every fork.
-    unsafe {
-        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-        libc::mallopt(libc::M_ARENA_MAX, 1);
-    }
+    unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
     heap::reserve().map_err(|error| {
         io::Error::other(format!(
             "it reserves 1 TB of address space, which takes no memory, and that failed: {error}. \

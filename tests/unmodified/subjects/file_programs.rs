@@ -290,7 +290,7 @@ fn programs() {
     let lines = Vec::from_iter(seeds.flat_map(|seed| run(&root, seed)));
     // Whoever is told may kill this.
     if let Ok(address) = env::var("TELL") {
-        std::net::UdpSocket::bind("127.0.0.1:0").unwrap().send_to(b"done", address).unwrap();
+        let _until_the_end = std::net::TcpStream::connect(address).unwrap();
         loop {
             fs::write(format!("{root}/0/base/f"), "again").ok();
         }
