@@ -147,7 +147,7 @@ fn a_position_follows_its_files_to_another_folder_and_is_refused_by_others() {
 #[test]
 fn any_damage_to_a_position_is_refused() {
     let text = load(&shuffled([SHARDS])).unwrap().remove(3).position.to_string();
-    assert!(text.len() < 220, "{text}");
+    assert!(text.len() < 240, "{text}");
     for index in 0..text.len() {
         let mut changed = text.clone().into_bytes();
         changed[index] ^= 1;
@@ -356,19 +356,134 @@ fn damage_follows_the_same_batches_through_a_map_and_can_be_resumed_past() {
 
 #[test]
 fn salvaging_new_damage_behind_a_position_is_refused() {
-    let folder = tempfile::tempdir().unwrap();
-    let files = ["a", "b", "c"].map(|name| folder.path().join(name));
-    let mut writer = record::Writer::new(Vec::new(), record::Compression::None);
-    (0..2_000_u64).for_each(|id| writer.write(&id.to_le_bytes()).unwrap());
-    let mut bytes = writer.finish().unwrap();
-    files.iter().for_each(|path| fs::write(path, &bytes).unwrap());
-    let run = Coordinator::run(|c| Ok(shuffled(&files).start(c, |_| Ok(()))?.nth(300).unwrap()?));
-    bytes[24 * 500 + 14] ^= 1;
-    fs::write(&files[1], bytes).unwrap();
-    let config = shuffled(&files).resume(run.unwrap().value.position);
+    let (_folder, files) = numbered_files::<3>();
+    let position = numbers(&shuffled(&files), 200).unwrap().pop().unwrap().position;
+    flip_record(&files[1], 500);
     let cause =
         format!("this file has other records than were read before it: {}", files[1].display());
-    assert_refused(config.options(ReadOptions::new().salvage(true)), &cause);
+    assert_refused(salvaging(shuffled(&files).resume(position)), &cause);
+}
+
+fn file_of(records: impl Iterator<Item: AsRef<[u8]>>) -> Vec<u8> {
+    let mut writer = record::Writer::new(Vec::new(), record::Compression::None);
+    records.for_each(|record| writer.write(record.as_ref()).unwrap());
+    writer.finish().unwrap()
+}
+
+/// Files of 1,000 records, each of which is a number and takes 24 bytes.
+fn numbered_files<const N: usize>() -> (tempfile::TempDir, [PathBuf; N]) {
+    let folder = tempfile::tempdir().unwrap();
+    let files = std::array::from_fn(|file| {
+        let (path, first) = (folder.path().join(file.to_string()), 1_000 * file as u64);
+        fs::write(&path, file_of((first..first + 1_000).map(u64::to_le_bytes))).unwrap();
+        path
+    });
+    (folder, files)
+}
+
+fn flip_record(path: &Path, record: usize) {
+    let mut bytes = fs::read(path).unwrap();
+    bytes[24 * record + 14] ^= 1;
+    fs::write(path, bytes).unwrap();
+}
+
+fn number(record: &[u8]) -> Result<u64, BoxError> {
+    Ok(u64::from_le_bytes(record[..8].try_into()?))
+}
+
+/// Up to this many batches of numbers.
+fn numbers(config: &LoaderConfig, most: usize) -> Result<Vec<Batch<u64>>, String> {
+    let run =
+        Coordinator::run(|c| Ok(config.start(c, number)?.take(most).collect::<Result<_, _>>()?));
+    run.map(|run| run.value).map_err(|error| error.to_string())
+}
+
+fn salvaging(config: LoaderConfig) -> LoaderConfig {
+    config.options(ReadOptions::new().salvage(true))
+}
+
+#[test]
+fn hosts_that_salvage_a_divided_file_agree_on_its_records_or_one_refuses() {
+    let (mut accepted, mut refused) = (0, 0);
+    for seed in 0..20 {
+        let (_folder, files) = numbered_files::<3>();
+        let config = config(&files).epochs(Epochs::once().shuffled(seed)).shuffle_buffer(16);
+        let hosts = [0, 1].map(|host| config.clone().interleave(1).shard(host, 2));
+        let before = hosts.clone().map(|host| numbers(&host, 20 + 5 * seed as usize).unwrap());
+        flip_record(&files[2], 700);
+        let resumed = hosts.iter().zip(&before).map(|(host, before)| {
+            let position = before.last().unwrap().position.clone();
+            numbers(&salvaging(host.clone().resume(position)), usize::MAX)
+        });
+        match resumed.collect::<Result<Vec<_>, _>>() {
+            Ok(rest) => {
+                let batches = [before.concat(), rest.concat()].concat();
+                let mut all = Vec::from_iter(batches.into_iter().flat_map(|batch| batch.items));
+                all.sort();
+                assert!(all.into_iter().eq((0..3_000).filter(|&own| own != 2_700)), "{seed}");
+                accepted += 1;
+            }
+            Err(error) => {
+                assert!(error.contains(&format!(": {}", files[2].display())), "{error}");
+                refused += 1;
+            }
+        }
+    }
+    assert!(accepted > 2 && refused > 2, "{accepted}, {refused}");
+}
+
+#[test]
+fn damage_in_a_divided_file_is_part_of_the_shards() {
+    for has_equal_shards in [false, true] {
+        let (_folder, files) = numbered_files::<1>();
+        let config = salvaging(config(&files).shard(1, 2).equal_shards(has_equal_shards));
+        let checksum =
+            || Coordinator::run(|c| Ok(config.start(c, number)?.shard_checksum())).unwrap().value;
+        let whole = checksum();
+        flip_record(&files[0], 700);
+        let (damaged, batches) = (checksum(), numbers(&config, usize::MAX).unwrap());
+        let resumed = config.clone().resume(batches[0].position.clone());
+        assert_eq!(numbers(&resumed, usize::MAX).unwrap(), batches[1..]);
+
+        [700, 701].into_iter().for_each(|record| flip_record(&files[0], record));
+        assert!(whole != damaged && ![whole, damaged].contains(&checksum()));
+        assert_refused(resumed, &format!("new damage has changed those: {}", files[0].display()));
+    }
+}
+
+#[test]
+fn damage_that_a_divided_file_gets_while_it_is_salvaged_is_an_error() {
+    let (_folder, files) = numbered_files::<3>();
+    let config = salvaging(config(&files).shard(0, 2).readers(1).read_ahead(4));
+    let run = Coordinator::run(|c| {
+        let loader = config.start(c, number)?;
+        flip_record(&files[2], 700);
+        Ok(loader.count())
+    });
+    assert!(run.unwrap_err().to_string().contains("it has new damage"));
+}
+
+#[test]
+fn a_file_that_is_cut_is_named() {
+    let (_folder, files) = numbered_files::<5>();
+    let position = numbers(&config(&files), 1).unwrap().remove(0).position;
+    fs::File::options().write(true).open(&files[3]).unwrap().set_len(24 * 250).unwrap();
+    assert_refused(config(&files).resume(position), &format!(", at {}", files[3].display()));
+}
+
+#[test]
+fn payloads_that_end_with_their_own_checksum_are_told_apart() {
+    let (_folder, files) = numbered_files::<1>();
+    let write = |ids: &[u64]| {
+        let payload = |id: [u8; 8]| [&id[..], &crc32c::crc32c(&id).to_le_bytes()].concat();
+        fs::write(&files[0], file_of(ids.iter().map(|id| payload(id.to_le_bytes())))).unwrap();
+    };
+    let mut ids = Vec::from_iter(0..1_000);
+    write(&ids);
+    let position = numbers(&config(&files), 60).unwrap().pop().unwrap().position;
+    ids[300..700].reverse();
+    write(&ids);
+    assert_refused(config(&files).resume(position), "other records than were read before it");
 }
 
 #[test]
@@ -387,13 +502,13 @@ fn a_file_of_another_format_is_refused_at_the_start() {
 #[test]
 #[cfg(unix)]
 fn a_save_keeps_the_mode_and_removes_a_draft_that_a_kill_left() {
-    use std::os::unix::fs::PermissionsExt;
+    use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
     let (folder, batches) = (tempfile::tempdir().unwrap(), load(&config([SHARDS])).unwrap());
     let path = folder.path().join("position");
     batches[0].position.save(&path).unwrap();
     fs::set_permissions(&path, fs::Permissions::from_mode(0o400)).unwrap();
-    let draft = format!(".selvedge-{:08x}.draft", crc32c::crc32c(b"position"));
+    let draft = format!(".selvedge-{:08x}-AbC123", crc32c::crc32c(b"position"));
     fs::write(folder.path().join(draft), "selvedge-pos").unwrap();
     std::thread::scope(|scope| {
         for Batch { position, .. } in &batches[..4] {
@@ -403,7 +518,18 @@ fn a_save_keeps_the_mode_and_removes_a_draft_that_a_kill_left() {
         }
     });
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
-    assert_eq!(fs::metadata(path).unwrap().permissions().mode() & 0o777, 0o400);
+    assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o400);
+
+    // Only root can give a file away.
+    let owner = std::os::unix::fs::chown(&path, Some(1234), Some(4321)).map(|()| (1234, 4321));
+    batches[0].position.save(&path).unwrap();
+    let saved = fs::metadata(&path).unwrap();
+    assert!(owner.is_err() || owner.is_ok_and(|owner| owner == (saved.uid(), saved.gid())));
+
+    let link = folder.path().join("link");
+    std::os::unix::fs::symlink("missing", &link).unwrap();
+    let error = batches[0].position.save(&link).unwrap_err().to_string();
+    assert!(error.contains("symbolic link") && link.is_symlink(), "{error}");
 }
 
 /// These change what the whole process has, so each gets one of its own.
@@ -417,6 +543,7 @@ mod alone {
     fn each_passes() {
         let tests = [
             ("a_change_of_folder_moves_no_file", ""),
+            ("the_working_folder_may_be_renamed", ""),
             ("running_out_of_descriptors_is_no_change_to_a_file", "ulimit -n 32;"),
             ("a_thread_that_cannot_start_is_named", "export RUST_MIN_STACK=1000000000000000;"),
         ];
@@ -445,6 +572,19 @@ mod alone {
             ))
         });
         assert_eq!(run.unwrap().value, (16, 123));
+    }
+
+    #[test]
+    #[ignore = "run by `each_passes`"]
+    fn the_working_folder_may_be_renamed() {
+        let ((folder, _), other) = (numbered_files::<2>(), tempfile::tempdir().unwrap());
+        std::env::set_current_dir(&folder).unwrap();
+        let run = Coordinator::run(|c| {
+            let loader = config(["0", "1"]).read_ahead(4).readers(1).start(c, number)?;
+            fs::rename(&folder, &other)?;
+            Ok(loader.collect::<Result<Vec<_>, _>>()?.len())
+        });
+        assert_eq!(run.unwrap().value, 250);
     }
 
     #[test]

@@ -44,8 +44,10 @@ pub(super) fn size(length: u64, limit: u64) -> Option<usize> {
     usize::try_from(length).ok().filter(|_| length <= limit)?.checked_add(HEADER + FOOTER)
 }
 
-/// The checksum in the footer that `record` ends with.
+/// Tells the record that `bytes` end with from others: its footer, and the four bytes before that.
+/// The footer alone is the same for all payloads of one length that end with their own CRC-32C.
 #[inline]
-pub(super) fn stored_checksum(record: &[u8]) -> u32 {
-    record.last_chunk().copied().map_or(0, u32::from_le_bytes)
+pub(super) fn digest(bytes: &[u8]) -> u32 {
+    let last = bytes.last_chunk().copied().map_or(0, u64::from_le_bytes);
+    (last >> 32) as u32 ^ last as u32
 }

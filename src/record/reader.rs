@@ -37,6 +37,10 @@ impl ReadOptions {
         Self { max_record_size: 1 << 30, salvage: false }
     }
 
+    pub(crate) fn salvages(&self) -> bool {
+        self.salvage
+    }
+
     /// Refuses, from its header alone, any record larger than this.
     pub fn max_record_size(self, bytes: u64) -> Self {
         Self { max_record_size: bytes, ..self }
@@ -175,10 +179,10 @@ impl<R: Read> Reader<R> {
         self.skipped
     }
 
-    /// The one that is stored with the record that was just read.
+    /// Of the record that was just read. It is taken from the frame, so it costs no pass over the payload.
     #[inline]
     pub(crate) fn checksum(&self) -> u32 {
-        frame::stored_checksum(self.window.consumed())
+        frame::digest(self.window.consumed())
     }
 
     /// Passes over the next record without reading its payload, if the records so far were large.

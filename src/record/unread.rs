@@ -60,7 +60,7 @@ impl Unread {
         self.size
     }
 
-    /// The payload and its stored checksum, or the error that a reader of `path` would give.
+    /// The payload and its record's digest, or the error that a reader of `path` would give.
     pub fn read<'a>(
         self,
         file: &File,
@@ -76,7 +76,7 @@ impl Unread {
             Ok(_) if frame::checksum(&record[HEADER..size - FOOTER]) != record[size - FOOTER..] => {
                 (Defect::BadPayload, size)
             }
-            Ok(_) => return Ok((&record[HEADER..size - FOOTER], frame::stored_checksum(record))),
+            Ok(_) => return Ok((&record[HEADER..size - FOOTER], frame::digest(record))),
             Err(error) => (Interruption::Io(error).into(), 0),
         };
         let (compression, in_view) = (Compression::None, &record[..read]);

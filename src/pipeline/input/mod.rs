@@ -8,6 +8,7 @@ mod loader;
 mod paths;
 mod record_file;
 mod records;
+mod working_folder;
 
 pub use epochs::{range, slice, Epochs};
 pub use files::Files;

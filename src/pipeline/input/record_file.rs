@@ -10,11 +10,12 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::working_folder::WorkingFolder;
 use crate::pipeline::backend::{Backend, Primitives, Raw};
 use crate::pipeline::context::{Context, Output};
 use crate::pipeline::coordinator::{Coordinator, Deferred};
 use crate::pipeline::error::BoxError;
-use crate::record::{self, Position, ReadOptions, Reader, Skipped, Unread};
+use crate::record::{self, Compression, Position, ReadOptions, Reader, Skipped, Unread};
 use crate::site::{panic_text, Op};
 
 /// Groups spread the cost of the queue's lock. Larger ones gain nothing, and the
@@ -37,17 +38,14 @@ pub(super) struct Opener {
     /// In place of [`File::open`].
     pub open: Option<Arc<Open>>,
     pub options: ReadOptions,
-    /// The working folder at the start, so that a later change of it moves no file.
-    folder: Arc<Path>,
+    folder: WorkingFolder,
     /// A sum, so the checker need not see its order.
     skipped: Arc<parking_lot::Mutex<Skipped>>,
 }
 
 impl Opener {
     pub fn new(open: Option<Arc<Open>>, options: ReadOptions) -> Self {
-        // If it has been removed, only absolute paths can be opened anyway.
-        let folder = std::env::current_dir().unwrap_or_default().into();
-        Self { open, options, folder, skipped: Arc::default() }
+        Self { open, options, folder: WorkingFolder::current(), skipped: Arc::default() }
     }
 
     /// For a reading that is not to count in [`skipped`](Self::skipped).
@@ -57,7 +55,7 @@ impl Opener {
 
     /// Where a path on disk leads.
     pub fn locate(&self, path: &Path) -> PathBuf {
-        self.folder.join(path)
+        self.folder.locate(path)
     }
 
     pub fn open(&self, path: &Path) -> Result<RecordFile, BoxError> {
@@ -186,7 +184,15 @@ impl RecordFile {
         self.reader.position()
     }
 
-    /// The one that is stored with the record that was just read.
+    pub fn is_compressed(&self) -> bool {
+        self.reader.compression() != Compression::None
+    }
+
+    pub fn skipped(&self) -> Skipped {
+        self.reader.skipped()
+    }
+
+    /// Of the record that was just read.
     #[inline]
     pub fn checksum(&self) -> u32 {
         self.reader.checksum()

@@ -8,9 +8,10 @@ use std::iter::FusedIterator;
 use std::panic::Location;
 use std::sync::Arc;
 
+use super::checksum::Checksums;
 use super::chunk::{Interruption, Stream};
 use super::plan::Plan;
-use super::position::{Checksums, Position};
+use super::position::Position;
 use super::sequence::{Place, Sequence, Step};
 use crate::pipeline::backend::{Backend, Native};
 use crate::pipeline::batch::LastBatch;
@@ -64,7 +65,7 @@ pub struct Loader<T: Send + 'static, B: Backend = Native> {
 }
 
 fn checksums<T>(plan: &Plan, sequence: &Sequence<T>) -> Checksums {
-    Checksums { shards: plan.shard_checksum, read: sequence.checksum() }
+    Checksums { read: sequence.checksum(), ..plan.checksums }
 }
 
 impl<T: Send + 'static, B: Backend> Loader<T, B> {
@@ -101,9 +102,11 @@ impl<T: Send + 'static, B: Backend> Loader<T, B> {
     /// A value for hosts to compare. If each has its own index and they all have the same value,
     /// their [shards](super::LoaderConfig::shard) are disjoint parts of the same files.
     ///
-    /// It differs if their files do, in number, name, size or ends, or if their number of shards does.
+    /// It differs if their number of shards does, or if their files do in number, name, size, or first
+    /// or last 4 KiB. Under [`open_with`](super::LoaderConfig::open_with), only a file's name and first
+    /// 4 KiB are known, and with [`equal_shards`](super::LoaderConfig::equal_shards) its number of records.
     pub fn shard_checksum(&self) -> u32 {
-        self.plan.shard_checksum
+        self.plan.checksums.shards
     }
 
     /// What the readers have passed over under [`salvage`](crate::record::ReadOptions::salvage),

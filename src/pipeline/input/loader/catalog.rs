@@ -4,9 +4,10 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
+use super::checksum::Checksum;
 use crate::pipeline::error::{BoxError, Error};
 use crate::pipeline::input::paths::{paths, unreadable};
-use crate::pipeline::input::record_file::Opener;
+use crate::pipeline::input::record_file::{Opener, RecordFile};
 use crate::record::{ErrorKind, Reader};
 
 /// This much of each end of a file goes into the checksum.
@@ -21,8 +22,18 @@ pub(super) struct Entry {
     pub checksum: u32,
     /// How many it holds, if they were counted.
     pub records: Option<u64>,
+    /// Known once it has been read whole.
+    pub damage: Option<Damage>,
     /// The checksum of its ends. A custom opener may be slow, so its files are not sampled again.
     ends: Option<u32>,
+}
+
+/// What salvaging passes over in a file. Both numbers are 0 if that is nothing.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Damage {
+    pub bytes: u64,
+    /// Of the records that are left.
+    pub checksum: u32,
 }
 
 pub(super) struct Catalog {
@@ -46,20 +57,29 @@ impl Catalog {
                 [0, checksum].map(|start| parts.into_iter().fold(start, crc32c::crc32c_append));
             checksum = all;
             let ends = (!is_custom).then(|| crc32c::crc32c(&ends));
-            files.push(Entry { path, size, checksum: own, records: None, ends });
+            files.push(Entry { path, size, checksum: own, records: None, damage: None, ends });
         }
         Ok(Self { files, checksum })
+    }
+
+    pub fn checksum_of_each(&self) -> Checksum {
+        let mut checksum = Checksum::default();
+        self.files.iter().enumerate().for_each(|(place, own)| checksum.add(place, 0, own.checksum));
+        checksum
+    }
+
+    /// `earlier` is a [`checksum_of_each`](Self::checksum_of_each), of as many files.
+    pub fn only_change_since(&self, earlier: Checksum) -> Option<&Path> {
+        let now = self.checksum_of_each();
+        let mut places = (0..self.files.len()).filter(|&place| earlier.could_differ_by(now, place));
+        places.next().filter(|_| places.next().is_none()).map(|place| &*self.files[place].path)
     }
 
     /// Reads every file to its end.
     pub fn count_records(&mut self, opener: &Opener) -> Result<(), Error> {
         let opener = opener.with_own_tally();
         let count = |entry: &mut Entry| -> Result<(), BoxError> {
-            let (mut file, mut count) = (opener.open(&entry.path)?, 0);
-            while file.read(|_| Ok(()))?.is_some() {
-                count += 1;
-            }
-            entry.records = Some(count);
+            entry.records = Some(entry.read_whole(opener.open(&entry.path)?)?);
             Ok(())
         };
         self.files.iter_mut().try_for_each(count).map_err(|cause| Error::failed(None, cause))
@@ -79,6 +99,33 @@ fn expect_records(path: &Path, ends: &[u8], opener: &Opener) -> Result<(), Error
 }
 
 impl Entry {
+    /// Returns the number of records.
+    fn read_whole(&mut self, mut file: RecordFile) -> Result<u64, BoxError> {
+        let (mut count, mut checksum) = (0, 0);
+        while file.read(|_| Ok(()))?.is_some() {
+            count += 1;
+            checksum = crc32c::crc32c_append(checksum, &file.checksum().to_le_bytes());
+        }
+        let bytes = file.skipped().bytes;
+        self.damage = Some(if bytes > 0 { Damage { bytes, checksum } } else { Damage::default() });
+        Ok(count)
+    }
+
+    /// Reads it whole, if salvaging could pass over any of it.
+    pub fn find_damage(&mut self, opener: &Opener) -> Result<(), BoxError> {
+        if self.damage.is_none() && opener.options.salvages() {
+            let file = opener.with_own_tally().open(&self.path)?;
+            if !file.is_compressed() {
+                self.read_whole(file)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn is_damaged(&self) -> bool {
+        self.damage.is_some_and(|damage| damage.bytes > 0)
+    }
+
     pub fn check_is_unchanged(&self, opener: &Opener) -> Result<(), BoxError> {
         let Some(ends) = self.ends else { return Ok(()) };
         let change = match sample(&self.path, opener) {

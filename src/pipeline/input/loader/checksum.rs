@@ -1,13 +1,23 @@
-//! A checksum of the records that a run has read, from which a file that has changed can be told.
+//! The checksums in a position, from which a file that has changed can be told.
 //!
-//! - Frozen: it is part of a stored position of version 2.
+//! - Frozen: they are part of a stored position of version 2.
 
 use std::fmt;
 use std::str::FromStr;
 
 use super::random::Random;
 
-/// Two sums of a hash of each record. In the second, each is multiplied by its part's number, so
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Checksums {
+    /// Of each file's name, size and ends. Its parts are the files as they were listed.
+    pub each: Checksum,
+    /// Of how the files were dealt to hosts.
+    pub shards: u32,
+    /// Of the records that the run has read.
+    pub read: Checksum,
+}
+
+/// Two sums of a hash of each value. In the second, each is multiplied by its part's number, so
 /// if only one part changes, the ratio of the two differences is that number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Checksum {
@@ -20,10 +30,10 @@ fn weight(part: usize) -> u32 {
 }
 
 impl Checksum {
-    /// `number` counts the part's records, and `stored` is the checksum that the record has in its file.
+    /// `number` counts the part's values, so that their order matters.
     #[inline]
-    pub fn add(&mut self, part: usize, number: u32, stored: u32) {
-        let hash = Random::hash(u64::from(number) << 32 | u64::from(stored)) as u32;
+    pub fn add(&mut self, part: usize, number: u32, value: u32) {
+        let hash = Random::hash(u64::from(number) << 32 | u64::from(value)) as u32;
         self.plain = self.plain.wrapping_add(hash);
         self.weighted = self.weighted.wrapping_add(hash.wrapping_mul(weight(part)));
     }

@@ -6,14 +6,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::batches::{Batching, Loader};
-use super::catalog::{Catalog, Entry};
+use super::catalog::Catalog;
+use super::checksum::{Checksum, Checksums};
+use super::dealing::{check_earlier_runs, deal};
 use super::lane::{Reading, FEWEST_CHUNKS};
 use super::part_file::Parse;
 use super::plan::{Order, Plan};
 use super::position::Position;
 use super::reader;
 use super::resume::catch_up;
-use super::shards::{Dealing, Shards};
 use crate::pipeline::backend::Backend;
 use crate::pipeline::batch::LastBatch;
 use crate::pipeline::coordinator::Coordinator;
@@ -194,11 +195,13 @@ impl LoaderConfig {
         let opener = Opener::new(self.open.clone(), self.options.clone());
         let mut catalog = Catalog::of(&self.paths, &opener)?;
         let start = Position::start(catalog.files.len(), catalog.checksum, &self.settings(order));
-        let place = self.position.as_ref().unwrap_or(&start).place_after(&start)?;
+        let place = self.position.as_ref().unwrap_or(&start).place_after(&start, &catalog)?;
         if self.has_equal_shards {
             catalog.count_records(&opener)?;
         }
-        let shards = self.shards(&catalog.files)?;
+        let each = catalog.checksum_of_each();
+        let shards = deal(&mut catalog.files, order.shards, self.position.as_ref(), &opener)?;
+        let checksums = Checksums { each, shards: shards.checksum(), read: Checksum::default() };
         let parts = shards.parts(order.shard);
         if parts.is_empty() {
             return Err(Error::invalid(format!(
@@ -208,13 +211,16 @@ impl LoaderConfig {
         }
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let readers = self.readers.unwrap_or_else(|| cores().min(MOST_DEFAULT_READERS));
-        let plan = Arc::new(Plan::new(parts, shards.checksum(), order, readers));
+        let plan = Arc::new(Plan::new(parts, checksums, order, readers));
         if place.group >= plan.groups_per_epoch() {
             return Err(Error::invalid("the position is damaged: it lies beyond the last file"));
         }
+        let saved = self.position.as_ref().and_then(Position::checksums);
+        if saved.is_some_and(|saved| saved.shards != checksums.shards) {
+            check_earlier_runs(&plan, place)?;
+        }
 
-        let parse = Arc::new(parse) as Parse<T>;
-        let read = self.position.as_ref().and_then(Position::checksums).map(|own| own.read);
+        let (parse, read) = (Arc::new(parse) as Parse<T>, saved.map(|saved| saved.read));
         let (sequence, open_files) = catch_up::<T, B>(&plan, place, read, &opener, &parse)?;
         let batch_size = self.batching.size;
         let least = if is_plain::<T>() { PLAIN_ITEMS_AHEAD } else { FEWEST_AHEAD };
@@ -224,23 +230,6 @@ impl LoaderConfig {
             Reading::new(coordinator.clone(), plan.clone(), opener.clone(), read_ahead, batch_size);
         let streams = reader::start(reading, readers, &parse, &sequence, open_files)?;
         Ok(Loader::new(coordinator.clone(), plan, self.batching, sequence, streams, start, opener))
-    }
-
-    /// A run keeps the shards that it began with.
-    fn shards<'a>(&self, files: &'a [Entry]) -> Result<Shards<'a>, Error> {
-        let dealt = |dealing| Shards::new(files, self.shard.1, dealing);
-        let saved = match self.position.as_ref().map(Position::checksums) {
-            None => return Ok(dealt(Dealing::Sorted)),
-            Some(None) => return Ok(dealt(Dealing::AsListed)),
-            Some(Some(checksums)) => checksums.shards,
-        };
-        let mut ways = [Dealing::Sorted, Dealing::AsListed].into_iter().map(dealt);
-        ways.find(|shards| shards.checksum() == saved).ok_or_else(|| {
-            Error::invalid(
-                "the position belongs to other shards: the files' paths sort in another order, or \
-                 they hold other numbers of records",
-            )
-        })
     }
 
     fn order(&self) -> Result<Order, Error> {

@@ -9,6 +9,7 @@ mod catalog;
 mod checksum;
 mod chunk;
 mod config;
+mod dealing;
 mod lane;
 mod part_file;
 mod plan;

@@ -81,6 +81,11 @@ impl PartFile {
     #[cold]
     fn end<T>(&self) -> Result<Option<T>, BoxError> {
         self.entry.check_is_unchanged(&self.opener)?;
+        if self.entry.damage.is_some_and(|known| self.file.skipped().bytes > known.bytes) {
+            return Err(self
+                .entry
+                .changed("it has new damage, so hosts may not agree on its records"));
+        }
         match self.left {
             Some(1..) => Err(self.entry.changed("it has fewer records than were counted")),
             _ => Ok(None),

@@ -5,6 +5,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::checksum::Checksums;
 use super::random::Random;
 use super::shards::Part;
 
@@ -21,7 +22,8 @@ pub(super) struct Order {
 
 pub(super) struct Plan {
     pub parts: Vec<Part>,
-    pub shard_checksum: u32,
+    /// Those of a position before anything is read.
+    pub checksums: Checksums,
     pub order: Order,
     pub lanes: usize,
 }
@@ -48,9 +50,9 @@ pub(super) struct Groups {
 
 impl Plan {
     /// There must be a part.
-    pub fn new(parts: Vec<Part>, shard_checksum: u32, order: Order, readers: usize) -> Self {
+    pub fn new(parts: Vec<Part>, checksums: Checksums, order: Order, readers: usize) -> Self {
         let widest_group = parts.len().div_ceil(parts.len().div_ceil(order.interleave));
-        Self { parts, shard_checksum, order, lanes: readers.min(widest_group) }
+        Self { parts, checksums, order, lanes: readers.min(widest_group) }
     }
 
     pub fn groups_per_epoch(&self) -> usize {

@@ -2,14 +2,15 @@
 //!
 //! It is one line of words: the name and the version; `files`, `sum` and the settings, each as
 //! `name=value`; `at=EPOCH/GROUP/GIVEN`; and `crc=`, with the CRC-32C of what precedes its space, in
-//! 8 hexadecimal digits. Version 2 also has `shards=` and `read=` before `crc=`, with the
-//! checksums of `shards.rs` and `checksum.rs`.
+//! 8 hexadecimal digits. Version 2 also has `each=`, `shards=` and `read=` before `crc=`, with the
+//! checksums of `checksum.rs`.
 
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use super::checksum::Checksum;
+use super::catalog::Catalog;
+use super::checksum::Checksums;
 use super::sequence::Place;
 use crate::pipeline::error::Error;
 
@@ -18,7 +19,7 @@ const NAME: &str = "selvedge-position";
 /// A point between two batches of a [`Loader`](super::Loader), with the files and settings
 /// that it belongs to.
 ///
-/// As text it is one line of about 200 bytes, with a version and a checksum. Keep that in your
+/// As text it is one line of about 230 bytes, with a version and a checksum. Keep that in your
 /// own checkpoint, and `parse` it; or use [`save`](Self::save) and [`load`](Self::load).
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[doc(alias = "checkpoint")]
@@ -28,14 +29,6 @@ pub struct Position {
     place: Place,
     /// `None` in version 1.
     checksums: Option<Checksums>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Checksums {
-    /// Of how the files were dealt to hosts.
-    pub shards: u32,
-    /// Of the records that the run has read.
-    pub read: Checksum,
 }
 
 impl Position {
@@ -55,8 +48,8 @@ impl Position {
         self.checksums
     }
 
-    /// Its place, if it belongs to the same files and settings as `start`.
-    pub(super) fn place_after(&self, start: &Self) -> Result<Place, Error> {
+    /// Its place, if it belongs to the same files and settings as `start`, which is that of `catalog`.
+    pub(super) fn place_after(&self, start: &Self, catalog: &Catalog) -> Result<Place, Error> {
         if self.origin == start.origin {
             return Ok(self.place);
         }
@@ -72,9 +65,13 @@ impl Position {
             Some((saved, own)) => format!(
                 "the position belongs to other files: their number was {saved}, and this loader has {own}"
             ),
-            None if !files.is_empty() => "the position belongs to other files: their names, order, \
-                                          sizes or contents differ"
-                .to_owned(),
+            None if !files.is_empty() => {
+                let changed = self.checksums.and_then(|own| catalog.only_change_since(own.each));
+                format!(
+                    "the position belongs to other files: their names, order, sizes or contents differ{}",
+                    changed.map(|path| format!(", at {}", path.display())).unwrap_or_default()
+                )
+            }
             None => format!(
                 "the position belongs to other settings: it was taken with {}, and this loader has {}",
                 saved.join(" "),
@@ -93,8 +90,8 @@ impl fmt::Display for Position {
         let Place { epoch, group, given } = self.place;
         let words = format!("{} at={epoch}/{group}/{given}", self.origin);
         let text = match self.checksums {
-            Some(Checksums { shards, read }) => {
-                format!("{NAME} 2 {words} shards={shards:08x} read={read}")
+            Some(Checksums { each, shards, read }) => {
+                format!("{NAME} 2 {words} each={each} shards={shards:08x} read={read}")
             }
             None => format!("{NAME} 1 {words}"),
         };
@@ -128,12 +125,11 @@ impl FromStr for Position {
             let (origin, place) = words.splitn(3, ' ').nth(2)?.rsplit_once(" at=")?;
             let (place, checksums) = match (version, &Vec::from_iter(place.split(' '))[..]) {
                 ("1", &[place]) => (place, None),
-                ("2", &[place, shards, read]) => {
+                ("2", &[place, each, shards, read]) => {
+                    let each = each.strip_prefix("each=")?.parse().ok()?;
                     let shards = u32::from_str_radix(shards.strip_prefix("shards=")?, 16).ok()?;
-                    (
-                        place,
-                        Some(Checksums { shards, read: read.strip_prefix("read=")?.parse().ok()? }),
-                    )
+                    let read = read.strip_prefix("read=")?.parse().ok()?;
+                    (place, Some(Checksums { each, shards, read }))
                 }
                 _ => return None,
             };

@@ -1,12 +1,12 @@
 //! A position in a file of its own.
 //!
 //! - Whole: a save writes a draft and renames it, so the file has the old position or the new one.
-//! - Tidy: each file has one name for its draft, so the next save removes one that a kill left.
-//!   A save holds its draft's lock, by which another tells that the draft is still in use.
+//! - Tidy: a file's drafts share a prefix, so a save removes those that kills left. Each save has
+//!   a draft of its own, so one that is removed too early only makes that save begin again.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::position::Position;
 use crate::pipeline::error::Error;
@@ -39,30 +39,29 @@ impl Position {
     }
 
     /// Writes it in one step: after a crash, the file has the old position or the new one. The file
-    /// keeps its permissions. A kill may leave a hidden draft beside it, which the next save removes.
+    /// keeps its permissions, and its owner if this process may set that. A kill may leave a hidden
+    /// draft beside it, which the next save removes.
     ///
     /// # Errors
-    /// The file's folder cannot be written, or the path is not that of a regular file.
+    /// The file's folder cannot be written, the path is not that of a regular file, or it is a
+    /// symbolic link to nothing.
     pub fn save(&self, path: impl AsRef<Path>) -> io::Result<()> {
         let path = path.as_ref();
         let save = || {
             // Through a symbolic link, it is the target that is replaced.
-            let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-            check_is_regular(&path)?;
-            let draft = draft_of(&path);
-            let mut file = claim(&draft)?;
-            let mut write = || {
-                if let Ok(old) = fs::metadata(&path) {
-                    file.set_permissions(old.permissions())?;
+            let path = match fs::canonicalize(path) {
+                Err(error) if path.is_symlink() => {
+                    let why = format!("it is a symbolic link that cannot be followed: {error}");
+                    return Err(io::Error::new(error.kind(), why));
                 }
-                file.write_all(format!("{self}\n").as_bytes())?;
-                file.sync_all()?;
-                fs::rename(&draft, &path)
+                target => target.unwrap_or_else(|_| path.to_owned()),
             };
-            if let Err(error) = write() {
-                let _ = fs::remove_file(&draft);
-                return Err(error);
-            }
+            check_is_regular(&path)?;
+            // The name itself could be too long to add to.
+            let name = crc32c::crc32c(path.file_name().unwrap_or_default().as_encoded_bytes());
+            let (prefix, text) = (format!(".selvedge-{name:08x}-"), format!("{self}\n"));
+            while !replace(&path, &prefix, &text)? {}
+            remove_drafts(folder_of(&path), &prefix);
             // Makes the name durable too. Not every system can sync a folder.
             let _ = File::open(folder_of(&path)).and_then(|folder| folder.sync_all());
             Ok(())
@@ -88,49 +87,41 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-fn draft_of(path: &Path) -> PathBuf {
-    // The name itself could be too long to add to.
-    let name = crc32c::crc32c(path.file_name().unwrap_or_default().as_encoded_bytes());
-    path.with_file_name(format!(".selvedge-{name:08x}.draft"))
+/// Returns false if its draft was removed before it could be renamed.
+fn replace(path: &Path, prefix: &str, text: &str) -> io::Result<bool> {
+    // Opened by hand, to get the usual permissions and not a temporary file's.
+    let open = |draft: &Path| File::create_new(draft);
+    let mut draft = tempfile::Builder::new().prefix(prefix).make_in(folder_of(path), open)?;
+    // Where there are locks, this keeps other saves from removing it.
+    let _ = draft.as_file().try_lock();
+    if let Ok(old) = fs::metadata(path) {
+        #[cfg(unix)]
+        {
+            use std::os::unix::fs::{fchown, MetadataExt};
+            // Only a privileged process may give a file away, or to a group that it is not in.
+            let _ = fchown(draft.as_file(), None, Some(old.gid()));
+            let _ = fchown(draft.as_file(), Some(old.uid()), None);
+        }
+        draft.as_file().set_permissions(old.permissions())?;
+    }
+    draft.write_all(text.as_bytes())?;
+    draft.as_file().sync_all()?;
+    match draft.persist(path) {
+        Ok(_) => Ok(true),
+        Err(failure) if failure.error.kind() == io::ErrorKind::NotFound => Ok(false),
+        Err(failure) => Err(failure.error),
+    }
 }
 
-/// Whether `path` still names this file.
-#[cfg(unix)]
-fn is_at(file: &File, path: &Path) -> io::Result<bool> {
-    use std::os::unix::fs::MetadataExt;
-    let own = file.metadata()?;
-    Ok(path
-        .symlink_metadata()
-        .is_ok_and(|other| (other.dev(), other.ino()) == (own.dev(), own.ino())))
-}
-
-#[cfg(not(unix))]
-fn is_at(_: &File, path: &Path) -> io::Result<bool> {
-    path.try_exists()
-}
-
-/// A new file at `draft`, which is this save's until it is closed.
-fn claim(draft: &Path) -> io::Result<File> {
-    loop {
-        let (opened, is_own) = match File::create_new(draft) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                if draft.symlink_metadata().is_ok_and(|status| !status.is_file()) {
-                    return Err(io::Error::other(format!("{} is in the way", draft.display())));
-                }
-                (File::open(draft), false)
-            }
-            created => (created, true),
-        };
-        let file = match opened {
-            Err(error) if !is_own && error.kind() == io::ErrorKind::NotFound => continue,
-            opened => opened?,
-        };
-        // Where there are no locks, saves to one file must not overlap.
-        let _ = file.lock();
-        match (is_at(&file, draft)?, is_own) {
-            (true, true) => return Ok(file),
-            (true, false) => fs::remove_file(draft)?,
-            (false, _) => {}
+/// The position is saved by now, so a draft that cannot be removed is no failure.
+fn remove_drafts(folder: &Path, prefix: &str) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let is_draft = entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes())
+            && entry.file_type().is_ok_and(|kind| kind.is_file());
+        let is_locked =
+            |file: File| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+        if is_draft && !File::open(entry.path()).is_ok_and(is_locked) {
+            let _ = fs::remove_file(entry.path());
         }
     }
 }

@@ -39,8 +39,27 @@ impl<'a> Shards<'a> {
         Self { files, hosts }
     }
 
+    /// The files that hosts divide by the numbers of their records, each with its place in the list.
+    pub fn divided(&self) -> &[(usize, &'a Entry)] {
+        let is_counted = self.files.iter().all(|(_, entry)| entry.records.is_some());
+        &self.files[if is_counted { 0 } else { self.whole_files() }..]
+    }
+
+    fn whole_files(&self) -> usize {
+        self.files.len() - self.files.len() % self.hosts
+    }
+
     /// Hosts with the same one get each record once between them.
     pub fn checksum(&self) -> u32 {
+        let damaged = self.divided().iter().filter(|(_, entry)| entry.is_damaged());
+        damaged
+            .filter_map(|(_, entry)| entry.damage)
+            .fold(self.checksum_but_for_damage(), |all, own| {
+                crc32c::crc32c_append(all, &own.checksum.to_le_bytes())
+            })
+    }
+
+    pub fn checksum_but_for_damage(&self) -> u32 {
         let files = self.files.iter().flat_map(|(_, entry)| {
             [u64::from(entry.checksum), entry.records.map_or(0, |count| count + 1)]
         });
@@ -64,7 +83,7 @@ impl<'a> Shards<'a> {
 
     /// Hosts get equal numbers of whole files, and share the rest record by record.
     fn by_files(&self, host: usize) -> Vec<Option<Share>> {
-        let (hosts, whole) = (self.hosts, self.files.len() - self.files.len() % self.hosts);
+        let (hosts, whole) = (self.hosts, self.whole_files());
         let share = |index: usize| match index.checked_sub(whole) {
             None => (index % hosts == host).then_some((0, 1, None)),
             // Each begins at another host, so that the odd records are spread.
