@@ -24,6 +24,7 @@ const ENOUGH_RECORDS: usize = 512;
 const MOST_BYTES: usize = 256 << 10;
 /// Chunks start small and grow, so that a slow parser does not hold up the first batch.
 const FIRST_RECORDS: usize = 4;
+const MOST_KEPT_BYTES: usize = 16 << 20;
 
 /// What all the lanes have in common.
 pub(super) struct Reading<B: Backend> {
@@ -35,6 +36,7 @@ pub(super) struct Reading<B: Backend> {
     most_records: usize,
     /// A chunk of large records ends early, once it has this many.
     fewest_records: usize,
+    batch_size: usize,
     op: Op,
 }
 
@@ -64,6 +66,19 @@ pub(super) struct Lane<B: Backend> {
     turns: VecDeque<Turn>,
     /// Of the next chunk.
     most_records: usize,
+    has_read: bool,
+}
+
+/// glibc gives freed memory back to the kernel once there is twice as much as the largest block that
+/// the program has freed. Each batch of large items would then fault all its pages in again, which
+/// takes as long as reading them. This frees one block of a batch's size, and touches none of it.
+#[cold]
+fn keep_freed_memory(batch_bytes: usize) {
+    if cfg!(target_env = "gnu") && batch_bytes > MOST_BYTES {
+        let mut block = Vec::<u8>::new();
+        let _ = block.try_reserve_exact(batch_bytes.min(MOST_KEPT_BYTES));
+        std::hint::black_box(block);
+    }
 }
 
 impl<B: Backend> Reading<B> {
@@ -84,6 +99,7 @@ impl<B: Backend> Reading<B> {
             chunks,
             most_records,
             fewest_records,
+            batch_size,
             op: Op::here(Verb::LookForStop),
         }
     }
@@ -107,7 +123,7 @@ impl<B: Backend> Lane<B> {
         let turn = |&Visit { part, .. }| Turn { part, file: open.remove(&part).map(Box::new) };
         let (turns, most_records) =
             (own.map(turn).collect(), FIRST_RECORDS.min(reading.most_records));
-        Self { index, reading, groups: Some(groups.clone()), turns, most_records }
+        Self { index, reading, groups: Some(groups.clone()), turns, most_records, has_read: false }
     }
 
     /// Gives `sink` one chunk's records, and returns what follows them. `None` is the end.
@@ -132,7 +148,7 @@ impl<B: Backend> Lane<B> {
 
     /// Returns whether it stopped at the end of a file.
     fn fill(&mut self, sink: &mut impl Sink, is_parsing: &mut bool) -> Result<bool, BoxError> {
-        let Reading { plan, opener, most_records, fewest_records, .. } = &*self.reading;
+        let Reading { plan, opener, most_records, fewest_records, batch_size, .. } = &*self.reading;
         let grown = (self.most_records + self.most_records / 4).min(*most_records);
         let most_records = std::mem::replace(&mut self.most_records, grown);
         let (is_unwanted, mut records, mut bytes) = (self.reading.watch_queue(), 0, 0);
@@ -158,10 +174,15 @@ impl<B: Backend> Lane<B> {
             }
             records += 1;
             if self.turns.len() > 1 {
-                self.turns.rotate_left(1);
+                // `rotate_left` would call `memmove` for each record.
+                let turn = self.turns.pop_front().expect("a lane has a turn");
+                self.turns.push_back(turn);
             }
             let is_large = bytes >= MOST_BYTES && records >= *fewest_records;
             if records >= most_records || is_large || is_unwanted() {
+                if !std::mem::replace(&mut self.has_read, true) {
+                    keep_freed_memory((bytes / records).saturating_mul(*batch_size));
+                }
                 return Ok(false);
             }
         }

@@ -7,7 +7,6 @@
 use std::cell::Cell;
 use std::convert::Infallible;
 use std::fs::File;
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::chunk::{Chunk, Ending, Stream};
@@ -27,17 +26,14 @@ struct Parsed<'a, T> {
     parse: &'a Parse<T>,
 }
 
+/// Its unread records come before its copied ones. Each has its part.
 struct Unparsed {
+    unread: Vec<(usize, Arc<File>, Unread)>,
+    /// Each also has its end in `bytes`.
+    copies: Vec<(usize, record::Position, usize)>,
     bytes: Vec<u8>,
-    /// Each with its part.
-    records: Vec<(usize, Record)>,
-    /// Where the latest copy begins in `bytes`.
-    latest: usize,
-}
-
-enum Record {
-    Copied { bytes: Range<usize>, position: record::Position, checksum: u32 },
-    Unread(Arc<File>, Unread),
+    /// Of all the records. An unread one's is set when it is read.
+    checksums: Vec<u32>,
 }
 
 thread_local! {
@@ -103,52 +99,47 @@ fn unparsed_chunks<B: Backend>(
     let (mut bytes, mut records) = (0, 0);
     std::iter::from_fn(move || {
         let mut sink = Unparsed {
+            unread: Vec::new(),
+            copies: Vec::with_capacity(records),
             bytes: Vec::with_capacity(bytes + bytes / 8),
-            records: Vec::with_capacity(records),
-            latest: 0,
+            checksums: Vec::with_capacity(records),
         };
         let then = lane.read_chunk(&mut sink)?;
-        (bytes, records) = (sink.bytes.len(), sink.records.len());
+        (bytes, records) = (sink.bytes.len(), sink.copies.len());
         Some(Ok((sink, then)))
     })
 }
 
 /// It leaves off once its queue is closed, since that will refuse it.
 fn parse_chunk<T, B: Backend>(
-    Unparsed { bytes, records, .. }: Unparsed,
+    Unparsed { unread, copies, bytes, mut checksums }: Unparsed,
     mut then: Option<Ending>,
     reading: &Reading<B>,
     parse: &Parse<T>,
 ) -> Chunk<T> {
-    let (mut items, mut checksums) =
-        (Vec::with_capacity(records.len()), Vec::with_capacity(records.len()));
-    let (is_unwanted, mut buffer) = (reading.watch_queue(), BUFFER.take());
-    for (part, record) in records {
-        if !items.is_empty() && is_unwanted() {
-            break;
+    let (parts, is_unwanted) = (&reading.plan.parts, reading.watch_queue());
+    let (mut items, mut buffer) = (Vec::with_capacity(checksums.len()), BUFFER.take());
+    let parse_all = || -> Result<(), BoxError> {
+        for ((part, file, unread), checksum) in unread.into_iter().zip(&mut checksums) {
+            if !items.is_empty() && is_unwanted() {
+                return Ok(());
+            }
+            let payload;
+            (payload, *checksum) = unread.read(&file, &parts[part].entry.path, &mut buffer)?;
+            items.push(parse_copy::<T, B>(parse, payload, &parts[part], unread.position())?);
         }
-        let part = &reading.plan.parts[part];
-        let read = match record {
-            Record::Copied { bytes: own, position, checksum } => {
-                Ok((&bytes[own], position, checksum))
+        let mut start = 0;
+        for (part, position, end) in copies {
+            if !items.is_empty() && is_unwanted() {
+                return Ok(());
             }
-            Record::Unread(file, unread) => unread
-                .read(&file, &part.entry.path, &mut buffer)
-                .map(|(payload, checksum)| (payload, unread.position(), checksum)),
-        };
-        let parsed = read.map_err(BoxError::from).and_then(|(payload, position, checksum)| {
-            Ok((parse_copy::<T, B>(parse, payload, part, position)?, checksum))
-        });
-        match parsed {
-            Ok((item, checksum)) => {
-                items.push(item);
-                checksums.push(checksum);
-            }
-            Err(error) => {
-                then = Some(Ending::Error(reading.coordinator.defer(error)));
-                break;
-            }
+            items.push(parse_copy::<T, B>(parse, &bytes[start..end], &parts[part], position)?);
+            start = end;
         }
+        Ok(())
+    };
+    if let Err(error) = parse_all() {
+        then = Some(Ending::Error(reading.coordinator.defer(error)));
     }
     BUFFER.set(buffer);
     Chunk::new(items, checksums, then, reading.coordinator.discards())
@@ -169,21 +160,21 @@ impl<T> Sink for Parsed<'_, T> {
 impl Sink for Unparsed {
     #[inline]
     fn accept(&mut self, record: &[u8]) -> Result<(), BoxError> {
-        self.latest = self.bytes.len();
         self.bytes.extend_from_slice(record);
         Ok(())
     }
 
     #[inline]
     fn note(&mut self, part: usize, file: &RecordFile) {
-        let (bytes, position) = (self.latest..self.bytes.len(), file.position());
-        self.records.push((part, Record::Copied { bytes, position, checksum: file.checksum() }));
+        self.copies.push((part, file.position(), self.bytes.len()));
+        self.checksums.push(file.checksum());
     }
 
     #[inline]
     fn take_unread(&mut self, part: usize, file: &mut PartFile) -> Option<usize> {
-        let (file, unread) = file.pass_over()?;
-        self.records.push((part, Record::Unread(file, unread)));
+        let (file, unread) = self.copies.is_empty().then(|| file.pass_over())??;
+        self.unread.push((part, file, unread));
+        self.checksums.push(0);
         Some(unread.size())
     }
 }

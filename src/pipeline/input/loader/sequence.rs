@@ -91,11 +91,16 @@ impl<T> Sequence<T> {
                 };
                 let item = read(visit)?;
                 self.turns.pop_front();
-                if let Some((item, stored)) = item {
-                    self.run.checksum.add(visit.part, visit.records, stored);
+                if let Some((item, digest)) = item {
+                    self.run.checksum.add(visit.part, visit.records, digest);
                     self.turns.push_back(Visit { records: visit.records.wrapping_add(1), ..visit });
-                    self.buffer.push(item);
                     self.run.read += 1;
+                    // A buffer of one would give the item straight back.
+                    if self.plan.order.shuffle_buffer == 1 {
+                        self.run.place.given += 1;
+                        return Ok(Step::Item(item));
+                    }
+                    self.buffer.push(item);
                 }
             }
             if !self.buffer.is_empty() {
