@@ -288,19 +288,22 @@ fn by_default_a_reader_holds_four_batches() {
         let (count, mut writer) = (parsed.clone(), Writer::new(Vec::new(), Compression::None));
         (0..40).for_each(|id| writer.write(&[id]).unwrap());
         let file = writer.finish().unwrap();
-        let config = LoaderConfig::new(["a"], 5, LastBatch::Allow).readers(1);
+        let config = LoaderConfig::new(["a"], 4, LastBatch::Allow).readers(1);
         let config = config.open_with(move |_| Ok(Cursor::new(file.clone())));
         let run = Coordinator::run_in(Sim, |c| {
-            let _loader = config.start(c, move |record| {
+            let mut loader = config.start(c, move |record| {
                 count.fetch_add(1, Relaxed);
                 Ok(record.to_vec())
             })?;
+            // Chunks start small, so a reader that could hold more shows it only after a batch.
+            sim::wait_until_blocked();
+            assert_eq!(loader.next().unwrap()?.items.len(), 4);
             sim::wait_until_blocked();
             assert_eq!(c.snapshot().running, ["reader 0"]);
-            assert!(parsed.load(Relaxed) <= 4 * 5);
+            assert!(parsed.load(Relaxed) - 4 <= 4 * 4);
             sim::reach("the reader was blocked");
             Ok(())
         });
-        assert_eq!(run.unwrap().discarded, parsed.load(Relaxed));
+        assert_eq!(run.unwrap().discarded, parsed.load(Relaxed) - 4);
     });
 }
