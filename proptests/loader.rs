@@ -293,7 +293,7 @@ fn hosts_may_list_the_files_in_any_order() {
 
 #[test]
 fn equal_shards_are_disjoint_and_have_equal_numbers_of_batches() {
-    for_all(80, (cases(), 1..6usize), |(case, hosts)| {
+    for_all(80, (cases(), 2..6usize), |(case, hosts)| {
         let (ids, case) = (case.ids(), Case { skips_last: false, ..case });
         let config = |host| case.config().shard(host, hosts).equal_shards(true);
         if ids.len() < hosts {

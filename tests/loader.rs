@@ -447,20 +447,35 @@ fn damage_in_a_divided_file_is_part_of_the_shards() {
 
         [700, 701].into_iter().for_each(|record| flip_record(&files[0], record));
         assert!(whole != damaged && ![whole, damaged].contains(&checksum()));
-        assert_refused(resumed, &format!("new damage has changed those: {}", files[0].display()));
+        assert_refused(resumed, &format!("these have damage: {}", files[0].display()));
     }
 }
 
 #[test]
-fn damage_that_a_divided_file_gets_while_it_is_salvaged_is_an_error() {
-    let (_folder, files) = numbered_files::<3>();
-    let config = salvaging(config(&files).shard(0, 2).readers(1).read_ahead(4));
-    let run = Coordinator::run(|c| {
-        let loader = config.start(c, number)?;
-        flip_record(&files[2], 700);
-        Ok(loader.count())
-    });
-    assert!(run.unwrap_err().to_string().contains("it has new damage"));
+fn other_damage_in_a_divided_file_is_an_error_before_any_record_of_another_host() {
+    for (is_repaired, has_equal_shards) in [(false, false), (true, false), (false, true)] {
+        let (_folder, files) = numbered_files::<3>();
+        is_repaired.then(|| flip_record(&files[2], 700));
+        let config = config(&files).shard(1, 2).equal_shards(has_equal_shards);
+        let mut last = 0;
+        let run = Coordinator::run(|c| {
+            let mut loader = salvaging(config).readers(1).read_ahead(4).start(c, number)?;
+            flip_record(&files[2], 700);
+            Ok(loader.try_for_each(|batch| batch.map(|batch| last = batch.items[7]))?)
+        });
+        assert!(run.unwrap_err().to_string().contains("it has other damage"));
+        assert!((2_680..2_700).contains(&last), "{last}");
+    }
+}
+
+#[test]
+fn one_host_with_equal_shards_resumes_past_new_damage() {
+    let (_folder, files) = numbered_files::<1>();
+    let config = config(&files).equal_shards(true);
+    let position = numbers(&config, 1).unwrap().remove(0).position;
+    flip_record(&files[0], 700);
+    let rest = numbers(&salvaging(config).resume(position), usize::MAX).unwrap();
+    assert_eq!(rest.iter().map(|batch| batch.items.len()).sum::<usize>(), 991);
 }
 
 #[test]
@@ -525,6 +540,9 @@ fn a_save_keeps_the_mode_and_removes_a_draft_that_a_kill_left() {
     batches[0].position.save(&path).unwrap();
     let saved = fs::metadata(&path).unwrap();
     assert!(owner.is_err() || owner.is_ok_and(|owner| owner == (saved.uid(), saved.gid())));
+
+    let error = batches[0].position.save(folder.path().join("missing/.")).unwrap_err();
+    assert_eq!(error.kind(), std::io::ErrorKind::NotFound);
 
     let link = folder.path().join("link");
     std::os::unix::fs::symlink("missing", &link).unwrap();

@@ -175,7 +175,7 @@ impl RecordFile {
         Ok(Some(group).filter(|group| !group.is_empty()))
     }
 
-    fn bad_record(&self, cause: BoxError) -> BadRecord {
+    pub fn bad_record(&self, cause: BoxError) -> BadRecord {
         BadRecord::new(self.reader.path(), self.position(), cause)
     }
 

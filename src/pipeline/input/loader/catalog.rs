@@ -5,9 +5,10 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use super::checksum::Checksum;
+use super::damage::Damage;
 use crate::pipeline::error::{BoxError, Error};
 use crate::pipeline::input::paths::{paths, unreadable};
-use crate::pipeline::input::record_file::{Opener, RecordFile};
+use crate::pipeline::input::record_file::Opener;
 use crate::record::{ErrorKind, Reader};
 
 /// This much of each end of a file goes into the checksum.
@@ -22,18 +23,10 @@ pub(super) struct Entry {
     pub checksum: u32,
     /// How many it holds, if they were counted.
     pub records: Option<u64>,
-    /// Known once it has been read whole.
+    /// Known if it is salvaged, and has been read whole.
     pub damage: Option<Damage>,
     /// The checksum of its ends. A custom opener may be slow, so its files are not sampled again.
     ends: Option<u32>,
-}
-
-/// What salvaging passes over in a file. Both numbers are 0 if that is nothing.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Damage {
-    pub bytes: u64,
-    /// Of the records that are left.
-    pub checksum: u32,
 }
 
 pub(super) struct Catalog {
@@ -79,7 +72,9 @@ impl Catalog {
     pub fn count_records(&mut self, opener: &Opener) -> Result<(), Error> {
         let opener = opener.with_own_tally();
         let count = |entry: &mut Entry| -> Result<(), BoxError> {
-            entry.records = Some(entry.read_whole(opener.open(&entry.path)?)?);
+            let (damage, count) = Damage::find(opener.open(&entry.path)?)?;
+            (entry.damage, entry.records) =
+                (opener.options.salvages().then_some(damage), Some(count));
             Ok(())
         };
         self.files.iter_mut().try_for_each(count).map_err(|cause| Error::failed(None, cause))
@@ -99,31 +94,19 @@ fn expect_records(path: &Path, ends: &[u8], opener: &Opener) -> Result<(), Error
 }
 
 impl Entry {
-    /// Returns the number of records.
-    fn read_whole(&mut self, mut file: RecordFile) -> Result<u64, BoxError> {
-        let (mut count, mut checksum) = (0, 0);
-        while file.read(|_| Ok(()))?.is_some() {
-            count += 1;
-            checksum = crc32c::crc32c_append(checksum, &file.checksum().to_le_bytes());
-        }
-        let bytes = file.skipped().bytes;
-        self.damage = Some(if bytes > 0 { Damage { bytes, checksum } } else { Damage::default() });
-        Ok(count)
-    }
-
     /// Reads it whole, if salvaging could pass over any of it.
     pub fn find_damage(&mut self, opener: &Opener) -> Result<(), BoxError> {
         if self.damage.is_none() && opener.options.salvages() {
             let file = opener.with_own_tally().open(&self.path)?;
             if !file.is_compressed() {
-                self.read_whole(file)?;
+                self.damage = Some(Damage::find(file)?.0);
             }
         }
         Ok(())
     }
 
     pub fn is_damaged(&self) -> bool {
-        self.damage.is_some_and(|damage| damage.bytes > 0)
+        self.damage.as_ref().is_some_and(|damage| !damage.is_empty())
     }
 
     pub fn check_is_unchanged(&self, opener: &Opener) -> Result<(), BoxError> {

@@ -196,7 +196,7 @@ impl LoaderConfig {
         let mut catalog = Catalog::of(&self.paths, &opener)?;
         let start = Position::start(catalog.files.len(), catalog.checksum, &self.settings(order));
         let place = self.position.as_ref().unwrap_or(&start).place_after(&start, &catalog)?;
-        if self.has_equal_shards {
+        if self.has_equal_shards && order.shards > 1 {
             catalog.count_records(&opener)?;
         }
         let each = catalog.checksum_of_each();

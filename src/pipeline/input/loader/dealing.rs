@@ -36,15 +36,12 @@ pub(super) fn deal<'a>(
             return Ok(Shards::new(files, hosts, dealing));
         }
     }
-    let damaged = Vec::from_iter(files.iter().filter(|entry| entry.is_damaged()));
-    Err(if damaged.is_empty() {
-        Error::invalid(
-            "the position belongs to other shards: the files' paths sort in another order, or a file \
-             that hosts divide had other records or other damage",
-        )
-    } else {
-        new_damage(&damaged)
-    })
+    let damaged = names_of_damaged(files.iter());
+    Err(Error::invalid(format!(
+        "the position belongs to other shards: either the files' paths sort in another order, or \
+         `salvage` no longer passes over the same damage in the files that hosts divide{}",
+        damaged.map(|names| format!(", of which these have damage: {names}")).unwrap_or_default()
+    )))
 }
 
 /// For a position that knew of no damage. Its earlier runs read their files as whole ones, so a host
@@ -53,14 +50,15 @@ pub(super) fn check_earlier_runs(plan: &Arc<Plan>, place: Place) -> Result<(), E
     let groups = if place.epoch > 0 { plan.groups_per_epoch() } else { place.group };
     let read = Groups::at(plan.clone(), 0, 0).take(groups).flatten();
     let divided = read.map(|visit| &plan.parts[visit.part]).filter(|part| part.stride > 1);
-    let damaged = Vec::from_iter(divided.map(|part| &part.entry).filter(|own| own.is_damaged()));
-    damaged.is_empty().then_some(()).ok_or_else(|| new_damage(&damaged))
+    names_of_damaged(divided.map(|part| &part.entry)).map_or(Ok(()), |names| {
+        Err(Error::invalid(format!(
+            "the position belongs to other shards: a file that hosts divide has been damaged since \
+             this host read it, so they would now divide it differently: {names}"
+        )))
+    })
 }
 
-fn new_damage(files: &[&Entry]) -> Error {
-    Error::invalid(format!(
-        "the position belongs to other shards: hosts divide a file by the numbers of its records, \
-         and new damage has changed those: {}",
-        names_of(files.iter().map(|entry| &entry.path))
-    ))
+fn names_of_damaged<'a>(files: impl Iterator<Item = &'a Entry>) -> Option<String> {
+    let paths = Vec::from_iter(files.filter(|entry| entry.is_damaged()).map(|entry| &entry.path));
+    (!paths.is_empty()).then(|| names_of(paths.into_iter()))
 }

@@ -9,6 +9,7 @@ mod catalog;
 mod checksum;
 mod chunk;
 mod config;
+mod damage;
 mod dealing;
 mod lane;
 mod part_file;

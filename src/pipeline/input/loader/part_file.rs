@@ -61,9 +61,28 @@ impl PartFile {
                 return self.end();
             }
         }
-        let Some(item) = self.file.read(parse)? else { return self.end() };
+        let item = match self.entry.damage {
+            None => self.file.read(parse)?,
+            Some(_) => self.read_if_damage_is_known(parse)?,
+        };
+        let Some(item) = item else { return self.end() };
         self.left = self.left.map(|left| left - 1);
         Ok(Some(item))
+    }
+
+    /// After other damage than was found at the start, the record could be another host's.
+    #[cold]
+    fn read_if_damage_is_known<T>(
+        &mut self,
+        parse: impl FnOnce(&[u8]) -> Result<T, BoxError>,
+    ) -> Result<Option<T>, BoxError> {
+        let Some(record) = self.file.read(|record| Ok(record.to_vec()))? else { return Ok(None) };
+        if self.entry.damage.as_ref().is_some_and(|known| !known.agrees_with(&self.file)) {
+            return Err(self
+                .entry
+                .changed("it has other damage, so hosts would divide it differently"));
+        }
+        parse(&record).map(Some).map_err(|cause| self.file.bad_record(cause).into())
     }
 
     /// Passes over the next record, if it is worth leaving to another thread to read.
@@ -81,11 +100,6 @@ impl PartFile {
     #[cold]
     fn end<T>(&self) -> Result<Option<T>, BoxError> {
         self.entry.check_is_unchanged(&self.opener)?;
-        if self.entry.damage.is_some_and(|known| self.file.skipped().bytes > known.bytes) {
-            return Err(self
-                .entry
-                .changed("it has new damage, so hosts may not agree on its records"));
-        }
         match self.left {
             Some(1..) => Err(self.entry.changed("it has fewer records than were counted")),
             _ => Ok(None),

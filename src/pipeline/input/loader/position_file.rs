@@ -108,7 +108,7 @@ fn replace(path: &Path, prefix: &str, text: &str) -> io::Result<bool> {
     draft.as_file().sync_all()?;
     match draft.persist(path) {
         Ok(_) => Ok(true),
-        Err(failure) if failure.error.kind() == io::ErrorKind::NotFound => Ok(false),
+        Err(failure) if matches!(failure.file.path().try_exists(), Ok(false)) => Ok(false),
         Err(failure) => Err(failure.error),
     }
 }

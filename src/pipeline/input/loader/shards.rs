@@ -51,12 +51,9 @@ impl<'a> Shards<'a> {
 
     /// Hosts with the same one get each record once between them.
     pub fn checksum(&self) -> u32 {
-        let damaged = self.divided().iter().filter(|(_, entry)| entry.is_damaged());
-        damaged
-            .filter_map(|(_, entry)| entry.damage)
-            .fold(self.checksum_but_for_damage(), |all, own| {
-                crc32c::crc32c_append(all, &own.checksum.to_le_bytes())
-            })
+        let files = self.divided().iter().enumerate();
+        let damage = files.filter_map(|(file, (_, entry))| Some((file, entry.damage.as_ref()?)));
+        damage.fold(self.checksum_but_for_damage(), |all, (file, own)| own.add_to(all, file))
     }
 
     pub fn checksum_but_for_damage(&self) -> u32 {
