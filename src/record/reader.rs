@@ -14,7 +14,7 @@ use super::salvage::Scanner;
 use super::unread::Unread;
 use super::window::Window;
 
-/// Finding a record costs two system calls, which pays where records average this many bytes.
+/// Finding a record costs a system call, which pays where records average this many bytes.
 const LARGE: u64 = 16 << 10;
 
 /// How to read a record file.
@@ -187,9 +187,9 @@ impl<R: Read> Reader<R> {
 
     /// Passes over the next record without reading its payload, if the records so far were large.
     /// `file` must be what this reads from, and have `size` bytes. Anything unusual, such as damage
-    /// or the end, is left to [`read`](Self::read).
+    /// or the end, is left to [`read`](Self::read), which must wait for [`catch_up`](Self::catch_up).
     #[inline]
-    pub(crate) fn pass_over(&mut self, mut file: &File, size: u64) -> Option<Unread> {
+    pub(crate) fn pass_over(&mut self, file: &File, size: u64) -> Option<Unread> {
         let (record, offset) = (self.records, self.window.offset());
         let is_plain = self.compression == Compression::None && self.scanner.is_none();
         if record == 0
@@ -200,10 +200,16 @@ impl<R: Read> Reader<R> {
             return None;
         }
         let unread = Unread::at(file, Position { record, offset }, self.limit, size)?;
-        let end = file.seek(SeekFrom::Start(offset + unread.size() as u64)).ok()?;
-        self.window.restart_at(end);
+        self.window.restart_at(offset + unread.size() as u64);
         (self.records, self.last_size) = (record + 1, unread.size());
         Some(unread)
+    }
+
+    /// Moves `file` past the records that were [passed over](Self::pass_over).
+    #[cold]
+    pub(crate) fn catch_up(&self, mut file: &File) -> Result<(), Error> {
+        let moved = file.seek(SeekFrom::Start(self.window.offset()));
+        moved.map(drop).map_err(|error| Error::io("read", &self.path, None, error))
     }
 
     /// Verifies the record in view, and returns its whole size.

@@ -28,18 +28,18 @@ fn read_at(_: &File, _: &mut [u8], _: u64) -> io::Result<usize> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-/// Returns how many bytes there were. They are fewer only at the end of the file.
-fn fill(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+/// Returns how many bytes there were. They are fewer only at an error, or at the end of the file.
+fn fill(file: &File, buffer: &mut [u8], offset: u64) -> (usize, Option<io::Error>) {
     let mut filled = 0;
     while filled < buffer.len() {
         match read_at(file, &mut buffer[filled..], offset + filled as u64) {
             Ok(0) => break,
             Ok(read) => filled += read,
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
+            Err(error) => return (filled, Some(error)),
         }
     }
-    Ok(filled)
+    (filled, None)
 }
 
 impl Unread {
@@ -47,7 +47,7 @@ impl Unread {
     /// So no memory is spent on a claim that the file cannot meet.
     pub(super) fn at(file: &File, position: Position, limit: u64, end: u64) -> Option<Self> {
         let mut header = [0; HEADER];
-        let read = fill(file, &mut header, position.offset).ok()?;
+        let (read, _) = fill(file, &mut header, position.offset);
         let size = frame::size(frame::length(&header[..read])?, limit)?;
         (size as u64 <= end.checked_sub(position.offset)?).then_some(Self { position, size })
     }
@@ -60,28 +60,34 @@ impl Unread {
         self.size
     }
 
-    /// The payload and its record's digest, or the error that a reader of `path` would give.
-    pub fn read<'a>(
-        self,
+    /// Reads records that follow one another, in one call. It gives each one's payload and digest, or
+    /// the error that a reader of `path` would give.
+    pub fn read_all<'a>(
+        records: &'a [Self],
         file: &File,
-        path: &Path,
+        path: &'a Path,
         buffer: &'a mut Vec<u8>,
-    ) -> Result<(&'a [u8], u32), Error> {
-        let Self { position, size } = self;
-        buffer.resize(buffer.len().max(size + PAGE), 0);
-        let start = aligned_start(buffer, position.offset);
-        let record = &mut buffer[start..start + size];
-        let (defect, read) = match fill(file, record, position.offset) {
-            Ok(read) if read < size => (Defect::CutInPayload(size), read),
-            Ok(_) if frame::checksum(&record[HEADER..size - FOOTER]) != record[size - FOOTER..] => {
-                (Defect::BadPayload, size)
-            }
-            Ok(_) => return Ok((&record[HEADER..size - FOOTER], frame::digest(record))),
-            Err(error) => (Interruption::Io(error).into(), 0),
-        };
-        let (compression, in_view) = (Compression::None, &record[..read]);
-        let place =
-            Place { compression, in_view, is_first: false, file_start: &[], limit: u64::MAX };
-        Err(defect.into_error(&place, path, position))
+    ) -> impl Iterator<Item = Result<(&'a [u8], u32), Error>> + 'a {
+        let (offset, total) =
+            (records[0].position.offset, records.iter().map(|own| own.size).sum::<usize>());
+        buffer.resize(buffer.len().max(total + PAGE), 0);
+        let start = aligned_start(buffer, offset);
+        let (read, mut error) = fill(file, &mut buffer[start..start + total], offset);
+        let mut rest = &buffer[start..start + read];
+        records.iter().map(move |&Self { position, size }| {
+            let record;
+            (record, rest) = rest.split_at(size.min(rest.len()));
+            let defect = if record.len() < size {
+                error.take().map_or(Defect::CutInPayload(size), |own| Interruption::Io(own).into())
+            } else if frame::checksum(&record[HEADER..size - FOOTER]) != record[size - FOOTER..] {
+                Defect::BadPayload
+            } else {
+                return Ok((&record[HEADER..size - FOOTER], frame::digest(record)));
+            };
+            let (compression, in_view) = (Compression::None, record);
+            let place =
+                Place { compression, in_view, is_first: false, file_start: &[], limit: u64::MAX };
+            Err(defect.into_error(&place, path, position))
+        })
     }
 }

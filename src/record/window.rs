@@ -52,7 +52,7 @@ impl<R: Read> Window<R> {
         &self.buffer[..self.start]
     }
 
-    /// Forgets what is in view, since the source has been moved to this offset.
+    /// Forgets what is in view, since the source will next be read at this offset.
     pub fn restart_at(&mut self, offset: u64) {
         let end = self.buffer.len();
         (self.start, self.end, self.offset, self.is_at_end) = (end, end, offset, false);

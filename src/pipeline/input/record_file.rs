@@ -95,6 +95,8 @@ pub(super) struct RecordFile {
     reader: Reader<Stream>,
     /// What the reader reads, unless that came from a custom opener.
     on_disk: Option<Arc<File>>,
+    /// Whether records were passed over since the last read.
+    is_behind: bool,
     deferred: Option<Deferred>,
     has_failed: bool,
     group_len: usize,
@@ -116,7 +118,15 @@ impl RecordFile {
         on_disk: Option<Arc<File>>,
         total_skipped: Arc<parking_lot::Mutex<Skipped>>,
     ) -> Self {
-        Self { reader, on_disk, deferred: None, has_failed: false, group_len: 0, total_skipped }
+        Self {
+            reader,
+            on_disk,
+            is_behind: false,
+            deferred: None,
+            has_failed: false,
+            group_len: 0,
+            total_skipped,
+        }
     }
 
     /// After a read error the file counts as ended, so that a caller who skips
@@ -128,6 +138,10 @@ impl RecordFile {
     ) -> Result<Option<T>, BoxError> {
         if self.has_failed {
             return Ok(None);
+        }
+        if let (true, Some(file)) = (self.is_behind, &self.on_disk) {
+            self.reader.catch_up(file).inspect_err(|_| self.has_failed = true)?;
+            self.is_behind = false;
         }
         let record = self.reader.read().inspect_err(|_| self.has_failed = true)?;
         record.map(parse).transpose().map_err(|cause| self.bad_record(cause).into())
@@ -200,9 +214,11 @@ impl RecordFile {
 
     /// See [`Reader::pass_over`].
     #[inline]
-    pub fn pass_over(&mut self, size: u64) -> Option<(Arc<File>, Unread)> {
+    pub fn pass_over(&mut self, size: u64) -> Option<(&Arc<File>, Unread)> {
         let file = self.on_disk.as_ref()?;
-        self.reader.pass_over(file, size).map(|unread| (file.clone(), unread))
+        let unread = self.reader.pass_over(file, size)?;
+        self.is_behind = true;
+        Some((file, unread))
     }
 
     /// The error for a panic, with where it happened.

@@ -87,7 +87,7 @@ impl PartFile {
 
     /// Passes over the next record, if it is worth leaving to another thread to read.
     #[inline]
-    pub fn pass_over(&mut self) -> Option<(Arc<File>, Unread)> {
+    pub fn pass_over(&mut self) -> Option<(&Arc<File>, Unread)> {
         if self.stride > 1 || self.gap > 0 || self.left == Some(0) {
             return None;
         }

@@ -20,6 +20,9 @@ use crate::pipeline::input::record_file::RecordFile;
 use crate::pipeline::queue::QueueConfig;
 use crate::record::{self, Unread};
 
+/// A group of unread records takes one system call, and stays in cache while it is parsed.
+const MOST_GROUP_BYTES: u64 = 256 << 10;
+
 struct Parsed<'a, T> {
     items: Vec<T>,
     checksums: Vec<u32>,
@@ -28,7 +31,8 @@ struct Parsed<'a, T> {
 
 /// Its unread records come before its copied ones. Each has its part.
 struct Unparsed {
-    unread: Vec<(usize, Arc<File>, Unread)>,
+    /// In groups that follow one another in their file.
+    unread: Vec<(usize, Arc<File>, Vec<Unread>)>,
     /// Each also has its end in `bytes`.
     copies: Vec<(usize, record::Position, usize)>,
     bytes: Vec<u8>,
@@ -37,7 +41,7 @@ struct Unparsed {
 }
 
 thread_local! {
-    /// For a reader's unread records, one at a time.
+    /// For a reader's unread records, one group at a time.
     static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
 }
 
@@ -120,13 +124,16 @@ fn parse_chunk<T, B: Backend>(
     let (parts, is_unwanted) = (&reading.plan.parts, reading.watch_queue());
     let (mut items, mut buffer) = (Vec::with_capacity(checksums.len()), BUFFER.take());
     let parse_all = || -> Result<(), BoxError> {
-        for ((part, file, unread), checksum) in unread.into_iter().zip(&mut checksums) {
-            if !items.is_empty() && is_unwanted() {
-                return Ok(());
+        for (part, file, group) in unread {
+            let records = Unread::read_all(&group, &file, &parts[part].entry.path, &mut buffer);
+            for (record, own) in records.zip(&group) {
+                if !items.is_empty() && is_unwanted() {
+                    return Ok(());
+                }
+                let payload;
+                (payload, checksums[items.len()]) = record?;
+                items.push(parse_copy::<T, B>(parse, payload, &parts[part], own.position())?);
             }
-            let payload;
-            (payload, *checksum) = unread.read(&file, &parts[part].entry.path, &mut buffer)?;
-            items.push(parse_copy::<T, B>(parse, payload, &parts[part], unread.position())?);
         }
         let mut start = 0;
         for (part, position, end) in copies {
@@ -173,7 +180,13 @@ impl Sink for Unparsed {
     #[inline]
     fn take_unread(&mut self, part: usize, file: &mut PartFile) -> Option<usize> {
         let (file, unread) = self.copies.is_empty().then(|| file.pass_over())??;
-        self.unread.push((part, file, unread));
+        let end = unread.position().offset + unread.size() as u64;
+        match self.unread.last_mut().filter(|(_, own, _)| Arc::ptr_eq(own, file)) {
+            Some((.., group)) if end - group[0].position().offset <= MOST_GROUP_BYTES => {
+                group.push(unread)
+            }
+            _ => self.unread.push((part, file.clone(), vec![unread])),
+        }
         self.checksums.push(0);
         Some(unread.size())
     }
