@@ -4,7 +4,7 @@
 //! | To | Start at | Feature |
 //! |---|---|---|
 //! | Check tests as they are | The `selvedge test` command | `cli` |
-//! | Model threaded or async code | `check::Check`, and the primitives in `sim` | `shuttle`, or `loom` for both engines |
+//! | Model threaded or async code | `check::Check`, and the primitives in `sim` | `shuttle`, or `loom` to add `Check::loom` |
 //! | Check an object for linearizability | `spec::Spec` | `proptest` |
 //! | Load batches that can be repeated and resumed | [`input::LoaderConfig`] | |
 //! | Run an input pipeline | [`Coordinator`], [`Coordinator::batch_join`], [`input`] | |
@@ -29,31 +29,36 @@
 //! ```
 
 #[cfg(all(feature = "shuttle", not(selvedge_hosted)))]
-pub mod check;
-pub mod example;
+#[doc(hidden)]
+#[expect(missing_debug_implementations, reason = "it is no part of the API")]
+pub mod engine;
+#[cfg(all(feature = "shuttle", not(selvedge_hosted)))]
+mod library;
+mod pipeline;
 #[cfg(any(feature = "shuttle", feature = "cli"))]
 #[doc(hidden)]
-pub mod format;
-mod pipeline;
-pub mod record;
-#[cfg(all(feature = "shuttle", not(selvedge_hosted)))]
-#[expect(
-    dead_code,
-    unused_imports,
-    reason = "some of it is for the runtime of `selvedge test` alone"
-)]
-mod rt;
-#[cfg(all(feature = "shuttle", not(selvedge_hosted)))]
-pub mod sim;
+pub mod protocol;
+#[cfg(any(feature = "shuttle", feature = "cli"))]
+#[doc(hidden)]
+pub mod report_format;
 mod site;
 #[cfg(feature = "proptest")]
 pub mod spec;
+mod tfrecord;
 
-/// `selvedge test` builds this crate on its stand-in for std, whose harness is the one that runs.
+#[cfg(all(feature = "shuttle", not(selvedge_hosted)))]
+use library::host;
+#[cfg(all(feature = "shuttle", not(selvedge_hosted)))]
+pub use library::{check, sim};
+
+/// `selvedge test` builds this crate on its stand-in for std, whose engine is the one that runs.
 #[cfg(all(feature = "shuttle", selvedge_hosted))]
-pub use core::__selvedge::check;
+#[doc(hidden)]
+pub use core::__selvedge::engine;
+#[cfg(all(feature = "shuttle", selvedge_hosted))]
+pub use engine::check;
 
-/// The same, for `sim`. The production backend is then in the model too.
+/// The production backend is then in the model too.
 #[cfg(all(feature = "shuttle", selvedge_hosted))]
 pub mod sim {
     pub use core::__selvedge::sim::*;
@@ -61,6 +66,7 @@ pub mod sim {
     pub use crate::Native as Sim;
 }
 
+pub use tfrecord::{example, record};
 pub use pipeline::input;
 pub use pipeline::{
     Backend, Batches, BlockedCall, BoxError, CallKind, Coordinator, EnqueueError, Error, ErrorKind,

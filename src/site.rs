@@ -4,7 +4,7 @@ use std::any::Any;
 use std::panic::Location;
 
 /// A line of the user's code.
-pub(crate) type Site = &'static Location<'static>;
+pub type Site = &'static Location<'static>;
 
 /// Tells a failure report what a blocked thread waits for, as of the failure.
 pub(crate) type Describe = Box<dyn Fn() -> String>;
@@ -18,7 +18,7 @@ pub struct Op {
 
 impl Op {
     #[track_caller]
-    pub(crate) fn here(verb: Verb) -> Self {
+    pub fn here(verb: Verb) -> Self {
         Self { verb, site: Location::caller() }
     }
 }
@@ -59,7 +59,7 @@ pub enum Verb {
 }
 
 /// The text of a panic.
-pub(crate) fn panic_text(payload: &(dyn Any + Send)) -> &str {
+pub fn panic_text(payload: &(dyn Any + Send)) -> &str {
     let owned = payload.downcast_ref::<String>().map(String::as_str);
     owned.or(payload.downcast_ref::<&str>().copied()).unwrap_or("(the payload is not text)")
 }

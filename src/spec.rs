@@ -40,14 +40,12 @@ use proptest::strategy::{BoxedStrategy, Strategy, ValueTree};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 
 #[doc(inline)]
-pub use crate::check::spec::Model;
-use crate::check::spec::{expect_pass, DrawOp, Generator, Object, Subject};
-use crate::check::{Check, Failure, Report};
+pub use crate::engine::linearizability::Model;
+use crate::engine::linearizability::{default_check, expect_pass, DrawOp, Generator, Object, Subject};
+use crate::engine::check::{Check, Failure, Report};
 
 /// Enough for every schedule of most programs of four calls.
 const SCHEDULES_PER_PROGRAM: u64 = 400;
-/// Under `selvedge test` each takes a process.
-const FORKED_SCHEDULES_PER_PROGRAM: u64 = 100;
 
 /// An object, its model, and the programs to try on both.
 #[must_use = "a specification does nothing until `run` or `assert` is called"]
@@ -170,11 +168,7 @@ impl<M: Model> Spec<M> {
     fn check_for(&self, calls_per_thread: usize) -> Check {
         self.check.clone().unwrap_or_else(|| {
             let timeouts = calls_per_thread.max(self.subject.last.len()).try_into();
-            let check = match cfg!(selvedge_hosted) {
-                true => Check::pct(FORKED_SCHEDULES_PER_PROGRAM),
-                false => Check::exhaustive(),
-            };
-            check.early_timeouts(timeouts.unwrap_or(u32::MAX))
+            default_check().early_timeouts(timeouts.unwrap_or(u32::MAX))
         })
     }
 }

@@ -90,7 +90,7 @@ fn a_baseline_reads_the_same_from_windows_and_a_bad_one_is_left_alone() {
 fn usage_and_build_errors_exit_2() {
     let scratch = Scratch::new();
     scratch.expect("", &["--", "--test", "absent"], 2, "did not build");
-    scratch.expect("", &["--", "--", "--absent"], 2, "refused their arguments");
+    scratch.expect("", &["--", "--", "--absent"], 2, "Unrecognized option");
 }
 
 #[test]

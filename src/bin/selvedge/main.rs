@@ -1,47 +1,39 @@
 //! The `selvedge` command: checks a crate's tests and models, and inspects record files.
 
-mod check;
-mod child;
-mod markdown;
+mod cargo;
+mod gate;
+mod process;
 mod records;
-mod summary_file;
+mod report;
+mod results;
+mod runner;
 mod terminal;
 mod test;
-mod words;
 
 use std::process::ExitCode;
 
 use clap::Parser;
+
+use results::Status;
 
 /// Model checks for threaded Rust, and tools for TFRecord files
 #[derive(Parser)]
 #[command(name = "selvedge", version)]
 enum Command {
     Test(test::Arguments),
-    Check(check::Arguments),
+    Check(gate::Arguments),
     /// Verify, print or summarise TFRecord files
     #[command(subcommand)]
     Records(records::Command),
 }
 
-/// How a command ended, short of a usage error.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Status {
-    Good,
-    Bad,
-    /// Nothing failed, but not everything was checked.
-    Unchecked,
-    /// By the signal with this number.
-    Interrupted(u8),
-}
-
 fn main() -> ExitCode {
-    if let Some(status) = test::serve_cargo() {
+    if let Some(status) = cargo::serve_as_runner().or_else(test::serve_as_wrapper) {
         return status;
     }
     let result = match Command::parse() {
         Command::Test(arguments) => test::run(&arguments),
-        Command::Check(arguments) => check::run(&arguments),
+        Command::Check(arguments) => gate::run(&arguments),
         Command::Records(command) => Ok(records::run(&command)),
     };
     match result {

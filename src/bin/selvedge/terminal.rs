@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use selvedge::format::text::{padded, padding, safe, safe_lines, width};
+use selvedge::protocol::text::{padded, padding, safe, safe_lines, width};
 
 /// A wider cell pushes the rest of its row along, and does not widen its column.
 const WIDEST_COLUMN: usize = 120;

@@ -14,7 +14,7 @@ use crate::pipeline::backend::{Backend, Lock, LockOf, Native};
 use crate::pipeline::coordinator::Coordinator;
 use crate::pipeline::error::{BoxError, Error};
 use crate::pipeline::queue::{QueueConfig, Receiver};
-use crate::record::ReadOptions;
+use crate::tfrecord::record::ReadOptions;
 use crate::site::{Op, Verb};
 
 /// A running queue of file names. Each source made from it takes the next file

@@ -15,7 +15,7 @@ use crate::pipeline::backend::{Backend, Primitives, Raw};
 use crate::pipeline::context::{Context, Output};
 use crate::pipeline::coordinator::{Coordinator, Deferred};
 use crate::pipeline::error::BoxError;
-use crate::record::{self, Compression, Position, ReadOptions, Reader, Skipped, Unread};
+use crate::tfrecord::record::{self, Compression, Position, ReadOptions, Reader, Skipped, Unread};
 use crate::site::{panic_text, Op};
 
 /// Groups spread the cost of the queue's lock. Larger ones gain nothing, and the

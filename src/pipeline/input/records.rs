@@ -8,7 +8,7 @@ use super::record_file::Stream;
 use super::Files;
 use crate::pipeline::backend::Backend;
 use crate::pipeline::error::BoxError;
-use crate::record::{ReadOptions, Skipped};
+use crate::tfrecord::record::{ReadOptions, Skipped};
 use crate::site::{Op, Verb};
 
 impl<B: Backend> Files<B> {

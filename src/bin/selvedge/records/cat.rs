@@ -6,7 +6,7 @@ use std::path::Path;
 use base64::display::Base64Display;
 use base64::prelude::BASE64_STANDARD;
 use selvedge::example::{Error, Example, Feature, SequenceExample};
-use selvedge::format::text::{counted, safe};
+use selvedge::protocol::text::{counted, safe};
 
 use super::json::{self, write_line};
 use super::message::Message;

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use base64::display::Base64Display;
 use base64::prelude::BASE64_STANDARD;
 use selvedge::example::{Example, Feature, SequenceExample};
-use selvedge::format::text::is_unsafe;
+use selvedge::protocol::text::is_unsafe;
 use serde::{Serialize, Serializer};
 
 pub fn write_line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {

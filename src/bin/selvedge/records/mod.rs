@@ -9,10 +9,10 @@ mod verify;
 
 use std::io::{self, BufWriter, Write};
 
-use selvedge::format::text::safe;
+use selvedge::protocol::text::safe;
 
 use crate::terminal::complain;
-use crate::Status;
+use crate::results::Status;
 use scan::Input;
 
 #[derive(clap::Subcommand)]

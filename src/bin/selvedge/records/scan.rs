@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
-use selvedge::format::text::counted;
+use selvedge::protocol::text::counted;
 use selvedge::record::{Compression, Error, ReadOptions, Reader, Skipped};
 
 use crate::terminal::Progress;

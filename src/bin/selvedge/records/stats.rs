@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use selvedge::example::{Feature, Kind};
-use selvedge::format::text::{counted, grouped, safe};
+use selvedge::protocol::text::{counted, grouped, safe};
 
 use super::message::Message;
 use super::scan::{Flow, Input, Scan};

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use selvedge::format::text::{counted, safe};
+use selvedge::protocol::text::{counted, safe};
 use selvedge::record::{Error, ErrorKind};
 use serde_json::{json, Value};
 

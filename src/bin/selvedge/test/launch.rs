@@ -1,156 +1,103 @@
-//! Running each test's process, on all cores.
+//! Putting each test's request to its process, and reading the answer.
 //!
 //! Every test first gets a trial, which is enough for one with nothing to reorder. The
 //! rest are then searched, and share the cores if they are fewer.
 
-use std::fs::{self, File};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::io::{self, Read, Seek};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus, Stdio};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::mpsc;
-use std::thread;
+use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
-use parking_lot::Mutex;
-use selvedge::format::progress::Progress;
-use selvedge::format::test_run::{
+use selvedge::protocol::progress::Progress;
+use selvedge::protocol::test_run::{
     Answer, Request, Verdict, FILE_VARIABLE, LEAVES_STATE, PROGRESS_EXTENSION, REFUSAL,
     REFUSED_STATUS,
 };
-use selvedge::format::text::clipped;
-use tempfile::{NamedTempFile, TempDir};
+use selvedge::protocol::text::clipped;
+use tempfile::NamedTempFile;
 
-use super::output::{Outcome, Output};
-use super::targets::{Suite, Test};
-use crate::child::Signals;
+use super::selection::Built;
+use crate::cargo::Test;
+use crate::process::Signals;
+use crate::report::{Event, Reporter};
+use crate::results::{Checked, Outcome};
+use crate::runner::{Ended, Launch, Limit, Runner};
 
-/// Of a failing schedule's output, only this much of the end is shown.
-const MOST_OUTPUT: u64 = 64 << 10;
 /// Of a test's name, as part of a folder's.
 const LONGEST_NAME: usize = 50;
-const SHORTEST_NAP: Duration = Duration::from_micros(200);
-const LONGEST_NAP: Duration = Duration::from_millis(20);
+/// A longer token is left in a file, which the replay command names.
+const LONGEST_TOKEN: usize = 2_000;
 /// A test's process keeps to its limits by itself. This is for one that has gone wrong.
 const MOST_OVERRUN: u32 = 100;
 const GRACE: Duration = Duration::from_secs(600);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Pass {
-    Trial,
-    AfterTrial,
-    Only,
-}
-
 pub struct Launcher<'a> {
-    suite: &'a Suite,
+    suite: &'a Built,
     request: Request,
     signals: &'a Signals,
-    files: TempDir,
-    /// Earliest first.
-    running: Mutex<Vec<Running>>,
+    /// For the requests, and what the tests leave.
+    files: &'a Path,
+    runner: Runner<'a>,
 }
 
-struct Running {
-    test: String,
-    started: Instant,
-    progress_file: PathBuf,
+fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
 impl<'a> Launcher<'a> {
-    pub fn new(suite: &'a Suite, request: Request, signals: &'a Signals) -> Result<Self, String> {
-        let files = tempfile::tempdir_in(suite.folder())
-            .map_err(|error| format!("cannot write to {}: {error}", suite.folder().display()))?;
+    pub fn new(suite: &'a Built, request: Request, signals: &'a Signals, files: &'a Path) -> Self {
         let (root, foreign) = suite.sources();
-        Ok(Self {
-            suite,
-            request: Request { root, foreign, ..request },
-            signals,
-            files,
-            running: Mutex::default(),
-        })
+        let request = Request { root, foreign, ..request };
+        Self { suite, request, signals, files, runner: Runner::new(signals, files) }
     }
 
-    pub fn search(&self, tests: &[&'a Test], cores: usize, output: &mut Output<'a>) {
-        let (ignored, mut tests): (Vec<&Test>, Vec<_>) =
-            tests.iter().partition(|test| test.is_ignored);
-        for test in ignored {
-            output.add(test, Outcome::bare(Verdict::Ignored, String::new()));
-        }
-        let has_trials = tests.len() > 1 && !self.request.is_for_loom;
-        if has_trials {
-            tests = self.run_all(&tests, cores, Pass::Trial, output);
-        }
-        self.run_all(&tests, cores, if has_trials { Pass::AfterTrial } else { Pass::Only }, output);
-    }
-
-    /// Returns the tests that need a search.
-    fn run_all(
-        &self,
-        tests: &[&'a Test],
-        cores: usize,
-        pass: Pass,
-        output: &mut Output<'a>,
-    ) -> Vec<&'a Test> {
-        let (started, ended) = (AtomicUsize::new(0), AtomicUsize::new(0));
-        let (sender, outcomes) = mpsc::channel();
-        let work = |sender: mpsc::Sender<_>| loop {
-            let index = started.fetch_add(1, SeqCst);
-            let Some(test) = tests.get(index).filter(|_| self.signals.received().is_none()) else {
-                return;
-            };
-            let workers = (cores / (tests.len() - ended.load(SeqCst))).max(1);
-            let outcome = self.run(
-                test,
-                Request { workers, is_trial: pass == Pass::Trial, ..self.request_for(test) },
-            );
-            let outcome = outcome.map(|outcome| {
-                match (pass, outcome.answer.verdict, outcome.answer.schedules) {
+    pub fn search(&self, tests: &[&'a Test], cores: usize, reporter: &mut dyn Reporter) -> Vec<Checked> {
+        let (ignored, mut waiting): (Vec<&Test>, Vec<_>) = tests.iter().partition(|test| test.is_ignored);
+        let ignore = |test| self.announce(test, Outcome::bare(Verdict::Ignored, String::new()), reporter);
+        let mut results = Vec::from_iter(ignored.into_iter().map(ignore));
+        let has_trials = waiting.len() > 1 && !self.request.is_for_loom;
+        for is_trial in [true, false].into_iter().filter(|&is_trial| has_trials || !is_trial) {
+            let run = |test: &Test, workers| self.run(test, Request { workers, is_trial, ..self.request_for(test) });
+            let mut unsettled = Vec::new();
+            self.runner.run_all(&waiting, cores, reporter, run, |test, outcome, reporter| {
+                let Some(outcome) = outcome else { return };
+                let outcome = match (outcome.answer.verdict, outcome.answer.schedules) {
+                    (Verdict::NeedsSearch, _) => return unsettled.push(std::ptr::from_ref(test)),
                     // The trial passed with that very schedule.
-                    (Pass::AfterTrial, Verdict::Failed, 1) => {
+                    (Verdict::Failed, 1) if has_trials && !is_trial => {
                         Outcome::bare(Verdict::Unsupported, LEAVES_STATE.to_owned())
                     }
                     _ => outcome,
-                }
+                };
+                results.push(self.announce(test, outcome, reporter));
             });
-            ended.fetch_add(1, SeqCst);
-            let _ = sender.send((index, outcome));
-        };
-        let mut unsettled = Vec::new();
-        thread::scope(|scope| {
-            for sender in vec![sender; cores.min(tests.len())] {
-                scope.spawn(|| work(sender));
-            }
-            loop {
-                match outcomes.recv_timeout(LONGEST_NAP * 5) {
-                    Ok((index, Some(outcome)))
-                        if outcome.answer.verdict == Verdict::NeedsSearch =>
-                    {
-                        unsettled.push(index)
-                    }
-                    Ok((index, Some(outcome))) => output.add(tests[index], outcome),
-                    Ok((_, None)) => {}
-                    Err(mpsc::RecvTimeoutError::Timeout) => {
-                        output.show_progress(|| self.describe_earliest())
-                    }
-                    Err(mpsc::RecvTimeoutError::Disconnected) => break,
-                }
-            }
-        });
-        unsettled.sort_unstable();
-        unsettled.into_iter().map(|index| tests[index]).collect()
+            waiting.retain(|&test| unsettled.contains(&std::ptr::from_ref(test)));
+        }
+        results
     }
 
-    /// The test that has been running for longest, and how far it has got.
-    fn describe_earliest(&self) -> Option<(String, Duration)> {
-        let running = self.running.lock();
-        let Running { test, started, progress_file } = running.first()?;
-        let progress =
-            fs::read_to_string(progress_file).ok().and_then(|text| Progress::decode(&text));
-        let progress =
-            progress.map(|progress| format!(": {}", progress.describe(started.elapsed())));
-        Some((format!("{test}{}", progress.unwrap_or_default()), started.elapsed()))
+    pub fn announce(&self, test: &Test, outcome: Outcome, reporter: &mut dyn Reporter) -> Checked {
+        let token = Some(&outcome.answer.token).filter(|token| !token.is_empty());
+        let checked = Checked {
+            test: test.name.clone(),
+            target: test.target().to_owned(),
+            name: self.suite.name_of(test),
+            replay: token.map(|token| self.replay_command(test, token)),
+            outcome,
+        };
+        reporter.report(&Event::Checked(&checked));
+        checked
+    }
+
+    fn replay_command(&self, test: &Test, token: &str) -> String {
+        let in_file = || {
+            let path = self.suite.folder().join(format!("{:x}.token", hash(token)));
+            fs::write(&path, token).ok()?;
+            Some(shlex::try_quote(&format!("@{}", path.display())).ok()?.into_owned())
+        };
+        let token = (token.len() > LONGEST_TOKEN).then(in_file).flatten().unwrap_or(token.to_owned());
+        format!("selvedge test --replay {token} {}", self.suite.arguments_for(test))
     }
 
     /// Finds the test whose token it is, and runs that schedule.
@@ -178,12 +125,12 @@ impl<'a> Launcher<'a> {
     }
 
     fn request_for(&self, test: &Test) -> Request {
-        let (target, replay_arguments) = (test.target.name.clone(), self.suite.arguments_for(test));
+        let (target, replay_arguments) = (test.target().to_owned(), self.suite.arguments_for(test));
         Request { test: test.name.clone(), target, replay_arguments, ..self.request.clone() }
     }
 
     fn write(&self, request: &Request) -> io::Result<NamedTempFile> {
-        let file = NamedTempFile::new_in(&self.files)?;
+        let file = NamedTempFile::new_in(self.files)?;
         fs::write(&file, request.encode()).map(|()| file)
     }
 
@@ -197,32 +144,19 @@ impl<'a> Launcher<'a> {
     }
 
     fn try_run(&self, test: &Test, request: &Request) -> io::Result<Outcome> {
-        let kept = tempfile::tempdir_in(&self.files)?;
+        let kept = tempfile::tempdir_in(self.files)?;
         let kept_folder = kept.path().to_string_lossy().into_owned();
         let file = self.write(&Request { kept_folder, ..request.clone() })?;
-        let mut printed =
-            tempfile::Builder::new().append(true).tempfile_in(&self.files)?.into_file();
-        let mut command = command(test, &[], file.path());
-        command.stdin(Stdio::null()).stdout(printed.try_clone()?).stderr(printed.try_clone()?);
-        let limit = Some(request.time_limit).filter(|limit| !limit.is_zero());
         let progress_file = file.path().with_added_extension(PROGRESS_EXTENSION);
-        self.running.lock().push(Running {
-            test: test.name.clone(),
-            started: Instant::now(),
-            progress_file: progress_file.clone(),
-        });
-        let status = self.wait(
-            command,
-            limit.map(|limit| limit.saturating_mul(MOST_OVERRUN).saturating_add(GRACE)),
-        );
-        self.running.lock().retain(|other| other.progress_file != progress_file);
-        let Some(status) = status? else {
-            return Ok(Outcome::bare(
-                Verdict::Error,
-                "its process did not keep to the time limit".to_owned(),
-            ));
+        let progress = || Progress::decode(&fs::read_to_string(&progress_file).ok()?);
+        let limit = match request.time_limit {
+            Duration::ZERO => Limit::None,
+            limit => Limit::After(limit.saturating_mul(MOST_OVERRUN).saturating_add(GRACE)),
         };
-        let output = ending_of(&mut printed)?;
+        let launch = Launch { command: command(test, &[], file.path()), limit, ends_itself: true, progress: &progress };
+        let Ended { status: Some(status), output } = self.runner.launch(test, launch)? else {
+            return Ok(Outcome::bare(Verdict::Error, "its process did not keep to the time limit".to_owned()));
+        };
         let answer = Answer::decode(&fs::read_to_string(&file)?);
         let mut outcome = match refusal(status, &output) {
             Some(refusal) => refusal,
@@ -241,7 +175,7 @@ impl<'a> Launcher<'a> {
     /// Moves a failing schedule's files to a folder that is named for that schedule.
     fn keep(&self, test: &Test, token: &str, files: &Path) -> io::Result<PathBuf> {
         let name = clipped(test.name.rsplit("::").next().unwrap_or_default(), LONGEST_NAME);
-        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one((&test.name, token)) as u32;
+        let hash = hash((&test.name, token)) as u32;
         let failures = self.suite.folder().join("failures");
         let folder = failures.join(format!("{name}-{hash:08x}"));
         fs::create_dir_all(failures)?;
@@ -251,28 +185,6 @@ impl<'a> Launcher<'a> {
             Err(error) if !folder.exists() => Err(error),
             _ => Ok(folder),
         }
-    }
-
-    /// `None` if it had to be killed. The processes that it forked then die with it.
-    fn wait(
-        &self,
-        mut command: Command,
-        limit: Option<Duration>,
-    ) -> io::Result<Option<ExitStatus>> {
-        // Ctrl-C is then ours to pass on, and cannot look like a test's crash.
-        #[cfg(unix)]
-        std::os::unix::process::CommandExt::process_group(&mut command, 0);
-        let (mut child, started) = (command.spawn()?, Instant::now());
-        while self.signals.received().is_none()
-            && limit.is_none_or(|limit| started.elapsed() < limit)
-        {
-            if let Some(status) = child.try_wait()? {
-                return Ok(Some(status));
-            }
-            thread::sleep((started.elapsed() / 8).clamp(SHORTEST_NAP, LONGEST_NAP));
-        }
-        child.kill()?;
-        child.wait().map(|_| None)
     }
 }
 
@@ -328,20 +240,7 @@ fn loom_outcome(
 }
 
 fn command(test: &Test, launcher: &[String], file: &Path) -> Command {
-    let mut command = test.target.command(launcher);
-    command.args(["--exact", &test.name, "--include-ignored", "--nocapture", "--test-threads=1"]);
-    command.env(FILE_VARIABLE, file);
+    let mut command = test.command(launcher);
+    command.arg("--nocapture").env(FILE_VARIABLE, file);
     command
-}
-
-fn ending_of(file: &mut File) -> io::Result<String> {
-    let skipped = file.metadata()?.len().saturating_sub(MOST_OUTPUT);
-    let mut bytes = if skipped > 0 {
-        format!("[{skipped} earlier bytes are left out]\n").into_bytes()
-    } else {
-        Vec::new()
-    };
-    file.seek(io::SeekFrom::Start(skipped))?;
-    file.read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

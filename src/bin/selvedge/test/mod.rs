@@ -1,31 +1,28 @@
 //! `selvedge test`: builds a crate's tests on stand-ins for std and core, and has
 //! each test's process search its schedules.
 
-mod conclusion;
 mod launch;
-mod output;
+mod selection;
 mod stand_ins;
-mod targets;
 mod wrapper;
 
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use selvedge::format::test_run::Request;
+use selvedge::protocol::split_token;
+use selvedge::protocol::test_run::Request;
 
-pub use wrapper::serve_cargo;
+pub use wrapper::serve_as_wrapper;
 
-use crate::child::Signals;
-use crate::summary_file::SummaryFile;
-use crate::words::positive_duration;
-use crate::Status;
-use conclusion::Gap;
+use crate::cargo::words::positive_duration;
+use crate::process::Signals;
+use crate::report::{Event, Reporter, Reporters, SummaryFile};
+use crate::results::{Conclusion, Gap, Status};
 use launch::Launcher;
-use output::Output;
+use selection::Selection;
 use stand_ins::{Replaced, StandIns};
-use targets::{Selection, Suite};
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 /// A token has its own value for each of these.
@@ -62,7 +59,7 @@ pub struct Arguments {
     #[arg(long)]
     deny_lost_wakeups: bool,
     /// How often a thread may miss one store to an atomic
-    #[arg(long, value_name = "N", default_value_t = selvedge::format::STALE_READS)]
+    #[arg(long, value_name = "N", default_value_t = selvedge::protocol::STALE_READS)]
     stale_reads: u32,
     /// Take every atomic ordering as SeqCst, and every weak exchange as strong
     #[arg(long, conflicts_with_all = ["stale_reads", "weak_failures"])]
@@ -133,49 +130,49 @@ pub fn run(arguments: &Arguments) -> Result<Status, String> {
 
 fn test(arguments: &Arguments, summary: Option<&SummaryFile<'_>>) -> Result<Status, String> {
     let request = arguments.request()?;
-    let signals = Signals::catch().map_err(|error| format!("cannot catch signals: {error}"))?;
+    let signals = Signals::catch()?;
     let selection = Selection::new(&arguments.cargo_test_args)?;
     let lists = arguments.list || selection.lists();
     if lists && (arguments.replay.is_some() || summary.is_some()) {
         return Err("--list runs no test, so it takes neither --replay nor --summary".to_owned());
     }
+    let cores = arguments.jobs.or(thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
+    let cores = cores.min(selection.test_threads());
     let replaced = if arguments.loom { Replaced::Loom } else { Replaced::Std };
     let built = StandIns::obtain(replaced, &signals)
-        .and_then(|stand_ins| Suite::build(&selection, &stand_ins, &signals));
+        .and_then(|stand_ins| selection.build(&stand_ins, &signals));
     if let Some(signal) = signals.received() {
         return Ok(Status::Interrupted(signal));
     }
     let suite = built?;
     let (share, shares) = arguments.partition.unwrap_or((1, 1));
     let tests: Vec<_> = suite.tests().iter().skip(share - 1).step_by(shares).collect();
+    let mut reporters = Reporters::new(arguments.json, summary);
     if lists {
-        output::list(&suite, &tests, arguments.json);
+        tests.iter().for_each(|test| reporters.report(&Event::Listed(test, &suite.name_of(test))));
         return Ok(Status::Good);
     }
-    let cores =
-        arguments.jobs.or(thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
-    let launcher = Launcher::new(&suite, request, &signals)?;
+    let files = tempfile::tempdir_in(suite.folder())
+        .map_err(|error| format!("cannot write to {}: {error}", suite.folder().display()))?;
+    let (launcher, started) = (Launcher::new(&suite, request, &signals, files.path()), Instant::now());
     let expected = if arguments.replay.is_some() { 1 } else { tests.len() };
-    let mut output = Output::new(&suite, arguments.json, expected, &arguments.allow);
-
-    let mut replayed = None;
-    if arguments.replay.is_some() {
+    reporters.report(&Event::Began(expected));
+    let (results, replayed) = if arguments.replay.is_some() {
         let (test, outcome) = launcher.replay(&tests)?;
-        output.add(test, outcome);
-        replayed = Some(test);
+        (vec![launcher.announce(test, outcome, &mut reporters)], Some(test))
     } else {
-        launcher.search(&tests, cores.min(selection.test_threads()), &mut output);
-    }
-    output.finish();
-    if let Some(summary) = summary {
-        summary.write(&output.summary())?;
-    }
+        (launcher.search(&tests, cores, &mut reporters), None)
+    };
+    let (elapsed, allowed, left_out) = (started.elapsed(), &arguments.allow, suite.left_out());
+    let conclusion = Conclusion { results: &results, elapsed, expected, allowed, left_out };
+    reporters.report(&Event::Concluded(&conclusion));
+    reporters.finish()?;
     if let Some((test, debugger)) = replayed.zip(arguments.debugger.as_deref()) {
         launcher.debug(test, debugger)?;
     } else if let Some(signal) = signals.received() {
         return Ok(Status::Interrupted(signal));
     }
-    output.conclusion().status()
+    conclusion.status()
 }
 
 impl Arguments {
@@ -187,10 +184,7 @@ impl Arguments {
             Some(Err(token)) => token.to_owned(),
             None => String::new(),
         };
-        let prefix = token.trim().strip_prefix('s').and_then(|rest| rest.split_once('-'));
-        if self.replay.is_some()
-            && prefix.is_none_or(|(version, _)| version.parse::<u32>().is_err())
-        {
+        if self.replay.is_some() && split_token(&token).is_none() {
             return Err(format!(
                 "{token:?} is not a token of `selvedge test`, which begins like \"s3-\""
             ));

@@ -1,4 +1,4 @@
-//! Building the runtime and the stand-ins, from the source that this command carries.
+//! Building the stand-ins, from the source that this command carries.
 //!
 //! They are kept in the user's cache folder, once for each toolchain and version of
 //! that source. Cargo cannot tell when they change, so the same key names the
@@ -8,35 +8,34 @@ use std::env;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
-use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use include_dir::{include_dir, Dir, DirEntry};
 
-use crate::child::{cannot_run, follow, Ending, Signals};
+use crate::cargo::{cannot_run, cargo};
+use crate::process::{lines_of, Signals};
 use crate::terminal::complain;
 
 pub const PLATFORM: &str = "x86_64-unknown-linux-gnu";
-static SOURCE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src");
-const LOCK_FILE: &str = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.lock"));
+/// A package leaves out any folder with a manifest, so this one has links to the members' files.
+static CARRIED: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/carried");
+/// What the engine's crate mounts.
+static ENGINE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/engine");
+static PROTOCOL: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/protocol");
+const SITE: &[u8] = include_bytes!("../../../site.rs");
 const PROFILE: &str = "stand-ins";
 
 /// What the stand-ins take the place of.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Replaced {
     Std,
     Loom,
 }
 
 impl Replaced {
-    /// What the stand-ins in this folder are for.
-    pub fn by(folder: &Path) -> Self {
-        if Self::Loom.is_built_in(folder) {
-            Self::Loom
-        } else {
-            Self::Std
-        }
+    pub fn name(self) -> &'static str {
+        self.libraries()[0].0
     }
 
     /// Each crate, and the file that stands in for it.
@@ -47,16 +46,8 @@ impl Replaced {
         }
     }
 
-    fn is_built_in(self, folder: &Path) -> bool {
-        self.libraries().iter().all(|(_, file)| folder.join(file).exists())
-    }
-
-    /// The folder of the manifests, and the flag that the source is built with.
-    fn source(self) -> (&'static str, &'static str) {
-        match self {
-            Self::Std => ("runtime/manifests", "--cfg=selvedge_runtime"),
-            Self::Loom => ("loom_api/manifests", "--cfg=selvedge_loom"),
-        }
+    fn is_among(self, checksums: &str) -> bool {
+        self.libraries().iter().all(|(_, file)| checksums.contains(file))
     }
 }
 
@@ -105,13 +96,30 @@ fn cache() -> Result<PathBuf, String> {
         .map_err(|error| format!("cannot use {}: {error}", folder.display()))
 }
 
-fn hash_files(folder: &Dir<'_>, hasher: &mut DefaultHasher) {
-    for entry in folder.entries() {
-        match entry {
-            DirEntry::Dir(inner) => hash_files(inner, hasher),
-            DirEntry::File(file) => (file.path(), file.contents()).hash(hasher),
-        }
+fn files_in(folder: &'static Dir<'_>) -> Vec<(&'static Path, &'static [u8])> {
+    let files = |entry: &'static DirEntry<'_>| match entry {
+        DirEntry::Dir(inner) => files_in(inner),
+        DirEntry::File(file) => vec![(file.path(), file.contents())],
+    };
+    folder.entries().iter().flat_map(files).collect()
+}
+
+/// The workspace's files, where the repository has them. The library's own are left out.
+fn workspace() -> Vec<(PathBuf, &'static [u8])> {
+    let mut files = vec![(PathBuf::from("src/site.rs"), SITE)];
+    for (folder, source) in [("src/engine", &ENGINE), ("src/protocol", &PROTOCOL)] {
+        files.extend(files_in(source).into_iter().map(|(path, bytes)| (Path::new(folder).join(path), bytes)));
     }
+    for (path, bytes) in files_in(&CARRIED) {
+        let mut parts = path.iter();
+        let place = match (parts.next().and_then(|first| first.to_str()), parts.next()) {
+            (Some("sources"), Some(member)) => Path::new("crates").join(member).join("src").join(parts.as_path()),
+            (_, Some(manifest)) => Path::new("crates").join(manifest).with_extension("").join("Cargo.toml"),
+            (_, None) => Path::new("Cargo").with_extension(path.extension().unwrap_or_default()),
+        };
+        files.push((place, bytes));
+    }
+    files
 }
 
 /// A line for each library that a test's build reads.
@@ -130,16 +138,16 @@ fn checksums(folder: &Path) -> io::Result<String> {
     Ok(lines.concat())
 }
 
-fn unpack(replaced: Replaced, root: &Path) -> io::Result<()> {
-    fs::create_dir_all(root.join("src"))?;
-    SOURCE.extract(root.join("src"))?;
-    for manifest in SOURCE.get_dir(replaced.source().0).into_iter().flat_map(Dir::files) {
-        let member =
-            manifest.path().file_stem().filter(|name| *name != "workspace").unwrap_or_default();
-        fs::create_dir_all(root.join(member))?;
-        fs::write(root.join(member).join("Cargo.toml"), manifest.contents())?;
+/// Leaves alone what is already there, so that the second stand-in shares the first one's build.
+fn unpack(root: &Path) -> io::Result<()> {
+    for (path, bytes) in workspace() {
+        let path = root.join(path);
+        if fs::read(&path).ok().as_deref() != Some(bytes) {
+            fs::create_dir_all(path.parent().unwrap_or(root))?;
+            fs::write(path, bytes)?;
+        }
     }
-    fs::write(root.join("Cargo.lock"), LOCK_FILE)
+    Ok(())
 }
 
 impl StandIns {
@@ -147,8 +155,7 @@ impl StandIns {
         let version = ask_rustc("-vV")?;
         expect_supported(&version)?;
         let mut hasher = DefaultHasher::new();
-        (replaced, &version, LOCK_FILE).hash(&mut hasher);
-        hash_files(&SOURCE, &mut hasher);
+        (&version, workspace()).hash(&mut hasher);
         let key = format!("{:016x}", hasher.finish());
         let root = cache()?.join(&key);
         let cannot_write = |error: io::Error| {
@@ -159,10 +166,14 @@ impl StandIns {
         };
 
         let (folder, built) = (root.join("target").join(PROFILE), root.join("built"));
-        let is_built = || {
+        let is_sound = || {
             let recorded = fs::read_to_string(&built);
-            recorded.is_ok_and(|recorded| checksums(&folder).is_ok_and(|found| found == recorded))
+            let holds = |recorded: String, found: String| {
+                !recorded.is_empty() && recorded.lines().all(|line| found.lines().any(|own| own == line))
+            };
+            recorded.ok().zip(checksums(&folder).ok()).is_some_and(|(recorded, found)| holds(recorded, found))
         };
+        let is_built = || fs::read_to_string(&built).is_ok_and(|sums| replaced.is_among(&sums)) && is_sound();
         if !is_built() {
             let lock = fs::create_dir_all(&root)
                 .and_then(|()| File::create(root.join("lock")))
@@ -170,22 +181,24 @@ impl StandIns {
             lock.lock().map_err(cannot_write)?;
             // Another run may have built them meanwhile.
             if !is_built() {
-                let name = replaced.libraries()[0].0;
-                let why = match built.exists() {
+                let (name, is_sound) = (replaced.name(), is_sound());
+                let why = match built.exists() && !is_sound {
                     true => format!("since the cache in {} is damaged", root.display()),
                     false => "once for this toolchain".to_owned(),
                 };
                 complain("note", &format!("building the stand-ins for {name}, {why}"));
-                // Cargo would take a damaged file to be up to date.
-                let _ = fs::remove_dir_all(root.join("target"));
-                unpack(replaced, &root).map_err(cannot_write)?;
+                if !is_sound {
+                    // Cargo would take a damaged file to be up to date.
+                    let _ = fs::remove_dir_all(root.join("target"));
+                }
+                unpack(&root).map_err(cannot_write)?;
                 build(replaced, &root.canonicalize().map_err(cannot_write)?, signals)?;
                 checksums(&folder)
                     .and_then(|sums| fs::write(&built, sums))
                     .map_err(cannot_write)?;
             }
         }
-        Ok(Self { replaced, key, folder })
+        Ok(Self { replaced, key: format!("{key}-{}", replaced.name()), folder })
     }
 }
 
@@ -193,7 +206,7 @@ fn build(replaced: Replaced, root: &Path, signals: &Signals) -> Result<(), Strin
     // Outside the user's folder, rustup would pick another toolchain.
     let tools = PathBuf::from(ask_rustc("--print=sysroot")?).join("bin");
     let own_cargo = Some(tools.join("cargo")).filter(|cargo| cargo.exists());
-    let mut command = own_cargo.map_or_else(crate::child::cargo, Command::new);
+    let mut command = own_cargo.map_or_else(cargo, Command::new);
     for (name, _) in env::vars_os() {
         let is_setting = |name: &str| {
             ["CARGO_BUILD_", "CARGO_PROFILE_", "CARGO_TARGET_DIR"]
@@ -206,7 +219,6 @@ fn build(replaced: Replaced, root: &Path, signals: &Signals) -> Result<(), Strin
     }
     // Frames below `/rustc` are left out of reports. Bitcode is for a user's LTO.
     let flags = [
-        replaced.source().1,
         "--cap-lints=allow",
         "-Cembed-bitcode=yes",
         &format!("--remap-path-prefix={}=/rustc/selvedge", root.display()),
@@ -216,11 +228,10 @@ fn build(replaced: Replaced, root: &Path, signals: &Signals) -> Result<(), Strin
         .env("RUSTC", tools.join("rustc"))
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
     command.env("RUSTC_WORKSPACE_WRAPPER", "").env("CARGO_BUILD_BUILD_DIR", root.join("target"));
-    command.args(["build", "--workspace", "--target-dir=target", "--profile", PROFILE]);
-    let (output, input) = io::pipe().map_err(cannot_run)?;
-    command.stdout(input);
-    match follow(command, output, signals, |_| ControlFlow::Continue(())).map_err(cannot_run)? {
-        Ending::Succeeded => Ok(()),
-        _ => Err(format!("the stand-ins did not build, in {}", root.display())),
+    command.args(["build", "--locked", "--target-dir=target", "--profile", PROFILE]);
+    command.args(replaced.libraries().iter().map(|(name, _)| format!("--package=selvedge-{name}")));
+    match lines_of(command, signals).map_err(cannot_run)? {
+        Some(_) => Ok(()),
+        None => Err(format!("the stand-ins did not build, in {}", root.display())),
     }
 }

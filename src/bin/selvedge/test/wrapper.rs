@@ -1,89 +1,60 @@
-//! This command as cargo runs it: in front of rustc, and in front of each test executable.
+//! This command as cargo's wrapper of rustc, which builds each crate on the stand-ins.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
-use std::{env, fs, io};
+use std::{env, io};
 
-use serde::{Deserialize, Serialize};
-
-use super::stand_ins::Replaced;
+use super::stand_ins::{Replaced, StandIns};
+use crate::cargo::words::values_of;
 use crate::terminal::complain;
-use crate::words::values_of;
 
-/// The stand-ins' folder. It is set only for cargo.
-pub const FOLDER_VARIABLE: &str = "SELVEDGE_STAND_INS";
+/// The stand-ins' folder. These three are set only for cargo.
+const FOLDER_VARIABLE: &str = "SELVEDGE_STAND_INS";
+const REPLACED_VARIABLE: &str = "SELVEDGE_REPLACED";
 /// The user's own `RUSTC_WRAPPER`, which goes between this and rustc.
-pub const NEXT_VARIABLE: &str = "SELVEDGE_NEXT_WRAPPER";
-/// Followed by a folder to record in, and a test executable with its arguments.
-pub const RECORD: &str = "--record-in";
-/// Of an empty file beside each executable that was built on libtest and the stand-ins.
-pub const MARKER: &str = "checked";
+const NEXT_VARIABLE: &str = "SELVEDGE_NEXT_WRAPPER";
 
 pub const LOOM_FLAG: &str = "--cfg=loom";
 
-/// How cargo would have run a test executable.
-#[derive(Serialize, Deserialize)]
-pub struct Invocation {
-    pub executable: PathBuf,
-    pub arguments: Vec<String>,
-    pub folder: PathBuf,
-    pub environment: Vec<(OsString, OsString)>,
+/// Has `cargo` run rustc through this command, which is at `own`.
+pub fn put_in_front(own: &Path, stand_ins: &StandIns, cargo: &mut Command) {
+    cargo.env(FOLDER_VARIABLE, &stand_ins.folder).env(REPLACED_VARIABLE, stand_ins.replaced.name());
+    cargo.env(NEXT_VARIABLE, env::var_os("RUSTC_WRAPPER").unwrap_or_default()).env("RUSTC_WRAPPER", own);
 }
 
-/// `None` unless cargo has run this process.
-pub fn serve_cargo() -> Option<ExitCode> {
+/// `None` unless cargo has run this process as its wrapper.
+pub fn serve_as_wrapper() -> Option<ExitCode> {
     let stand_ins = PathBuf::from(env::var_os(FOLDER_VARIABLE)?);
-    let words: Vec<_> =
-        env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
-    let result = match &words[..] {
-        [flag, folder, executable, arguments @ ..] if flag == RECORD => {
-            record(folder.as_ref(), executable, arguments)
-        }
-        _ => compile(&stand_ins, &words),
-    };
-    Some(result.unwrap_or_else(|error| {
-        complain(
-            "error",
-            &format!("cannot run {}: {error}", words.first().map_or("rustc", String::as_str)),
-        );
+    let words: Vec<_> = env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+    Some(compile(&stand_ins, &words).unwrap_or_else(|error| {
+        complain("error", &format!("cannot run {}: {error}", words.first().map_or("rustc", String::as_str)));
         ExitCode::from(2)
     }))
-}
-
-fn record(folder: &Path, executable: &str, arguments: &[String]) -> io::Result<ExitCode> {
-    let is_ours = |name: &OsString| {
-        [FOLDER_VARIABLE, NEXT_VARIABLE, "RUSTC_WRAPPER"].iter().any(|ours| name == ours)
-    };
-    let invocation = Invocation {
-        executable: executable.into(),
-        arguments: arguments.to_vec(),
-        folder: env::current_dir()?,
-        environment: env::vars_os().filter(|(name, _)| !is_ours(name)).collect(),
-    };
-    // Cargo runs them one at a time.
-    let number = fs::read_dir(folder)?.count();
-    fs::write(folder.join(number.to_string()), serde_json::to_vec(&invocation)?)?;
-    Ok(ExitCode::SUCCESS)
 }
 
 fn compile(stand_ins: &Path, words: &[String]) -> io::Result<ExitCode> {
     let mut line: Vec<_> = env::args_os().skip(1).collect();
     // Build scripts and procedural macros are built without `--target`, on the real std.
     if !values_of("--target", words).is_empty() && values_of("--print", words).is_empty() {
-        let added = match Replaced::by(stand_ins) {
-            Replaced::Std => additions_for_std(stand_ins, words),
-            Replaced::Loom => {
-                line.iter_mut().for_each(|word| replace_loom(stand_ins, word));
-                vec![LOOM_FLAG.to_owned()]
-            }
-        };
-        line.extend(added.into_iter().chain(additions(stand_ins, words)?).map(OsString::from));
+        if env::var(REPLACED_VARIABLE).is_ok_and(|name| name == Replaced::Loom.name()) {
+            line.iter_mut().for_each(|word| replace_loom(stand_ins, word));
+            line.push(LOOM_FLAG.into());
+        } else {
+            line.extend(additions_for_std(stand_ins, words).into_iter().map(OsString::from));
+        }
+        line.push(format!("-Ldependency={}", stand_ins.join("deps").display()).into());
+        // A stand-in need not raise the same lints as what it replaces.
+        line.extend(values_of("--cap-lints", words).is_empty().then(|| "--cap-lints=allow".into()));
     }
     let next = env::var_os(NEXT_VARIABLE).filter(|next| !next.is_empty());
     let mut line = next.into_iter().chain(line);
     let mut command = Command::new(line.next().ok_or(io::ErrorKind::InvalidInput)?);
-    Ok(ExitCode::from(command.args(line).status()?.code().map_or(1, |code| code as u8)))
+    let status = command.args(line).status()?;
+    if !status.success() && is_selvedge(words) {
+        explain_versions();
+    }
+    Ok(ExitCode::from(status.code().map_or(1, |code| code as u8)))
 }
 
 /// A value of `--extern` is `NAME=PATH`, and a crate may know loom by any name.
@@ -108,17 +79,16 @@ fn is_test(words: &[String]) -> bool {
     words.iter().any(|word| word == "--test")
 }
 
-fn additions(stand_ins: &Path, words: &[String]) -> io::Result<Vec<String>> {
-    let mut added = vec![format!("-Ldependency={}", stand_ins.join("deps").display())];
-    // A stand-in need not raise the same lints as what it replaces.
-    added
-        .extend(values_of("--cap-lints", words).is_empty().then(|| "--cap-lints=allow".to_owned()));
-    if let Some(folder) = values_of("--out-dir", words).pop().filter(|_| is_test(words)) {
-        let name = values_of("--crate-name", words).pop().unwrap_or_default();
-        let suffix = codegen_option("extra-filename=", words).unwrap_or_default();
-        fs::write(Path::new(folder).join(format!("{name}{suffix}.{MARKER}")), "")?;
+fn is_selvedge(words: &[String]) -> bool {
+    values_of("--crate-name", words).pop() == Some("selvedge")
+}
+
+/// The user's copy of the library calls this command's engine, which another version may not fit.
+fn explain_versions() {
+    let (own, theirs) = (env!("CARGO_PKG_VERSION"), env::var("CARGO_PKG_VERSION").unwrap_or_default());
+    if own != theirs {
+        complain("note", &format!("this crate uses selvedge {theirs}, and this command is {own}; use one version of both"));
     }
-    Ok(added)
 }
 
 fn additions_for_std(stand_ins: &Path, words: &[String]) -> Vec<String> {
@@ -126,14 +96,13 @@ fn additions_for_std(stand_ins: &Path, words: &[String]) -> Vec<String> {
     // Reports need lines and function names.
     let has_all = matches!(codegen_option("debuginfo=", words), Some("2" | "full"));
     flags.extend((!has_all).then_some("-Cdebuginfo=1"));
-    // The runtime then hears what std's `Arc` orders.
+    // The host then hears what std's `Arc` orders.
     flags.extend(["-Cpasses=tsan", "-Cllvm-args=-tsan-instrument-func-entry-exit=0"]);
-    let is_selvedge = values_of("--crate-name", words).pop() == Some("selvedge");
-    flags.extend(is_selvedge.then_some("--cfg=selvedge_hosted"));
+    flags.extend(is_selvedge(words).then_some("--cfg=selvedge_hosted"));
     if is_test(words) {
         // Statics are then at the same addresses in every process. Some locks hash them.
         flags.push("-Crelocation-model=static");
-        // The runtime can then put all the code in huge pages, and a fork has less to copy.
+        // The host can then put all the code in huge pages, and a fork has less to copy.
         flags.push("-Clink-arg=-Wl,-zmax-page-size=0x200000,-znorelro");
     }
     let library =

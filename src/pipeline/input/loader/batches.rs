@@ -18,7 +18,7 @@ use crate::pipeline::batch::LastBatch;
 use crate::pipeline::coordinator::Coordinator;
 use crate::pipeline::error::{BoxError, Error};
 use crate::pipeline::input::record_file::{every_file_is_empty, Opener};
-use crate::record::Skipped;
+use crate::tfrecord::record::Skipped;
 use crate::site::Site;
 
 /// A huge batch size may only mean "all of it".

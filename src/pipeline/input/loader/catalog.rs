@@ -9,7 +9,7 @@ use super::damage::Damage;
 use crate::pipeline::error::{BoxError, Error};
 use crate::pipeline::input::paths::{paths, unreadable};
 use crate::pipeline::input::record_file::Opener;
-use crate::record::{ErrorKind, Reader};
+use crate::tfrecord::record::{ErrorKind, Reader};
 
 /// This much of each end of a file goes into the checksum.
 const SAMPLE: u64 = 4096;
@@ -114,7 +114,7 @@ impl Entry {
         let change = match sample(&self.path, opener) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => "it is gone".to_owned(),
             Err(error) => {
-                return Err(crate::record::Error::io("open", &self.path, None, error).into())
+                return Err(crate::tfrecord::record::Error::io("open", &self.path, None, error).into())
             }
             Ok((size, _)) if size != self.size => {
                 format!("it had {} bytes, and has {size}", self.size)

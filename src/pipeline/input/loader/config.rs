@@ -22,7 +22,7 @@ use crate::pipeline::error::{BoxError, Error};
 use crate::pipeline::input::record_file::{is_plain, Open, Opener, Stream};
 use crate::pipeline::input::Epochs;
 use crate::pipeline::map::MOST_WORKERS;
-use crate::record::ReadOptions;
+use crate::tfrecord::record::ReadOptions;
 
 /// Stored positions hold these two, so a change would refuse them.
 const SHUFFLED_INTERLEAVE: usize = 16;

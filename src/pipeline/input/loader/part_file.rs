@@ -8,7 +8,7 @@ use super::shards::Part;
 use crate::pipeline::backend::{Backend, Primitives, Raw};
 use crate::pipeline::error::BoxError;
 use crate::pipeline::input::record_file::{BadRecord, Opener, RecordFile};
-use crate::record::{self, Unread};
+use crate::tfrecord::record::{self, Unread};
 use crate::site::panic_text;
 
 /// Parses one record.

@@ -18,7 +18,7 @@ use crate::pipeline::backend::Backend;
 use crate::pipeline::error::{BoxError, Error};
 use crate::pipeline::input::record_file::RecordFile;
 use crate::pipeline::queue::QueueConfig;
-use crate::record::{self, Unread};
+use crate::tfrecord::record::{self, Unread};
 
 /// A group of unread records takes one system call, and stays in cache while it is parsed.
 const MOST_GROUP_BYTES: u64 = 256 << 10;

@@ -16,7 +16,7 @@ use super::sequence::{Place, Sequence, Step};
 use crate::pipeline::backend::Backend;
 use crate::pipeline::error::{BoxError, Error};
 use crate::pipeline::input::record_file::{names_of, Opener};
-use crate::record;
+use crate::tfrecord::record;
 
 /// By part, the files that are partly read.
 pub(super) type OpenFiles = BTreeMap<usize, PartFile>;

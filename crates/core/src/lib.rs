@@ -1,0 +1,69 @@
+//! Stands in for `core`: the same, with the simulated atomics.
+
+pub use ::core::*;
+
+pub mod sync {
+    pub mod atomic;
+}
+
+pub mod arch {
+    pub use ::core::arch::*;
+    pub use selvedge_macros::asm;
+}
+
+pub mod hint {
+    pub use ::core::hint::*;
+    pub use selvedge_engine::sim::hint::spin_loop;
+}
+
+pub mod ptr {
+    pub use ::core::ptr::*;
+
+    /// # Safety
+    /// As for core's.
+    #[inline]
+    #[track_caller]
+    #[expect(unsafe_code, reason = "core's is unsafe")]
+    pub unsafe fn read_volatile<T>(source: *const T) -> T {
+        selvedge_host::note_volatile_read();
+        // SAFETY: the caller makes the same promise.
+        unsafe { source.read_volatile() }
+    }
+}
+
+macro_rules! preludes {
+    ($($edition:ident)*) => {
+        pub mod prelude {$(
+            pub mod $edition {
+                pub use ::core::prelude::$edition::*;
+                pub use selvedge_macros::{global_allocator, test};
+            }
+        )*}
+    };
+}
+
+preludes!(v1 rust_2015 rust_2018 rust_2021 rust_2024);
+
+/// What the attributes expand to, and what a crate's own `selvedge` re-exports.
+#[doc(hidden)]
+pub mod __selvedge {
+    pub use ::core::arch::asm as real_asm;
+    pub use ::core::prelude::v1::test as real_test;
+    pub use selvedge_engine as engine;
+    pub use selvedge_host::{run_test, set_users_allocator, Expected};
+
+    /// The engine's, with the atomics that have std's layout.
+    pub mod sim {
+        pub use selvedge_engine::sim::*;
+
+        pub mod sync {
+            pub use selvedge_engine::sim::sync::*;
+
+            pub use crate::sync::atomic;
+        }
+    }
+
+    pub fn full_fence() {
+        sim::sync::atomic::fence(sim::sync::atomic::Ordering::SeqCst);
+    }
+}

@@ -1,0 +1,109 @@
+//! The process in which one schedule runs.
+//!
+//! - Fresh: it is forked from one in which no code of the test has run.
+//! - Placed: the model's heap and stacks are at fixed addresses, apart from the
+//!   harness's own, so an address depends on nothing but the schedule.
+
+mod allocator;
+pub(crate) mod child;
+mod code;
+pub(crate) mod frames;
+pub(crate) mod heap;
+pub(crate) mod hook;
+mod reserve;
+pub(crate) mod signals;
+pub(crate) mod stack;
+
+use std::io;
+use std::sync::OnceLock;
+
+pub use allocator::{set_users_allocator, System};
+
+use selvedge_engine::protocol::test_run::Request;
+
+/// The heap grows up from here and the stacks down, so the first of each share a page table.
+const MIDDLE: usize = 0x1000_2010_0000;
+const PAGE: usize = 4096;
+
+static REQUEST: OnceLock<Request> = OnceLock::new();
+
+/// Makes this process the one that checks a test.
+pub(crate) fn begin(request: Request) -> io::Result<&'static Request> {
+    // SAFETY: no pointer is passed. Each arena of malloc's would slow every fork.
+    unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+    heap::reserve().map_err(|error| {
+        io::Error::other(format!(
+            "it reserves 1 TB of address space, which takes no memory, and that failed: {error}. \
+             Lift the cap with `ulimit -v unlimited`, and let the kernel overcommit"
+        ))
+    })?;
+    if !request.is_trial && !request.is_debugging {
+        code::move_to_huge_pages();
+    }
+    let request = REQUEST.get_or_init(|| request);
+    // Once, and not in each schedule.
+    test_number();
+    Ok(request)
+}
+
+pub(crate) fn request() -> Option<&'static Request> {
+    REQUEST.get()
+}
+
+/// Tests run side by side, so they must not make the same "unique" names from the clock or by chance.
+pub(crate) fn test_number() -> u64 {
+    static NUMBER: OnceLock<u64> = OnceLock::new();
+    let name = || {
+        request().into_iter().flat_map(|request| request.target.bytes().chain(request.test.bytes()))
+    };
+    *NUMBER.get_or_init(|| name().fold(0, |hash, byte| selvedge_engine::exec::mix(hash, byte.into())) >> 32)
+}
+
+pub(crate) fn is_debugging() -> bool {
+    request().is_some_and(|request| request.is_debugging)
+}
+
+/// Keeps this process and its forks on the CPU that it is on. A child that starts on
+/// another finds every cache cold, and that CPU asleep.
+pub(crate) fn stay_on_this_cpu() {
+    // SAFETY: all zeros is an empty set, which has that size.
+    unsafe {
+        let mut set: libc::cpu_set_t = std::mem::zeroed();
+        if let Ok(cpu @ ..1024) = usize::try_from(libc::sched_getcpu()) {
+            libc::CPU_SET(cpu, &mut set);
+            libc::sched_setaffinity(0, size_of_val(&set), &set);
+        }
+    }
+}
+
+/// Empties the file that stdout and stderr go to.
+pub(crate) fn forget_output() {
+    // SAFETY: no pointer is passed. On a terminal the call fails, and does no harm.
+    unsafe { libc::ftruncate(libc::STDOUT_FILENO, 0) };
+}
+
+pub(crate) fn discard_output() -> io::Result<()> {
+    use std::os::fd::AsRawFd;
+    let null = std::fs::File::options().write(true).open("/dev/null")?;
+    for output in [libc::STDOUT_FILENO, libc::STDERR_FILENO] {
+        // SAFETY: both descriptors are open, and stay so.
+        unsafe { libc::dup2(null.as_raw_fd(), output) };
+    }
+    Ok(())
+}
+
+/// Maps zeroed memory, at `address` unless that is 0. It costs nothing until it is touched.
+fn map(address: usize, size: usize, sharing: i32) -> io::Result<*mut u8> {
+    let place = if address == 0 { 0 } else { libc::MAP_FIXED_NOREPLACE };
+    let flags = libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | sharing | place;
+    // SAFETY: no existing mapping is replaced, and the advice is for the new one.
+    unsafe {
+        let start =
+            libc::mmap(address as _, size, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0);
+        if start == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
+        libc::madvise(start, size, libc::MADV_NOHUGEPAGE);
+        Ok(start.cast())
+    }
+}

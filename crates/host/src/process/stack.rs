@@ -1,0 +1,57 @@
+//! The stacks of model threads, at addresses that depend only on the schedule.
+
+use std::io;
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use corosensei::stack::StackPointer;
+
+use super::{map, MIDDLE, PAGE};
+
+/// Unmapped, below each stack.
+const GUARD: usize = 64 << 10;
+/// What a step may use, besides the size that was asked for.
+const FOR_THE_HARNESS: usize = 256 << 10;
+const LARGEST: usize = 1 << 40;
+
+static LOWEST: AtomicUsize = AtomicUsize::new(MIDDLE);
+
+/// It is never unmapped.
+pub(crate) struct Stack {
+    top: usize,
+    size: usize,
+}
+
+/// The addresses of all stacks, and of their guards.
+pub(super) fn addresses() -> Range<usize> {
+    LOWEST.load(Relaxed)..MIDDLE
+}
+
+impl Stack {
+    pub fn new(size: usize) -> io::Result<Self> {
+        if size > LARGEST {
+            return Err(io::ErrorKind::OutOfMemory.into());
+        }
+        let size = size.next_multiple_of(PAGE) + FOR_THE_HARNESS;
+        let top = LOWEST.fetch_sub(size + GUARD, Relaxed);
+        map(top - size, size, libc::MAP_PRIVATE).map(|_| Self { top, size })
+    }
+}
+
+/// Whether a thread with this much room left has used more than was asked for.
+#[inline]
+pub(crate) fn is_full(room_left: usize) -> bool {
+    room_left < GUARD + FOR_THE_HARNESS / 2
+}
+
+// SAFETY: both ends are page-aligned, all between them but the guard is mapped for
+// ever, and no two values have the same addresses.
+unsafe impl corosensei::stack::Stack for Stack {
+    fn base(&self) -> StackPointer {
+        StackPointer::new(self.top).expect("a stack is far above zero")
+    }
+
+    fn limit(&self) -> StackPointer {
+        StackPointer::new(self.top - self.size - GUARD).expect("a stack is far above zero")
+    }
+}

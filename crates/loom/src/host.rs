@@ -1,0 +1,73 @@
+//! The engine's host, in a test that `selvedge test --loom` runs.
+//!
+//! libtest runs the test and decides whether it passed. After each model, the request's file is
+//! given the answer so far.
+
+use std::ffi::c_int;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::time::UNIX_EPOCH;
+use std::{env, fs};
+
+use selvedge_confinement::calls::{self, Constructor, Hooks, Words};
+use selvedge_confinement::files::{self, outside_view};
+use selvedge_engine::check::{Check, Failure, Host};
+use selvedge_engine::exec::Rules;
+use selvedge_engine::executor::{Body, InProcess, Isolation};
+use selvedge_engine::protocol::progress::Progress;
+use selvedge_engine::protocol::test_run::{Request, FILE_VARIABLE, PROGRESS_EXTENSION};
+use selvedge_engine::whole_test::LoomTest;
+
+/// All the schedules of a test run in one process, so they share one private view of the files.
+#[used]
+#[expect(unsafe_code, reason = "it is a constructor, which runs before the others")]
+#[link_section = ".preinit_array"]
+static AT_START: Constructor = begin;
+
+extern "C" fn begin(_: c_int, _: Words, environment: Words) {
+    selvedge_engine::set_host(&ForLoom);
+    let now = || UNIX_EPOCH.elapsed().unwrap_or_default();
+    calls::begin(environment, Hooks { now, on_trap: calls::make, on_refusal: |_| {} });
+}
+
+static TEST: LazyLock<(PathBuf, LoomTest)> = LazyLock::new(|| {
+    let file = env::var_os(FILE_VARIABLE);
+    let file = PathBuf::from(file.expect("this executable runs only under `selvedge test --loom`"));
+    let request = fs::read_to_string(&file).ok().and_then(|text| Request::decode(&text));
+    (file, LoomTest::new(request.expect("the command has left a request")))
+});
+
+struct ForLoom;
+
+impl Host for ForLoom {
+    fn rules(&self) -> Rules {
+        Rules::Loom
+    }
+
+    fn isolation(&self) -> &'static dyn Isolation {
+        // loom's first thread has no name.
+        &InProcess { main_name: None }
+    }
+
+    fn target(&self) -> &str {
+        &TEST.1.request().target
+    }
+}
+
+pub(crate) fn check() -> Check {
+    TEST.1.check()
+}
+
+pub(crate) fn run(check: Check, body: Body) -> Result<(), Failure> {
+    let (file, test) = &*TEST;
+    let progress_file = file.with_added_extension(PROGRESS_EXTENSION);
+    let progress = |progress: Progress| _ = outside_view(|| fs::write(&progress_file, progress.encode()));
+    let result = test.run(check, body, &progress);
+    if result.is_err() {
+        files::keep(test.request());
+    }
+    if let Some(answer) = test.answer() {
+        outside_view(|| fs::write(file, answer.encode())).expect("the request's file can be written");
+    }
+    result
+}

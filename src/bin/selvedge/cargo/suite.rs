@@ -1,0 +1,154 @@
+//! Building the user's tests, and listing them.
+
+use std::collections::BTreeSet;
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+
+use cargo_config2::Config;
+use cargo_metadata::{Artifact, Message, Metadata, TargetKind};
+
+use super::harness::has_libtest;
+use super::invocation::{record_in, recorded, Invocation};
+use super::target::{Scope, Target, Test};
+use super::words::{values_of, without};
+use super::{cannot_run, cargo};
+use crate::process::{lines_of, Signals};
+
+const TARGET_FLAGS: [&str; 10] = [
+    "--lib",
+    "--bin",
+    "--bins",
+    "--example",
+    "--examples",
+    "--test",
+    "--tests",
+    "--bench",
+    "--benches",
+    "--all-targets",
+];
+
+pub struct Build<'a> {
+    pub workspace: &'a Metadata,
+    pub for_cargo: &'a [String],
+    pub for_tests: &'a [String],
+    /// Changes the call of cargo, for tests that are built on the stand-ins. Those run as they are.
+    /// With none, the tests are built and run as `cargo test` would.
+    pub on_stand_ins: Option<&'a dyn Fn(&mut Command)>,
+}
+
+pub struct Suite {
+    /// In cargo's order.
+    pub tests: Vec<Test>,
+    /// The folders of the packages that were built, and are no members of the workspace.
+    pub dependencies: Vec<PathBuf>,
+}
+
+impl Build<'_> {
+    fn has_flag(&self, flags: &[&str]) -> bool {
+        let mut names = self.for_cargo.iter().filter_map(|word| word.split('=').next());
+        names.any(|name| flags.contains(&name))
+    }
+
+    fn run(&self, mut command: Command, signals: &Signals) -> Result<Vec<Artifact>, String> {
+        command.args(self.for_cargo).arg("--").args(without(self.for_tests, &["--list"], &[]));
+        let lines = lines_of(command, signals).map_err(cannot_run)?.ok_or("the tests did not build")?;
+        let artifact = |line: &String| match serde_json::from_str(line) {
+            Ok(Message::CompilerArtifact(artifact)) => Some(artifact),
+            _ => None,
+        };
+        Ok(lines.iter().filter_map(artifact).collect())
+    }
+
+    pub fn suite(&self, signals: &Signals) -> Result<Suite, String> {
+        if self.has_flag(&["--doc"]) {
+            return Ok(Suite { tests: vec![self.doctests()?], dependencies: Vec::new() });
+        }
+        if values_of("--config", self.for_cargo).iter().any(|setting| setting.contains(".runner")) {
+            return Err("a runner cannot be given with --config; set it in .cargo/config.toml, or in its variable".to_owned());
+        }
+        let unreadable = |error| format!("cannot read cargo's settings: {error}");
+        let config = Config::load().map_err(unreadable)?;
+        let platforms = config.build_target_for_config(values_of("--target", self.for_cargo));
+        let records = tempfile::tempdir().map_err(|error| format!("cannot make a temporary folder: {error}"))?;
+        let test = |flag: Option<&str>| {
+            let mut command = cargo();
+            command.args(["test", "--message-format=json-render-diagnostics"]).args(flag);
+            command
+        };
+        let is_default = !self.has_flag(&TARGET_FLAGS);
+        if is_default && self.on_stand_ins.is_none() {
+            // It builds the examples too, which a test may run.
+            self.run(test(Some("--no-run")), signals)?;
+        }
+        // The doctests would go to the runner too.
+        let mut command = test(is_default.then_some("--tests"));
+        if let Some(change) = self.on_stand_ins {
+            change(&mut command);
+        }
+        for platform in platforms.map_err(unreadable)? {
+            record_in(records.path(), platform.triple(), &mut command).map_err(cannot_run)?;
+        }
+        let set = Vec::from_iter(command.get_envs().map(|(name, _)| name.to_owned()));
+        let artifacts = self.run(command, signals)?;
+
+        let mut tests = Vec::new();
+        let invocations = recorded(records.path(), &set);
+        for invocation in invocations.map_err(|error| format!("cannot read what cargo ran: {error}"))? {
+            let runner = config.runner(&*invocation.platform).map_err(unreadable)?;
+            let runner = runner.filter(|_| self.on_stand_ins.is_none()).into_iter();
+            let runner = runner.flat_map(|runner| [runner.path.into()].into_iter().chain(runner.args));
+            tests.extend(self.tests_of(invocation, runner.collect(), &artifacts)?);
+        }
+        let (own, others): (Vec<_>, Vec<_>) = artifacts.iter().partition(|artifact| self.package_of(artifact).is_some());
+        let tested = BTreeSet::from_iter(own.iter().filter(|own| own.profile.test).map(|own| &own.package_id));
+        let is_tested = |own: &&Artifact| tested.is_empty() || tested.contains(&own.package_id);
+        if is_default && own.into_iter().filter(is_tested).any(|own| own.target.doctest) {
+            tests.push(self.doctests()?);
+        }
+        let dependencies = others.iter().filter_map(|other| other.manifest_path.parent()).map(PathBuf::from);
+        Ok(Suite { tests, dependencies: dependencies.collect() })
+    }
+
+    fn package_of(&self, artifact: &Artifact) -> Option<&str> {
+        let mut members = self.workspace.packages.iter();
+        members.find(|member| member.id == artifact.package_id).map(|member| member.name.as_str())
+    }
+
+    fn tests_of(
+        &self,
+        invocation: Invocation,
+        runner: Vec<std::ffi::OsString>,
+        artifacts: &[Artifact],
+    ) -> Result<Vec<Test>, String> {
+        let is_it = |artifact: &&Artifact| artifact.executable.as_ref().is_some_and(|path| *path == invocation.executable);
+        let artifact = artifacts.iter().find(is_it);
+        let artifact = artifact.ok_or_else(|| format!("cargo did not build {}", invocation.executable.display()))?;
+        let kind = match artifact.target.kind.first() {
+            Some(kind @ (TargetKind::Test | TargetKind::Bin | TargetKind::Example | TargetKind::Bench)) => kind.to_string(),
+            _ => "lib".to_owned(),
+        };
+        let name = format!("{}/{kind}/{}", self.package_of(artifact).unwrap_or("dependency"), artifact.target.name);
+        let target = Target::new(name, invocation, runner);
+        // A procedural macro is built for the compiler, on the real std.
+        let is_opaque = self.on_stand_ins.is_some() && artifact.target.is_proc_macro();
+        match has_libtest(artifact, &kind)? && !is_opaque {
+            true => target.into_tests(),
+            false => Ok(vec![target.into_whole(Scope::Target)]),
+        }
+    }
+
+    /// They have no executables, so they are left to cargo.
+    fn doctests(&self) -> Result<Test, String> {
+        let words = |words: &[&str]| Vec::from_iter(words.iter().map(|&word| word.to_owned()));
+        let for_cargo = without(self.for_cargo, &["--doc"], &[]);
+        let invocation = Invocation {
+            platform: String::new(),
+            executable: cargo().get_program().into(),
+            arguments: [words(&["test", "--doc"]), for_cargo, words(&["--"]), self.for_tests.to_vec()].concat(),
+            folder: env::current_dir().map_err(cannot_run)?,
+            environment: env::vars_os().collect(),
+        };
+        Ok(Target::new("doctests".to_owned(), invocation, Vec::new()).into_whole(Scope::Doctests))
+    }
+}

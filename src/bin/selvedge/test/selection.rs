@@ -1,0 +1,163 @@
+//! The tests that `selvedge test` is to check, built on the stand-ins.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use cargo_metadata::Metadata;
+
+use super::stand_ins::{Replaced, StandIns, PLATFORM};
+use super::wrapper::{self, LOOM_FLAG};
+use crate::cargo::words::{split, test_threads, values_of, without};
+use crate::cargo::{cannot_run, workspace, Build, Scope, Suite, Test};
+use crate::process::Signals;
+
+/// The options for the tests that have their effect here. Those of the second list take a value.
+const TEST_FLAGS: [&str; 6] =
+    ["--exact", "--ignored", "--include-ignored", "--exclude-should-panic", "--list", "--test"];
+const TEST_OPTIONS: [&str; 3] = ["--skip", "--test-threads", "-Z"];
+
+/// Otherwise rustix, which smol and async-std use, makes system calls that the host cannot see.
+const THROUGH_LIBC: &str = "--cfg=rustix_use_libc";
+
+/// The user's words for cargo and for the tests.
+pub struct Selection {
+    for_cargo: Vec<String>,
+    for_tests: Vec<String>,
+    workspace: Metadata,
+}
+
+pub struct Built {
+    tests: Vec<Test>,
+    for_cargo: Vec<String>,
+    root: PathBuf,
+    /// Below the root, but not the user's own code.
+    foreign: Vec<PathBuf>,
+    /// Where the tests were built.
+    folder: PathBuf,
+    replaced: Replaced,
+    left_out: Vec<String>,
+}
+
+/// Fails on the first word that would have no effect.
+fn refuse_ignored(for_cargo: &[String], for_tests: &[String]) -> Result<(), String> {
+    let name = |word: &String| word.split('=').next().unwrap_or_default().to_owned();
+    let cargos = ["--doc", "--no-run", "--message-format", "--help", "-h"];
+    let cargos = for_cargo.iter().map(name).filter(|name| cargos.contains(&&**name));
+    let others = without(for_tests, &TEST_FLAGS, &TEST_OPTIONS);
+    let others =
+        others.iter().map(name).filter(|name| name.starts_with('-') && !name.starts_with("-Z"));
+    let Some(name) = cargos.chain(others).next() else { return Ok(()) };
+    let advice = match &*name {
+        "--doc" => "it does not run doctests",
+        "--no-run" => "`selvedge test --list` builds the tests and runs none",
+        "--message-format" | "--format" | "--logfile" => {
+            "its own --json and --summary give results to programs"
+        }
+        "--nocapture" | "--no-capture" | "--show-output" => {
+            "it always shows the output of a failing schedule, and no other"
+        }
+        _ => "it runs the tests, and reports on them, by itself; see `selvedge test --help`",
+    };
+    Err(format!("`selvedge test` would ignore {name}, so leave it out: {advice}"))
+}
+
+impl Selection {
+    pub fn new(words: &[String]) -> Result<Self, String> {
+        let (for_cargo, for_tests) = split(words);
+        refuse_ignored(for_cargo, for_tests)?;
+        if let Some(other) =
+            values_of("--target", for_cargo).into_iter().find(|target| *target != PLATFORM)
+        {
+            return Err(format!(
+                "`selvedge test` runs only on x86-64 Linux with glibc, and not on {other}"
+            ));
+        }
+        let workspace = workspace(for_cargo)?;
+        Ok(Self { for_cargo: for_cargo.to_vec(), for_tests: for_tests.to_vec(), workspace })
+    }
+
+    pub fn lists(&self) -> bool {
+        self.for_tests.iter().any(|word| word == "--list")
+    }
+
+    pub fn test_threads(&self) -> usize {
+        test_threads(&self.for_tests).unwrap_or(usize::MAX)
+    }
+
+    pub fn build(self, stand_ins: &StandIns, signals: &Signals) -> Result<Built, String> {
+        let Self { for_cargo, for_tests, workspace } = self;
+        let given = values_of("--target-dir", &for_cargo).pop().map(std::path::absolute).transpose();
+        let target = given.map_err(cannot_run)?.unwrap_or(workspace.target_directory.clone().into());
+        let (folder, own) = (target.join("selvedge").join(&stand_ins.key), env::current_exe().map_err(cannot_run)?);
+        let mut words = without(&for_cargo, &[], &["--target", "--target-dir"]);
+        words.push(format!("--target={PLATFORM}"));
+        let change = |command: &mut Command| {
+            command.arg("--target-dir").arg(&folder).env("CARGO_BUILD_BUILD_DIR", &folder);
+            wrapper::put_in_front(&own, stand_ins, command);
+            add_flag(command, if stand_ins.replaced == Replaced::Loom { LOOM_FLAG } else { THROUGH_LIBC });
+        };
+        let build = Build { workspace: &workspace, for_cargo: &words, for_tests: &for_tests, on_stand_ins: Some(&change) };
+        let Suite { tests, dependencies } = build.suite(signals)?;
+
+        let (tests, others): (Vec<_>, Vec<_>) = tests.into_iter().partition(|test| test.scope == Scope::One);
+        let left_out = others.iter().rev().map(|other| match other.scope {
+            Scope::Doctests => "any doctests, which only `cargo test` runs".to_owned(),
+            _ => format!("{}, which has a harness of its own or is a procedural macro", other.name),
+        });
+        let root = PathBuf::from(workspace.workspace_root);
+        let folders = dependencies.into_iter().chain([folder.clone()]);
+        let foreign = folders.filter(|other| other.starts_with(&root) && *other != root).collect();
+        Ok(Built { tests, for_cargo, root, foreign, folder, replaced: stand_ins.replaced, left_out: left_out.collect() })
+    }
+}
+
+/// Adds to the user's flags for rustc, in whichever variable cargo would read.
+fn add_flag(command: &mut Command, flag: &str) {
+    let variables =
+        [("CARGO_ENCODED_RUSTFLAGS", "\x1f"), ("RUSTFLAGS", " "), ("CARGO_BUILD_RUSTFLAGS", " ")];
+    let (name, separator) =
+        variables.into_iter().find(|(name, _)| env::var_os(name).is_some()).unwrap_or(variables[2]);
+    let own = env::var(name).ok().filter(|flags| !flags.is_empty());
+    command.env(name, own.map_or(flag.to_owned(), |own| own + separator + flag));
+}
+
+impl Built {
+    pub fn tests(&self) -> &[Test] {
+        &self.tests
+    }
+
+    /// What `cargo test` would have run besides.
+    pub fn left_out(&self) -> &[String] {
+        &self.left_out
+    }
+
+    /// With its target, if the tests are from several.
+    pub fn name_of(&self, test: &Test) -> String {
+        let [first, last] =
+            [self.tests.first(), self.tests.last()].map(|test| test.map(Test::target));
+        if first == last {
+            test.name.clone()
+        } else {
+            format!("{} {}", test.target(), test.name)
+        }
+    }
+
+    /// The workspace's root, and the folders in it that hold no code of the user's.
+    pub fn sources(&self) -> (String, Vec<String>) {
+        let text = |path: &PathBuf| path.to_string_lossy().into_owned();
+        (text(&self.root), self.foreign.iter().map(text).collect())
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The end of a command that runs this test alone. The words for cargo stay, since
+    /// fewer packages could mean other features.
+    pub fn arguments_for(&self, test: &Test) -> String {
+        let words = self.for_cargo.iter().map(String::as_str).chain(["--", "--exact", &test.name]);
+        let mode = if self.replaced == Replaced::Loom { "--loom " } else { "" };
+        format!("{mode}-- {}", shlex::try_join(words).unwrap_or_default())
+    }
+}

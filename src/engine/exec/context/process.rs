@@ -1,0 +1,147 @@
+//! For a schedule that has a process to itself, where the allocator and the C
+//! library's functions lead into the model too.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::Context;
+use crate::engine::exec::cuts::Cut;
+use crate::engine::exec::determinism::DeterminismCheck;
+use crate::engine::exec::event::EventKind;
+use crate::engine::exec::fault::{Cause, Crash, Sequel};
+use crate::engine::exec::observations::InnerCheck;
+use crate::engine::exec::stacks::Stacks;
+
+thread_local! {
+    /// True on every OS thread, except while one runs a model thread's own code.
+    static IS_PAUSED: Cell<bool> = const { Cell::new(true) };
+}
+
+#[inline]
+pub(super) fn is_paused() -> bool {
+    IS_PAUSED.get()
+}
+
+struct Restore(bool);
+
+impl Drop for Restore {
+    fn drop(&mut self) {
+        IS_PAUSED.set(self.0);
+    }
+}
+
+impl Context {
+    pub(crate) fn has_own_process(&self) -> bool {
+        self.executor.has_own_process()
+    }
+
+    /// Runs `work` as if outside a check.
+    #[inline]
+    pub fn pause<R>(work: impl FnOnce() -> R) -> R {
+        let _restore = Restore(IS_PAUSED.replace(true));
+        work()
+    }
+
+    /// Runs a model thread's own code.
+    pub fn unpause<R>(work: impl FnOnce() -> R) -> R {
+        let _restore = Restore(IS_PAUSED.replace(false));
+        work()
+    }
+
+    /// The running model, unless the caller is the harness itself.
+    #[inline]
+    pub fn of_caller() -> Option<Rc<Self>> {
+        Self::current().filter(|cx| cx.is_free())
+    }
+
+    /// False if a signal or an allocation has interrupted the runtime.
+    #[inline]
+    pub fn is_free(&self) -> bool {
+        self.execution.try_borrow_mut().is_ok()
+    }
+
+    /// Has each event of this schedule keep its call stack.
+    pub fn keep_stacks(&self, stacks: Stacks) {
+        self.execution().keep_stacks(stacks);
+    }
+
+    /// Exchanges what this schedule is compared with, or what it leaves for the next.
+    pub fn replace_history(&self, history: DeterminismCheck) -> DeterminismCheck {
+        std::mem::replace(self.execution().determinism(), history)
+    }
+
+    pub fn crash(&self, crash: Crash) -> ! {
+        let mut execution = self.execution();
+        if crash == Crash::Abort && execution.is_unwinding() {
+            execution.fail_panic(Some(Sequel::DoublePanic));
+        }
+        execution.note(EventKind::Crash, None);
+        let (thread, stack) = (execution.current(), execution.capture_stack());
+        execution.fail(Cause::Crash { crash, thread, stack });
+        drop(execution);
+        self.abandon()
+    }
+
+    pub fn unsupported(&self, call: &str) -> ! {
+        let mut execution = self.execution();
+        let stack = execution.capture_stack();
+        execution.fail(Cause::Unsupported { call: call.to_owned(), stack });
+        drop(execution);
+        self.abandon()
+    }
+
+    /// Ends the schedule at its step limit, which a token holds, so that a replay ends there too.
+    pub fn end_as_livelock(&self) {
+        self.execution().limit_steps();
+    }
+
+    /// Ends the schedule because the current thread takes no more steps.
+    pub fn end_as_computing(&self) -> ! {
+        let mut execution = self.execution();
+        let (thread, stack) = (execution.current(), execution.capture_stack());
+        execution.fail(Cause::Computing { thread, stack });
+        drop(execution);
+        self.abandon()
+    }
+
+    /// The time to give a file that has just changed. Each is later than the last.
+    pub fn file_time(&self) -> Duration {
+        let mut execution = self.execution();
+        execution.time().tick();
+        execution.time().now()
+    }
+
+    /// Says that the atomics in each range are those from the address beside it on.
+    pub fn set_aliases(&self, aliases: Vec<(std::ops::Range<usize>, usize)>) {
+        self.execution().set_aliases(aliases);
+    }
+
+    pub(crate) fn note_search(&self) {
+        self.execution().observations().has_searched = true;
+    }
+
+    /// Says that an operation which other threads can see was no step, so no search is a proof.
+    pub fn note_forced_order(&self) {
+        let mut execution = self.execution();
+        if execution.threads().unfinished() > 1 {
+            execution.observations().cuts.note(Cut::ForcedOrder, None);
+        }
+    }
+
+    pub fn note_outside_effect(&self) {
+        self.execution().observations().has_outside_effects = true;
+    }
+
+    /// Runs `work` with no other thread in between, unless it has to wait for one.
+    pub fn uninterrupted(&self, work: impl FnOnce()) {
+        let me = self.current_thread();
+        self.execution().favour(Some(me));
+        work();
+        self.execution().favour(None);
+    }
+
+    pub(crate) fn note_inner_check(&self, check: InnerCheck) {
+        self.execution().observations().inner_checks.push(check);
+    }
+}

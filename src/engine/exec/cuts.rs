@@ -1,0 +1,58 @@
+//! Where a search left schedules out.
+
+use crate::engine::wire::wire;
+use crate::site::Site;
+
+/// A reason why some schedules were not run. `search::coverage` says what each means for a pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cut {
+    /// A wait that repeats one which timed out early could not, for want of budget.
+    Retry,
+    /// A wait could not wake spuriously, for want of budget.
+    SpuriousWakeup,
+    /// An access could not find an older store, for want of budget.
+    StaleRead,
+    /// A loop that had spent its yields ran turns without interleaving.
+    Turns,
+    /// A future could not be dropped, for want of budget.
+    Cancellation,
+    /// Threads did an operation in one order only, since they were declared identical.
+    IdenticalThreads,
+    /// A weak ordering on a shared atomic was taken as `SeqCst`.
+    WeakOrdering,
+    /// A specification's call was taken as blocked while some thread was still polling.
+    Polling,
+    /// A loop whose turns may be new, or have effects, ran some without interleaving.
+    Loop,
+    /// A wait could not time out early, because its thread had spent the budget on another.
+    Timeout,
+    /// A combinator polled a timer, or a task's handle, with a waker of its own.
+    ForeignWaker,
+    /// The end of a time slice, a panic hook or C's buffered I/O forced an order on threads.
+    ForcedOrder,
+    /// The model asked for only one order of some of its steps.
+    SkippedOptions,
+    /// The same decisions did not lead to the same steps.
+    Divergence,
+}
+
+/// The first place of each kind of cut.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cuts([Option<(Cut, Option<Site>)>; Cut::Divergence as usize + 1]);
+
+wire!(plain Cuts);
+
+impl Cuts {
+    #[inline]
+    pub(crate) fn note(&mut self, cut: Cut, site: impl Into<Option<Site>>) {
+        self.0[cut as usize].get_or_insert((cut, site.into()));
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (Cut, Option<Site>)> + '_ {
+        self.0.iter().flatten().copied()
+    }
+
+    pub(crate) fn include(&mut self, other: Self) {
+        other.iter().for_each(|(cut, site)| self.note(cut, site));
+    }
+}

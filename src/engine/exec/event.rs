@@ -1,0 +1,130 @@
+//! What happened in a schedule, for its report. Only `render` has the words.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::ids::{ObjectId, ThreadId};
+use super::memory::Origin;
+use super::op::{OpKind, WakeReason};
+use super::stacks::StackId;
+use crate::site::Site;
+
+/// What an operation gave.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Value {
+    Signed(i64),
+    Unsigned(u64),
+    Bool(bool),
+    /// Addresses differ between runs, so a report says only whether it is null.
+    Pointer(u64),
+    Time(Duration),
+    Thread(ThreadId),
+    Exchanged(bool),
+    FailedSpuriously,
+    LastOwner,
+    Finished(bool),
+    WouldBlock,
+    TimedOut,
+    Disconnected,
+    NoWaiter,
+    NotifiedLate,
+    NotificationUsedUp,
+    NotificationMissed,
+}
+
+/// An operation on an atomic that came before a store which had already run.
+#[derive(Clone, Copy, Debug)]
+pub struct Miss {
+    pub object: ObjectId,
+    pub order: std::sync::atomic::Ordering,
+    /// `None` for a store.
+    pub read: Option<Value>,
+    /// The value and the origin of the first store that it missed.
+    pub newer: Value,
+    pub origin: Option<Origin>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub thread: ThreadId,
+    pub site: Option<Site>,
+    pub stack: Option<StackId>,
+    pub kind: EventKind,
+}
+
+#[derive(Clone, Debug)]
+pub enum EventKind {
+    Op {
+        kind: OpKind,
+        reason: WakeReason,
+        subject: Option<ObjectId>,
+        writes: bool,
+        result: Option<Value>,
+    },
+    Choice {
+        value: usize,
+        values: usize,
+    },
+    /// The search dropped a future that had been polled this often.
+    Cancelled {
+        polls: u32,
+    },
+    /// Of a specification's program, by the `Debug` form of its operation.
+    Call(Box<str>),
+    /// The same, by that of its reply.
+    Return(Box<str>),
+    /// It follows the operation's own event.
+    Stale(Box<Miss>),
+    /// This many turns of a loop ran with no other thread between them.
+    SpunAlone(u32),
+    /// The thread read the clock this much later than it could have.
+    HeldUp(Duration),
+    Log(Box<str>),
+    Print(Box<str>),
+    Panic(Box<str>),
+    /// The thread ended the process.
+    Crash,
+    /// A tracked value, by its `Debug` form, was dropped unsettled.
+    Dropped(Box<str>),
+    /// The thread could have gone on, but another ran.
+    Preempted,
+    /// A report shows this many steps of one call into a dependency as one.
+    Folded(u64),
+    /// This many events were not kept.
+    Omitted(usize),
+}
+
+/// The positions of the events that can be part of a race: each pair of
+/// successive conflicting operations by two threads on one object.
+pub(crate) fn race_positions(events: &[Event]) -> BTreeSet<usize> {
+    #[derive(Default)]
+    struct History {
+        write: Option<(ThreadId, usize)>,
+        /// Each thread's latest read since that write.
+        reads: BTreeMap<ThreadId, usize>,
+    }
+
+    let mut objects = BTreeMap::<ObjectId, History>::new();
+    let mut positions = BTreeSet::new();
+    for (position, event) in events.iter().enumerate() {
+        let EventKind::Op { kind, subject: Some(object), writes, .. } = event.kind else {
+            continue;
+        };
+        if matches!(kind, OpKind::Spawn | OpKind::Join) {
+            continue;
+        }
+        let history = objects.entry(object).or_default();
+        let is_first_look = !history.reads.contains_key(&event.thread);
+        let mut earlier = Vec::from_iter(history.write.filter(|_| is_first_look || writes));
+        if writes {
+            earlier.extend(std::mem::take(&mut history.reads));
+            history.write = Some((event.thread, position));
+        } else {
+            history.reads.insert(event.thread, position);
+        }
+        for (_, other) in earlier.into_iter().filter(|(thread, _)| *thread != event.thread) {
+            positions.extend([other, position]);
+        }
+    }
+    positions
+}

@@ -1,0 +1,92 @@
+//! What happens before a thread's next operation.
+
+use std::sync::atomic::Ordering::{self, AcqRel, Acquire, Release, SeqCst};
+
+use crate::engine::exec::ids::ThreadId;
+use crate::engine::exec::vector_clock::VectorClock;
+
+/// One of a thread's events, counted from 1.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(in crate::engine::exec) struct Moment {
+    pub thread: ThreadId,
+    pub time: u32,
+}
+
+impl Moment {
+    #[inline]
+    pub fn is_within(self, clock: &VectorClock) -> bool {
+        self.time <= clock.get(self.thread)
+    }
+}
+
+pub(super) fn releases(order: Ordering) -> bool {
+    matches!(order, Release | AcqRel | SeqCst)
+}
+
+fn acquires(order: Ordering) -> bool {
+    matches!(order, Acquire | AcqRel | SeqCst)
+}
+
+#[derive(Clone, Default)]
+pub(super) struct View {
+    clock: VectorClock,
+    /// The clock at the latest release fence.
+    fenced: VectorClock,
+    /// What its relaxed reads leave to the next acquire fence.
+    unacquired: VectorClock,
+    latest_spawn: u32,
+    latest_seq_cst_update: Option<u32>,
+}
+
+impl View {
+    #[inline]
+    pub fn clock(&self) -> &VectorClock {
+        &self.clock
+    }
+
+    /// Begins an event of the view's own thread.
+    #[inline]
+    pub fn tick(&mut self, thread: ThreadId) -> Moment {
+        let time = self.clock.get(thread) + 1;
+        self.clock.set(thread, time);
+        Moment { thread, time }
+    }
+
+    /// The child's view, and whether the latest event was a spawn too.
+    pub fn spawn(&mut self, thread: ThreadId) -> (Self, bool) {
+        let time = self.tick(thread).time;
+        let follows_spawn = std::mem::replace(&mut self.latest_spawn, time) + 1 == time;
+        (Self { clock: self.clock.clone(), ..Self::default() }, follows_spawn)
+    }
+
+    pub fn note_seq_cst_update(&mut self, moment: Moment) {
+        self.latest_seq_cst_update = Some(moment.time);
+    }
+
+    pub fn follows_seq_cst_update(&self, thread: ThreadId) -> bool {
+        self.latest_seq_cst_update == Some(self.clock.get(thread))
+    }
+
+    pub fn read(&mut self, released: &VectorClock, order: Ordering) {
+        let own = if acquires(order) { &mut self.clock } else { &mut self.unacquired };
+        own.join(released);
+    }
+
+    /// What a store passes to whoever acquires it.
+    pub fn released(&self, is_release: bool) -> &VectorClock {
+        if is_release {
+            &self.clock
+        } else {
+            &self.fenced
+        }
+    }
+
+    pub fn fence(&mut self, order: Ordering) {
+        if acquires(order) {
+            self.clock.join(&self.unacquired);
+        }
+        if releases(order) {
+            self.fenced.assign(Some(&self.clock));
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! One execution of a model, with its threads, objects and clock.
+//!
+//! Primitives reach it only through [`Context`]. Each operation is first declared
+//! as a pending operation, and an [`Executor`] picks which thread takes its step.
+//! Strategies and executors read the [`Execution`], and cannot change it.
+//!
+//! - Declared: between two steps a thread touches shared state only through the
+//!   accesses that its step declared, or by releasing something. A release that
+//!   cannot be observed early needs no step of its own.
+//! - Single: all model threads of a schedule are coroutines on one OS thread, and
+//!   the execution is never borrowed across a switch or a call to user code.
+//! - First fault wins: once a schedule has a fault it is only unwound.
+
+mod context;
+mod cuts;
+mod decision_log;
+mod determinism;
+mod event;
+mod execution;
+mod fault;
+mod handle;
+mod heartbeat;
+mod ids;
+mod memory;
+mod objects;
+mod observations;
+mod op;
+mod semantics;
+mod stacks;
+mod symmetry;
+pub mod sync;
+mod threads;
+mod time;
+mod trace;
+mod vector_clock;
+mod waiting;
+mod wire;
+
+pub use context::{Choice, Context, Executor};
+pub(crate) use context::{Child, Deadline, Next, TaskTimer, TimerUse, TrackedId};
+pub use decision_log::{mix};
+pub use decision_log::{DecisionLog};
+pub use determinism::{DeterminismCheck};
+pub use event::{Value};
+pub use event::{Event};
+pub use event::{EventKind};
+pub use event::{Miss};
+pub(crate) use event::{race_positions};
+pub use execution::{Execution};
+pub use execution::{Exploring};
+pub use fault::{Cause, Crash, Divergence, Fault};
+pub use fault::{Panic, Scene, Sequel};
+pub use fault::{Waiting};
+pub use handle::{Handle};
+pub(crate) use heartbeat::{Heartbeat};
+pub use ids::{ThreadId};
+pub use ids::{ObjectId};
+pub use memory::{Action};
+pub use memory::{Touch};
+pub use objects::{Ref};
+pub use objects::{ObjectKind};
+pub use observations::{Length, Observations};
+pub use observations::{InnerCheck};
+pub use op::{Op, OpKind};
+pub use op::{Transition};
+pub use op::{WakeReason};
+pub(crate) use op::{Access, Footprint, WaitLimit};
+pub use semantics::{Rules};
+pub use semantics::{Semantics};
+pub use semantics::{Refinements};
+pub use waiting::{SpinEnd, MOST_TURNS};
+pub use cuts::{Cut, Cuts};
+pub use stacks::{Stacks};
+pub use stacks::{StackId};
+pub(crate) use trace::{StepAccess, Trace, Untaken};
+pub(crate) use vector_clock::{VectorClock};

@@ -1,0 +1,84 @@
+//! What a search has seen, over all its schedules.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::cuts::{Cut, Cuts};
+use super::fault::Panic;
+use super::op::{Firing, Timer};
+use super::semantics::Refinements;
+
+#[derive(Clone, Debug, Default)]
+pub struct Observations {
+    pub reached: BTreeSet<String>,
+    pub needs: Refinements,
+    pub most_threads: usize,
+    /// The body used some part of `sim`.
+    pub is_active: bool,
+    /// Two threads used one object.
+    pub is_contended: bool,
+    pub cuts: Cuts,
+    /// The first panic that nobody received, where that is allowed.
+    pub detached_panic: Option<Panic>,
+    /// It took a fixed port, so two schedules at once could meet.
+    pub has_outside_effects: bool,
+    /// The body began a check of its own.
+    pub has_searched: bool,
+    /// The body called `choose`.
+    pub has_choices: bool,
+    /// Each part is the most of any one schedule.
+    pub longest: Length,
+    /// The checks that the body ran itself.
+    pub inner_checks: Vec<InnerCheck>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Length {
+    pub steps: u32,
+    /// Virtual.
+    pub time: Duration,
+    /// Known only of a schedule that had a process to itself.
+    pub cpu_time: Duration,
+}
+
+impl Length {
+    pub fn include(&mut self, other: Self) {
+        self.steps = self.steps.max(other.steps);
+        self.time = self.time.max(other.time);
+        self.cpu_time = self.cpu_time.max(other.cpu_time);
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct InnerCheck {
+    pub schedules: u64,
+    pub is_exhaustive: bool,
+    pub is_sampled: bool,
+    pub warnings: Vec<String>,
+}
+
+impl Observations {
+    /// Notes a timer that could not fire early, for want of budget.
+    pub(super) fn note_timer_cut(&mut self, timer: &Timer) {
+        match timer.firing {
+            Firing::Budgeted { is_retry: true } => self.cuts.note(Cut::Retry, timer.site),
+            Firing::Budgeted { is_retry: false } => self.cuts.note(Cut::Timeout, timer.site),
+            Firing::Due | Firing::Free => {}
+        }
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        self.reached.extend(other.reached);
+        self.needs.include(other.needs);
+        self.most_threads = self.most_threads.max(other.most_threads);
+        self.is_active |= other.is_active;
+        self.is_contended |= other.is_contended;
+        self.cuts.include(other.cuts);
+        self.has_outside_effects |= other.has_outside_effects;
+        self.has_searched |= other.has_searched;
+        self.has_choices |= other.has_choices;
+        self.detached_panic = self.detached_panic.take().or(other.detached_panic);
+        self.longest.include(other.longest);
+        self.inner_checks.extend(other.inner_checks);
+    }
+}

@@ -1,0 +1,41 @@
+//! Call stacks, by which a report finds the user's line behind a dependency's step.
+
+use std::collections::BTreeMap;
+
+/// Taking a stack is slow, so of a long schedule only this many steps at each end have one.
+const STEPS_AT_EACH_END: u32 = 20_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StackId(u32);
+
+impl StackId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+pub struct Stacks {
+    /// Gives the calling thread's return addresses, innermost first.
+    capture: fn() -> Box<[usize]>,
+    steps_expected: u32,
+    known: BTreeMap<Box<[usize]>, StackId>,
+}
+
+impl Stacks {
+    pub fn new(capture: fn() -> Box<[usize]>, steps_expected: u32) -> Self {
+        Self { capture, steps_expected, known: BTreeMap::new() }
+    }
+
+    pub(super) fn capture(&mut self, step: u32, is_needed: bool) -> Option<StackId> {
+        let from_an_end = step.min(self.steps_expected.saturating_sub(step));
+        let next = StackId(self.known.len() as u32);
+        (is_needed || from_an_end < STEPS_AT_EACH_END)
+            .then(|| *self.known.entry((self.capture)()).or_insert(next))
+    }
+
+    pub(super) fn into_list(self) -> Vec<Box<[usize]>> {
+        let mut stacks = Vec::from_iter(self.known);
+        stacks.sort_unstable_by_key(|(_, id)| id.0);
+        stacks.into_iter().map(|(stack, _)| stack).collect()
+    }
+}

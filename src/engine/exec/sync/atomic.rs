@@ -1,0 +1,258 @@
+//! An atomic. The facade keeps its latest value, and `exec::memory` the earlier ones.
+
+use std::sync::atomic::Ordering;
+
+use crate::engine::exec::cuts::Cut;
+use crate::engine::exec::context::{Choice, Context};
+use crate::engine::exec::event::{EventKind, Miss, Value};
+use crate::engine::exec::execution::Execution;
+use crate::engine::exec::handle::Primitive;
+use crate::engine::exec::ids::ThreadId;
+use crate::engine::exec::memory::{Action, History, Origin, Outcome, PlainAccesses, Request};
+use crate::engine::exec::objects::{Machine, ObjectKind, Ref};
+use crate::engine::exec::op::{Access, Op, OpKind, PendingOp};
+use crate::engine::exec::waiting::Effect;
+
+#[derive(Default)]
+pub struct Atomic {
+    first_user: Option<ThreadId>,
+    is_shared: bool,
+    has_weak_ordering: bool,
+    last_writer: Option<ThreadId>,
+    /// Stores that replaced what another thread wrote.
+    overwrites: u64,
+    history: History,
+    /// Only loom's atomics also have accesses that are not atomic.
+    accesses: Option<Box<PlainAccesses>>,
+    /// Those in a futex wait on it, earliest first.
+    pub(super) waiters: Vec<ThreadId>,
+}
+
+impl Primitive for Atomic {
+    const KIND: ObjectKind = ObjectKind::Atomic;
+}
+
+impl Machine for Atomic {}
+
+impl Atomic {
+    fn accesses(&mut self) -> &mut PlainAccesses {
+        self.accesses.get_or_insert_default()
+    }
+}
+
+pub(crate) struct AtomicOp<'a> {
+    pub op: Op,
+    pub action: Action<'a>,
+    pub order: Ordering,
+    /// Turns bits into what a report shows.
+    pub show: fn(u64) -> Value,
+    /// It can race with an access that is not atomic.
+    pub is_watched: bool,
+}
+
+impl AtomicOp<'_> {
+    fn is_seq_cst(&self) -> bool {
+        let is_weak = |order| order != Ordering::SeqCst;
+        !is_weak(self.order)
+            && !matches!(self.action, Action::Exchange { failure, .. } if is_weak(failure))
+    }
+}
+
+impl Context {
+    /// The atomic at `address`, which the current thread is about to use.
+    pub fn atomic_at(&self, address: usize, op: Op) -> Ref<Atomic> {
+        self.count_in_slice(Effect::of(op.kind), op.site);
+        let mut execution = self.execution();
+        let address = execution.unaliased(address);
+        execution.object_at(address, ObjectKind::Atomic, op.site)
+    }
+
+    /// Takes the step of one operation.
+    #[inline]
+    pub fn begin_atomic_access(&self, atomic: Ref<Atomic>, op: Op) {
+        let writes = op.kind != OpKind::Load;
+        self.step(PendingOp::on(
+            op,
+            if writes { Access::write(atomic) } else { Access::read(atomic) },
+        ));
+    }
+
+    /// Performs the operation on an atomic that holds `latest`, and calls `keep` if that changes.
+    /// Returns the value that it read: as `Ok`, if it wrote too.
+    pub(crate) fn end_atomic_access(
+        &self,
+        atomic: Ref<Atomic>,
+        access: &AtomicOp<'_>,
+        latest: u64,
+        keep: &dyn Fn(u64),
+    ) -> Result<u64, u64> {
+        let mut execution = self.execution();
+        let may_fail = access.action.is_weak_exchange() && execution.may_fail_exchange();
+        execution.observations().needs.weak_memory |= may_fail;
+        let (Outcome { found, written, .. }, miss) = if execution.memory().is_some() {
+            drop(execution);
+            let chosen = self.choose_outcome(atomic, access, latest, may_fail);
+            execution = self.execution();
+            chosen
+        } else {
+            (Outcome { position: 0, found: latest, written: access.action.written(latest) }, None)
+        };
+        note_use(&mut execution, atomic, access, found);
+        execution.show(match access.action {
+            Action::Store(value) => (access.show)(value),
+            _ if written.is_none() && access.action.can_fail_spuriously(found) => {
+                Value::FailedSpuriously
+            }
+            Action::Exchange { .. } => Value::Exchanged(written.is_some()),
+            Action::Load | Action::Update(_) => (access.show)(found),
+        });
+        let new = written.filter(|_| miss.is_none());
+        if let Some(miss) = miss {
+            execution.note(EventKind::Stale(miss), Some(access.op.site));
+        }
+        drop(execution);
+        new.into_iter().for_each(keep);
+        if access.is_watched {
+            self.watch_access(atomic, Atomic::accesses, access.op, (written.is_some(), true));
+        }
+        if access.op.kind != OpKind::Load {
+            self.hidden_switch(access.op.site);
+        }
+        written.map(|_| found).ok_or(found)
+    }
+
+    fn choose_outcome(
+        &self,
+        atomic: Ref<Atomic>,
+        access: &AtomicOp<'_>,
+        latest: u64,
+        may_fail: bool,
+    ) -> (Outcome, Option<Box<Miss>>) {
+        let mut execution = self.execution();
+        let (thread, stack, site) = (execution.current(), execution.me().stack(), access.op.site);
+        let origin = Origin { thread, site, stack, order: access.order, time: execution.steps() };
+        // Turns that repeat one another take no decisions.
+        let is_ordinary = execution.me().spins().is_alone() || execution.has_ended();
+        let request = Request { object: atomic.into(), action: access.action, origin, may_fail };
+        let options = execution.with_memory(atomic, |atomic, memory| {
+            atomic.history.expect(latest);
+            memory.options(&atomic.history, &request)
+        });
+        if options.is_cut && execution.semantics().stale_reads > 0 {
+            execution.observations().cuts.note(Cut::StaleRead, site);
+        }
+        drop(execution);
+        let outcome = match options.outcomes.len() {
+            count if count == 1 || is_ordinary => options.outcomes[0],
+            values => options.outcomes[self.decide(Choice::Weak { values, free: options.free })],
+        };
+
+        let mut execution = self.execution();
+        if outcome.written.is_none() && access.action.can_fail_spuriously(outcome.found) {
+            execution.me().budgets_mut().spend_weak_failure();
+        }
+        let (rank, miss) = execution.with_memory(atomic, |Atomic { history, .. }, memory| {
+            let miss = (outcome.position < history.latest()).then(|| {
+                Box::new(Miss {
+                    object: request.object,
+                    order: request.ordering(outcome),
+                    read: request.reads().then(|| (access.show)(outcome.found)),
+                    newer: (access.show)(history.value_at(outcome.position + 1)),
+                    origin: history.origin_at(outcome.position + 1),
+                })
+            });
+            let rank = history.rank_after(outcome.position, false);
+            memory.perform(history, &request, outcome);
+            (rank, miss)
+        });
+        if let Some(miss) = &miss {
+            let time = miss.origin.map_or(0, |origin| origin.time);
+            execution.memory().into_iter().for_each(|memory| memory.note_miss(time));
+        }
+        // Equal values from different stores leave two threads knowing different things.
+        execution.symmetry().observe(thread, rank);
+        (outcome, miss)
+    }
+
+    /// Says that the current thread has the atomic to itself, and so sees its latest value.
+    pub(crate) fn own_atomic(&self, atomic: Ref<Atomic>) {
+        self.execution().update_unobservably(atomic, |atomic| atomic.history.keep_latest());
+    }
+
+    /// Records an access that is not atomic, and fails the schedule if it is a data race.
+    pub fn access_plainly(&self, atomic: Ref<Atomic>, op: Op) {
+        let writes = op.kind != OpKind::Read;
+        if op.kind != OpKind::Create {
+            self.execution().note_op(op, atomic.into());
+        }
+        self.watch_access(atomic, Atomic::accesses, op, (writes, false));
+        if writes {
+            self.own_atomic(atomic);
+        }
+    }
+
+    pub fn fence(&self, order: Ordering) {
+        let mut execution = self.execution();
+        let me = execution.current();
+        execution.memory().into_iter().for_each(|memory| memory.fence(me, order));
+    }
+}
+
+/// Notes whether weak memory could matter, and what a loop has seen.
+fn note_use(execution: &mut Execution, atomic: Ref<Atomic>, access: &AtomicOp<'_>, found: u64) {
+    let (me, Op { kind, site }) = (execution.current(), access.op);
+    let (is_weak, overwrites) = execution.update_unobservably(atomic, |atomic| {
+        atomic.is_shared |= *atomic.first_user.get_or_insert(me) != me;
+        atomic.has_weak_ordering |= !access.is_seq_cst();
+        if kind != OpKind::Load && atomic.last_writer.replace(me) != Some(me) {
+            atomic.overwrites += u64::from(kind == OpKind::Store);
+        }
+        (atomic.has_weak_ordering && atomic.is_shared, atomic.overwrites)
+    });
+    if is_weak && execution.semantics().is_sequential {
+        execution.observations().cuts.note(Cut::WeakOrdering, site);
+    } else {
+        execution.observations().needs.weak_memory |= is_weak;
+    }
+    if let Action::Store(value) = access.action {
+        execution.observe(value);
+        execution.observe(overwrites);
+    } else {
+        execution.observe(found);
+    }
+}
+
+/// What orders memory in unmodified code, without being a step.
+impl Context {
+    /// Says that any atomics at these addresses are gone.
+    pub fn forget_atomics(&self, addresses: std::ops::Range<usize>) {
+        let mut execution = self.execution();
+        let Some(memory) = execution.memory() else { return };
+        memory.forget_unscheduled(addresses.clone());
+        for atomic in execution.objects_at::<Atomic>(addresses, ObjectKind::Atomic) {
+            execution.update_unobservably(atomic, |atomic| atomic.history = History::default());
+        }
+    }
+
+    /// Orders memory as a read, or a read-modify-write, that is no step.
+    pub fn unscheduled_access(&self, address: usize, order: Ordering, writes: bool) {
+        let mut execution = self.execution();
+        let me = execution.current();
+        if let Some(memory) = execution.memory() {
+            memory.unscheduled_access(me, address, order, writes);
+        }
+    }
+
+    pub fn volatile_read(&self) {
+        let mut execution = self.execution();
+        let me = execution.current();
+        execution.memory().into_iter().for_each(|memory| memory.volatile_read(me));
+    }
+
+    /// A `SeqCst` one.
+    pub fn compiler_fence(&self) {
+        let mut execution = self.execution();
+        let me = execution.current();
+        execution.memory().into_iter().for_each(|memory| memory.compiler_fence(me));
+    }
+}

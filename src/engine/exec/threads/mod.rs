@@ -1,0 +1,267 @@
+//! The threads of a schedule.
+
+mod budgets;
+mod locals;
+mod panics;
+mod timeouts;
+
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+use super::decision_log::mix;
+use super::ids::ThreadId;
+use super::objects::{Ref, Signal};
+use super::op::{Firing, PendingOp, WakeReason};
+use super::semantics::Semantics;
+use super::waiting::{Slice, Spins};
+use super::stacks::StackId;
+use budgets::Budgets;
+use locals::Locals;
+use panics::Panics;
+use timeouts::Timeouts;
+
+/// The objects through which others wait for a thread, and wake it.
+#[derive(Clone, Copy)]
+pub(super) struct Signals {
+    /// Raised by whoever ends the thread's present wait.
+    pub wake: Ref<Signal>,
+    /// It has let go of its result.
+    pub published: Ref<Signal>,
+    /// Its closure is gone, with all that it borrowed.
+    pub returned: Ref<Signal>,
+    /// Its thread-locals are gone too.
+    pub exited: Ref<Signal>,
+}
+
+pub(super) struct Thread {
+    name: Option<Arc<str>>,
+    /// The same in every schedule, even if threads spawn concurrently.
+    key: u64,
+    children: u64,
+    signals: Signals,
+    /// `None` while the thread runs, and once it has finished.
+    pending: Option<PendingOp>,
+    /// Of its latest operation, if stacks are kept.
+    stack: Option<StackId>,
+    woke_by: WakeReason,
+    /// Steps taken, which tells one wait from the next.
+    serial: u32,
+    is_finished: bool,
+    budgets: Budgets,
+    timeouts: Timeouts,
+    /// Turns that it was given because nothing else could run.
+    idle_turns: u32,
+    spins: Spins,
+    slice: Slice,
+    panics: Panics,
+    locals: Locals,
+}
+
+#[derive(Default)]
+pub(super) struct Threads {
+    threads: Vec<Thread>,
+    unfinished: usize,
+}
+
+impl Threads {
+    pub fn clear(&mut self) {
+        self.threads.clear();
+        self.unfinished = 0;
+    }
+
+    pub fn next_id(&self) -> ThreadId {
+        ThreadId::from_index(self.threads.len())
+    }
+
+    pub fn add(
+        &mut self,
+        parent: Option<ThreadId>,
+        name: Option<Arc<str>>,
+        signals: Signals,
+        semantics: &Semantics,
+    ) {
+        let key = parent.map_or(0, |parent| {
+            self[parent].children += 1;
+            mix(self[parent].key, self[parent].children)
+        });
+        self.unfinished += 1;
+        self.threads.push(Thread {
+            name,
+            key,
+            children: 0,
+            signals,
+            pending: None,
+            stack: None,
+            woke_by: WakeReason::Ready,
+            serial: 0,
+            is_finished: false,
+            budgets: Budgets::new(semantics),
+            timeouts: Timeouts::default(),
+            idle_turns: 0,
+            spins: Spins::default(),
+            slice: Slice::default(),
+            panics: Panics::default(),
+            locals: Locals::default(),
+        });
+    }
+
+    pub fn finish(&mut self, thread: ThreadId) {
+        self[thread].is_finished = true;
+        self.unfinished -= 1;
+    }
+
+    pub fn len(&self) -> usize {
+        self.threads.len()
+    }
+
+    pub fn unfinished(&self) -> usize {
+        self.unfinished
+    }
+
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = (ThreadId, &Thread)> + Clone {
+        self.threads.iter().enumerate().map(|(index, thread)| (ThreadId::from_index(index), thread))
+    }
+
+    /// Each thread that waits to take a step.
+    #[inline]
+    pub fn waiting(&self) -> impl Iterator<Item = (ThreadId, &Thread, &PendingOp)> + Clone {
+        self.iter().filter_map(|(id, thread)| Some((id, thread, thread.pending.as_ref()?)))
+    }
+
+    pub fn pending_mut(&mut self) -> impl Iterator<Item = &mut PendingOp> {
+        self.threads.iter_mut().filter_map(|thread| thread.pending.as_mut())
+    }
+}
+
+impl Index<ThreadId> for Threads {
+    type Output = Thread;
+
+    #[inline]
+    fn index(&self, thread: ThreadId) -> &Thread {
+        &self.threads[thread.index()]
+    }
+}
+
+impl IndexMut<ThreadId> for Threads {
+    #[inline]
+    fn index_mut(&mut self, thread: ThreadId) -> &mut Thread {
+        &mut self.threads[thread.index()]
+    }
+}
+
+impl Thread {
+    pub fn name(&self) -> Option<&Arc<str>> {
+        self.name.as_ref()
+    }
+
+    pub fn key(&self) -> u64 {
+        self.key
+    }
+
+    pub fn signals(&self) -> Signals {
+        self.signals
+    }
+
+    pub fn pending(&self) -> Option<&PendingOp> {
+        self.pending.as_ref()
+    }
+
+    pub fn stack(&self) -> Option<StackId> {
+        self.stack
+    }
+
+    pub fn set_stack(&mut self, stack: Option<StackId>) {
+        self.stack = stack;
+    }
+
+    pub fn slice(&mut self) -> &mut Slice {
+        &mut self.slice
+    }
+
+    pub fn woke_by(&self) -> WakeReason {
+        self.woke_by
+    }
+
+    pub fn serial(&self) -> u32 {
+        self.serial
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.is_finished
+    }
+
+    pub fn budgets(&self) -> &Budgets {
+        &self.budgets
+    }
+
+    pub fn budgets_mut(&mut self) -> &mut Budgets {
+        &mut self.budgets
+    }
+
+    pub fn timeouts(&self) -> &Timeouts {
+        &self.timeouts
+    }
+
+    pub fn timeouts_mut(&mut self) -> &mut Timeouts {
+        &mut self.timeouts
+    }
+
+    pub fn idle_turns(&self) -> u32 {
+        self.idle_turns
+    }
+
+    pub fn reset_idle_turns(&mut self) {
+        self.idle_turns = 0;
+    }
+
+    pub fn count_idle_turn(&mut self) {
+        self.idle_turns += 1;
+    }
+
+    #[inline]
+    pub fn wait_for(&mut self, pending: PendingOp) {
+        self.pending = Some(pending);
+    }
+
+    /// Ends its wait, and spends whatever budget that takes.
+    #[inline]
+    pub fn wake(&mut self, reason: WakeReason) -> PendingOp {
+        let pending = self.pending.take().expect("only a waiting thread can move");
+        self.woke_by = reason;
+        self.serial += 1;
+        self.timeouts.count_step();
+        match reason {
+            WakeReason::Timeout(timer) => {
+                let timer = &pending.timers[usize::from(timer)];
+                self.timeouts.note_step(timer);
+                if matches!(timer.firing, Firing::Budgeted { .. }) {
+                    self.budgets.spend_early_timeout();
+                }
+            }
+            WakeReason::Spurious => self.budgets.spend_spurious_wakeup(),
+            WakeReason::Ready | WakeReason::Idle => {}
+        }
+        pending
+    }
+
+    pub fn has_yielded(&self) -> bool {
+        self.spins.is_recording()
+    }
+
+    pub fn spins(&mut self) -> &mut Spins {
+        &mut self.spins
+    }
+
+    pub fn panics(&self) -> &Panics {
+        &self.panics
+    }
+
+    pub fn panics_mut(&mut self) -> &mut Panics {
+        &mut self.panics
+    }
+
+    pub fn locals(&mut self) -> &mut Locals {
+        &mut self.locals
+    }
+}

@@ -1,0 +1,157 @@
+//! Where a step happened, in the user's own lines.
+//!
+//! Only a schedule of `selvedge test` has stacks. A step inside a dependency then
+//! belongs to the user's call that led to it, and a run of such steps is one row.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::source_line;
+use crate::engine::exec::{Event, EventKind, OpKind, Scene, StackId, Value, WakeReason};
+use crate::site::Site;
+
+/// How to read the stacks that a schedule kept.
+#[derive(Clone, Copy)]
+pub struct Symbols {
+    /// The functions at an address, innermost first.
+    pub resolve: fn(usize) -> Vec<Frame>,
+    /// Each step inside a dependency is shown.
+    pub unfolds: bool,
+}
+
+pub struct Frame {
+    pub function: String,
+    /// As `FILE:LINE`. The user's files are relative to the workspace.
+    pub line: String,
+    pub is_users: bool,
+}
+
+/// What one stack says.
+#[derive(Clone, Default, PartialEq)]
+struct Call {
+    /// The user's lines, innermost first.
+    users: Vec<String>,
+    /// The dependency's function that the first of them called, or its crate if there is none.
+    callee: Option<String>,
+    /// The innermost line, whoever's it is.
+    innermost: Option<String>,
+}
+
+#[derive(Default)]
+pub(super) struct Calls {
+    by_stack: Vec<Call>,
+    unfolds: bool,
+}
+
+impl Calls {
+    pub fn new(scene: &Scene, Symbols { resolve, unfolds }: Symbols) -> Self {
+        let addresses = BTreeSet::from_iter(scene.stacks.iter().flatten());
+        let frames: BTreeMap<_, _> =
+            addresses.into_iter().map(|address| (address, resolve(*address))).collect();
+        let call = |stack: &[usize]| {
+            let frames = stack.iter().flat_map(|address| &frames[address]);
+            let users: Vec<_> = frames
+                .clone()
+                .filter(|frame| frame.is_users)
+                .map(|frame| frame.line.clone())
+                .collect();
+            let foreign = frames.clone().take_while(|frame| !frame.is_users);
+            // A dependency's macro puts its lines in the user's function.
+            let caller = frames
+                .clone()
+                .find(|frame| frame.is_users)
+                .map(|frame| short_path(&frame.function));
+            let foreign = foreign.filter(|frame| Some(short_path(&frame.function)) != caller);
+            // An inlined function is known by its last name alone.
+            let mut paths: Vec<_> = foreign.map(|frame| short_path(&frame.function)).collect();
+            let crate_name =
+                paths.iter().rev().find(|path| path.len() > 1).map(|path| path[0].to_owned());
+            let callee = paths.pop().map(|path| match crate_name {
+                Some(name) if users.is_empty() => name,
+                Some(name) if path.len() == 1 => format!("{name}::{}", path[0]),
+                _ => path.join("::"),
+            });
+            Call { users, callee, innermost: frames.clone().next().map(|frame| frame.line.clone()) }
+        };
+        Self {
+            by_stack: scene.stacks.iter().map(|stack| call(stack)).collect(),
+            unfolds,
+        }
+    }
+
+    fn get(&self, stack: Option<StackId>) -> Option<&Call> {
+        self.by_stack.get(stack?.index())
+    }
+
+    /// The line that a row shows.
+    pub fn line(&self, stack: Option<StackId>, site: Option<Site>) -> Option<String> {
+        match self.get(stack) {
+            Some(call) if self.unfolds => call.innermost.clone(),
+            Some(call) => call.users.first().cloned(),
+            None => site.map(source_line),
+        }
+    }
+
+    /// The dependency's function under which a step is folded.
+    pub fn callee(&self, stack: Option<StackId>) -> Option<&str> {
+        self.get(stack).filter(|_| !self.unfolds)?.callee.as_deref()
+    }
+
+    /// Such as " in flume::Sender::send at src/lib.rs:5".
+    pub fn place(&self, stack: Option<StackId>) -> String {
+        let Some(call) = self.get(stack) else { return String::new() };
+        let callee = call.callee.iter().map(|callee| format!(" in {callee}"));
+        callee.chain(call.users.first().map(|line| format!(" at {line}"))).collect()
+    }
+
+    /// Makes each run of one call's steps into one event, which is a race if any of them was.
+    pub fn fold(&self, events: &[Event], races: &BTreeSet<usize>) -> (Vec<Event>, BTreeSet<usize>) {
+        let (mut folded, mut folded_races) = (Vec::<Event>::new(), BTreeSet::new());
+        let mut preemptions = Vec::new();
+        for (position, event) in events.iter().enumerate() {
+            let is_ordinary = match event.kind {
+                EventKind::Op { result: Some(Value::FailedSpuriously), .. } => false,
+                EventKind::Op { kind, reason, .. } => {
+                    reason == WakeReason::Ready && kind != OpKind::Spawn
+                }
+                EventKind::SpunAlone(_) => true,
+                EventKind::Preempted => {
+                    preemptions.push(event.clone());
+                    continue;
+                }
+                _ => false,
+            };
+            let call = |event: &Event| {
+                self.get(event.stack).map(|call| (event.thread, &call.users, &call.callee))
+            };
+            let is_folded = is_ordinary && self.callee(event.stack).is_some();
+            match folded.last_mut().filter(|last| is_folded && call(last) == call(event)) {
+                // Whoever ran in between did nothing that shows.
+                Some(Event { kind: EventKind::Folded(steps), .. }) => *steps += 1,
+                _ => {
+                    folded.append(&mut preemptions);
+                    let kind = if is_folded { EventKind::Folded(1) } else { event.kind.clone() };
+                    folded.push(Event { kind, ..*event });
+                }
+            }
+            preemptions.clear();
+            folded_races.extend(races.contains(&position).then(|| folded.len() - 1));
+        }
+        (folded, folded_races)
+    }
+}
+
+/// A function's crate, type and name: `["flume", "Sender", "drop"]` for
+/// `<flume::Sender<T> as core::ops::Drop>::drop`.
+fn short_path(function: &str) -> Vec<&str> {
+    let is_name =
+        |part: &&str| !part.is_empty() && part.chars().all(|c| c.is_alphanumeric() || c == '_');
+    let own =
+        function.trim_start_matches(['<', '&']).split(['<', '>', ' ']).next().unwrap_or_default();
+    let after = function.rsplit_once('>').map_or("", |(_, after)| after);
+    let mut path: Vec<_> = own.split("::").chain(after.split("::")).filter(is_name).collect();
+    if let [_, .., owner, _] = path[..] {
+        let kept = if owner.starts_with(char::is_uppercase) { 2 } else { 1 };
+        path.drain(1..path.len() - kept);
+    }
+    path
+}

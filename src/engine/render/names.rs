@@ -1,0 +1,131 @@
+//! What a report calls the threads, objects and values of one schedule.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use super::calls::{Calls, Symbols};
+use super::words::noun;
+use super::{source, source_line};
+use crate::engine::exec::{ObjectId, ObjectKind, OpKind, Scene, ThreadId, Value};
+use crate::site::Site;
+
+pub(super) struct Names<'a> {
+    scene: &'a Scene,
+    calls: Calls,
+    /// The objects that have been named by their line.
+    used: RefCell<BTreeMap<ObjectId, String>>,
+}
+
+impl<'a> Names<'a> {
+    pub fn new(scene: &'a Scene, symbols: Option<Symbols>) -> Self {
+        Self { scene, calls: symbols.map(|symbols| Calls::new(scene, symbols)).unwrap_or_default(), used: RefCell::default() }
+    }
+
+    pub fn calls(&self) -> &Calls {
+        &self.calls
+    }
+
+    pub fn thread(&self, thread: ThreadId) -> String {
+        let given = self.scene.threads.get(thread.index()).and_then(Option::as_deref);
+        let Some(name) = given else { return thread.to_string() };
+        let earlier = self.scene.threads[..thread.index()].iter();
+        match earlier.filter(|other| other.as_deref() == given).count() {
+            0 => name.to_owned(),
+            count => format!("{name}#{}", count + 1),
+        }
+    }
+
+    pub fn object(&self, id: ObjectId) -> String {
+        let object = &self.scene.objects[id.index()];
+        match (object.kind, &object.name, object.created) {
+            (ObjectKind::Thread(thread), ..) => self.thread(thread),
+            (_, Some(name), _) => name.to_string(),
+            (kind, None, None) => noun(kind).to_owned(),
+            (kind, None, Some(site)) if is_in_core(site) => self.numbered(id, kind, site),
+            (kind, None, Some(site)) => self
+                .used
+                .borrow_mut()
+                .entry(id)
+                .or_insert_with(|| {
+                    format!("{}@{}", self.numbered(id, kind, site), short_line(site))
+                })
+                .clone(),
+        }
+    }
+
+    /// Its noun, and its number among those of its kind from one line.
+    fn numbered(&self, id: ObjectId, kind: ObjectKind, site: Site) -> String {
+        let is_same_line = |other: Site| {
+            (other.file(), other.line()) == (site.file(), site.line())
+                || (is_in_core(other) && is_in_core(site))
+        };
+        let earlier = self.scene.objects[..id.index()].iter();
+        let earlier =
+            earlier.filter(|other| other.kind == kind && other.created.is_some_and(is_same_line));
+        match earlier.count() {
+            0 => noun(kind).to_owned(),
+            count => format!("{}#{}", noun(kind), count + 1),
+        }
+    }
+
+    /// The `verb` of an operation, and its object if it has one.
+    pub fn phrase(&self, kind: OpKind, verb: &str, subject: Option<ObjectId>) -> String {
+        match (kind, subject) {
+            (OpKind::System(name), _) => format!("calls {name}"),
+            (OpKind::SystemWait(name), _) => format!("{verb} {name}"),
+            (_, Some(subject)) => format!("{verb} {}", self.object(subject)),
+            (_, None) => verb.to_owned(),
+        }
+    }
+
+    pub fn value(&self, value: Value) -> String {
+        let word = match value {
+            Value::Signed(value) => return value.to_string(),
+            Value::Unsigned(value) => return value.to_string(),
+            Value::Bool(value) => return value.to_string(),
+            Value::Time(value) => return format!("{value:?}"),
+            Value::Thread(thread) => return self.thread(thread),
+            Value::Pointer(0) => "null",
+            Value::Pointer(_) => "a pointer",
+            Value::Exchanged(true) => "Ok",
+            Value::Exchanged(false) => "Err",
+            Value::FailedSpuriously => "Err, SPURIOUSLY",
+            Value::LastOwner => "the last",
+            Value::Finished(true) => "finished",
+            Value::Finished(false) => "running",
+            Value::WouldBlock => "would block",
+            Value::TimedOut => "timed out",
+            Value::Disconnected => "disconnected",
+            Value::NoWaiter => "no waiter",
+            Value::NotificationMissed => "timed out, before it saw the notification",
+            Value::NotifiedLate => "notified late",
+            Value::NotificationUsedUp => "timed out, using up the notification",
+        };
+        word.to_owned()
+    }
+
+    /// For each line that names have stood for, the name and the line's text, or
+    /// its whole path if the source cannot be read.
+    pub fn legend(self) -> Vec<(String, String)> {
+        let objects = self.used.into_inner().into_keys().map(|id| &self.scene.objects[id.index()]);
+        let lines = objects.filter_map(|object| {
+            object.created.map(|site| ((site.file(), site.line(), noun(object.kind)), site))
+        });
+        let entry = |((_, _, noun), site)| {
+            (
+                format!("{noun}@{}", short_line(site)),
+                source::text_of(site).unwrap_or_else(|| source_line(site)),
+            )
+        };
+        lines.collect::<BTreeMap<_, _>>().into_iter().map(entry).collect()
+    }
+}
+
+/// Such a line, as for the default of a tuple, would tell the user nothing.
+fn is_in_core(site: Site) -> bool {
+    site.file().contains("library/core/src/")
+}
+
+fn short_line(site: Site) -> String {
+    format!("{}:{}", site.file().rsplit(['/', '\\']).next().unwrap_or_default(), site.line())
+}

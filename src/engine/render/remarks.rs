@@ -1,0 +1,137 @@
+//! What a report adds to its verdict.
+//!
+//! A gap says why a search is no proof. A warning says that this pass may hide a bug, and what to do.
+//! A budget that only ended a loop of retries, as it must, gets a note.
+
+use super::{source_line, Explanation};
+use crate::engine::exec::{Cut, Cuts};
+use crate::engine::search::coverage::Gap;
+use crate::engine::search::shrink::Doubt;
+use crate::engine::search::Limit;
+use crate::protocol::text::counted;
+use crate::site::Site;
+
+/// `None` for one that the rest of the report explains.
+pub(crate) fn limit(limit: Limit) -> Option<&'static str> {
+    Some(match limit {
+        Limit::Schedules => "schedule limit",
+        Limit::Time => "time limit",
+        Limit::LostWorkers => "too many schedules left a blocked thread whose destructor could not finish",
+        Limit::Replay => "one replayed schedule",
+        Limit::Migration => "the schedules around a token",
+        Limit::Preemptions | Limit::Cuts => return None,
+    })
+}
+
+/// It can follow "since".
+pub(crate) fn gap(gap: &Gap) -> String {
+    match gap {
+        Gap::Unshared(1) => "it took no step that the search sees".to_owned(),
+        Gap::Unshared(_) => "its threads share nothing that the search sees".to_owned(),
+        Gap::Cut(kind, site) => cut(*kind, *site),
+        Gap::UnprovedPoint(point) => format!("a sample reached {point:?}, which the proof did not"),
+        Gap::InnerCheck => "a check that it ran was bounded".to_owned(),
+    }
+}
+
+pub(crate) fn cut(cut: Cut, site: Option<Site>) -> String {
+    let at = site.map(source_line).unwrap_or_default();
+    let spent = |budget| format!("the budget of {budget} ran out at {at}");
+    match cut {
+        Cut::Retry => spent("early timeouts"),
+        Cut::SpuriousWakeup => spent("spurious wake-ups"),
+        Cut::StaleRead => spent("stale reads"),
+        Cut::Turns => spent("yields"),
+        Cut::Cancellation => spent("yields, which also limits cancellations,"),
+        Cut::IdenticalThreads => format!("threads declared identical came to {at} in one order only"),
+        Cut::WeakOrdering => format!("weak orderings were taken as SeqCst, as on the atomic at {at}"),
+        Cut::Polling => "a call that had not returned was taken as blocked, though a thread was still polling".to_owned(),
+        Cut::Loop => format!("the later turns of the loop at {at} were not interleaved with other threads"),
+        Cut::Timeout => format!("the wait at {at} could not time out early, because its thread had spent the budget on another"),
+        Cut::ForeignWaker => format!("a combinator polled the future of {at} with a waker of its own"),
+        Cut::ForcedOrder => "a time slice, a panic hook or C's buffered I/O forced an order on its threads".to_owned(),
+        Cut::SkippedOptions => "the model stopped exploring".to_owned(),
+        Cut::Divergence => "the same decisions did not always lead to the same steps".to_owned(),
+    }
+}
+
+/// What the author of a model can do about a cut that may hide a bug.
+fn advice(cut: Cut) -> Option<&'static str> {
+    match cut {
+        Cut::Loop => Some("it outran the budget of yields, so raise `Check::yields`"),
+        Cut::Timeout => Some("raise `Check::early_timeouts`"),
+        Cut::ForeignWaker => Some(
+            "if that is built on std's atomics, as `FuturesUnordered` is, its orders were not \
+             explored; run this under `selvedge test`",
+        ),
+        _ => None,
+    }
+}
+
+/// For a `Check`. One about a gap of [`Gap::Unshared`] comes first.
+pub(crate) fn warnings(gaps: &[Gap], cuts: &Cuts) -> Vec<String> {
+    let hidden = gaps.iter().filter_map(|own| match own {
+        Gap::Unshared(1) => Some(
+            "the body used no `sim` primitive, so it had only a single schedule; if it starts \
+             threads, they are not `sim::thread`s, and their orders were not explored"
+                .to_owned(),
+        ),
+        Gap::Unshared(threads) => Some(format!(
+            "{threads} threads had only a single schedule of conflicting operations; if they share \
+             anything, it is not a `sim` primitive, and its orders may not have been explored"
+        )),
+        Gap::UnprovedPoint(_) => Some(format!(
+            "{}, so the threads share something that is not a `sim` primitive, or are not identical",
+            gap(own)
+        )),
+        Gap::Cut(..) | Gap::InnerCheck => None,
+    });
+    let cuts = cuts.iter().filter_map(|(kind, site)| Some(format!("{}; {}", cut(kind, site), advice(kind)?)));
+    hidden.chain(cuts).collect()
+}
+
+/// Each budget that ran out, and is no matter for a warning.
+pub(crate) fn notes(cuts: &Cuts) -> Vec<String> {
+    let spent = cuts.iter().filter(|(kind, _)| kind.is_stated() && advice(*kind).is_none());
+    spent.map(|(kind, site)| cut(kind, site)).collect()
+}
+
+pub(crate) const UNSHARED_OBJECT: &str =
+    "no two threads used the same `sim` primitive, so calls never overlapped in the object; build \
+     it on `sim`, or run this under `selvedge test`";
+
+pub(crate) const SCOUT_HOLDS_LOCK: &str =
+    "a scout stalled earlier, and any real lock that it held is still locked; with \
+     `Check::hidden_switches(0)`, scouts switch threads only where the proof does";
+
+pub(crate) const MIGRATED: &str =
+    "the token is from an earlier version, so it was followed loosely; keep the new one instead";
+
+pub(crate) fn failure_is_gone(schedules: u64) -> String {
+    format!(
+        "the failure is gone: the token is from an earlier version, so it was followed loosely, and \
+         {} at and around it passed. Only a full check covers the others",
+        counted(schedules, "schedule")
+    )
+}
+
+pub(crate) fn scouting_stopped(why: &Explanation) -> String {
+    format!("scouting stopped early, because {}", why.message)
+}
+
+pub(crate) fn preemptions_covered(most: usize) -> String {
+    format!("no failure with up to {}", counted(most as u64, "preemption"))
+}
+
+pub(crate) fn doubt(doubt: Doubt) -> &'static str {
+    match doubt {
+        Doubt::NotRepeatable => {
+            "this failure did not happen again when its schedule was repeated, so the body may \
+             not be deterministic"
+        }
+        Doubt::Unfinished => {
+            "the model is too large to search within `Check::shrink_limit`, so a schedule with \
+             fewer preemptions may exist"
+        }
+    }
+}

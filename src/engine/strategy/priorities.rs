@@ -1,0 +1,167 @@
+//! Samplers that run whatever has the highest priority, and differ in what has one.
+
+use fastrand::Rng;
+
+use crate::engine::exec::{mix, Execution, Transition, WakeReason};
+use crate::engine::wire::wire;
+use crate::site::Site;
+
+/// Depths are mixed: a schedule with too many change points misses shallow bugs.
+const CHANGE_POINTS: [usize; 8] = [0, 1, 1, 1, 2, 2, 3, 4];
+
+/// Drawn as a u64, so that every platform draws alike.
+pub(super) fn below(rng: &mut Rng, bound: usize) -> usize {
+    rng.u64(..bound as u64) as usize
+}
+
+/// The same in every run, as an address is not.
+pub(super) fn hash_of(site: Site) -> u64 {
+    mix(u64::from(site.line()) << 32 | u64::from(site.column()), site.file().len() as u64)
+}
+
+/// What operations must have in common to share a priority, besides their place in the source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Likeness {
+    /// How many steps their threads have taken, which tells a loop's turns apart.
+    Position,
+    /// Their object, however their threads came to it.
+    Access,
+}
+
+/// A thread's priorities. Higher runs first.
+#[derive(Clone, Copy)]
+struct Rank {
+    own: i64,
+    /// The wait that `optional` was drawn for.
+    serial: u32,
+    /// Whether this wait may end spuriously, or else by a timeout, and with what priority.
+    optional: Option<(bool, i64)>,
+}
+
+#[derive(Default)]
+pub(super) struct Priorities {
+    ranks: Vec<Rank>,
+    change_points: Vec<u64>,
+    /// Turns a kind of operation into its priority in this schedule.
+    salt: Option<u64>,
+}
+
+wire!(plain Rank);
+wire!(struct Priorities { ranks, change_points, salt });
+
+impl Priorities {
+    /// With no `typical_decisions`, there are no change points.
+    pub fn reset(&mut self, rng: &mut Rng, typical_decisions: u64) {
+        self.ranks.clear();
+        self.change_points.clear();
+        self.salt = None;
+        if typical_decisions > 0 {
+            for _ in 0..CHANGE_POINTS[below(rng, CHANGE_POINTS.len())] {
+                self.change_points.push(rng.u64(..typical_decisions));
+            }
+        }
+    }
+
+    /// PCT (Burckhardt, Kothari, Musuvathi and Nagarakatte, ASPLOS 2010): a priority for
+    /// each thread, and a few points at which the running one drops to the lowest.
+    pub fn pick_by_thread(&mut self, rng: &mut Rng, execution: &Execution, decision: u64) -> usize {
+        self.add_threads(rng, execution);
+        if let Some(running) =
+            execution.running().filter(|_| self.change_points.contains(&decision))
+        {
+            self.ranks[running.index()].own = -(decision as i64) - 1;
+        }
+        self.highest(rng, execution, |_, own| own)
+    }
+
+    /// Partial-order sampling (Yuan, Yang and Gu, CAV 2018): a priority for each
+    /// pending operation, drawn again when a conflicting one runs.
+    pub fn pick_by_operation(&mut self, rng: &mut Rng, execution: &Execution) -> usize {
+        self.add_threads(rng, execution);
+        let picked = self.highest(rng, execution, |_, own| own);
+        let option = execution.options()[picked];
+        let Some(footprint) = execution.footprint_of(option) else { return picked };
+        for &other in execution.options() {
+            let conflicts =
+                execution.footprint_of(other).is_some_and(|other| other.conflicts_with(footprint));
+            if other.thread == option.thread || conflicts {
+                self.ranks[other.thread.index()].own = rng.i64(1..);
+            }
+        }
+        picked
+    }
+
+    /// A priority for each kind of operation, whichever thread does it. So it holds up
+    /// a hundred threads at one point as readily as it holds up one.
+    pub fn pick_by_kind(
+        &mut self,
+        rng: &mut Rng,
+        execution: &Execution,
+        likeness: Likeness,
+    ) -> usize {
+        self.add_threads(rng, execution);
+        let salt = *self.salt.get_or_insert_with(|| rng.u64(..));
+        let picked = self.highest(rng, execution, |option, own| {
+            let shared = Rng::with_seed(mix(salt, kind_of(execution, option, likeness))).u32(..);
+            i64::from(shared) << 31 | own >> 32
+        });
+        self.ranks[execution.options()[picked].thread.index()].own = rng.i64(1..);
+        picked
+    }
+
+    fn add_threads(&mut self, rng: &mut Rng, execution: &Execution) {
+        while self.ranks.len() < execution.thread_count() {
+            self.ranks.push(Rank { own: rng.i64(1..), serial: u32::MAX, optional: None });
+        }
+    }
+
+    /// `ordinary` gives an ordinary option's priority, from its thread's own.
+    fn highest(
+        &mut self,
+        rng: &mut Rng,
+        execution: &Execution,
+        ordinary: impl Fn(Transition, i64) -> i64,
+    ) -> usize {
+        let priorities = execution.options().iter().map(|&option| {
+            let rank = &mut self.ranks[option.thread.index()];
+            if option.reason == WakeReason::Idle {
+                i64::MIN + 1
+            } else if !execution.is_optional(option)
+                || (execution.is_brief(option) && below(rng, 8) > 0)
+            {
+                ordinary(option, rank.own)
+            } else {
+                rank.of_optional(rng, execution.serial(option.thread), option.reason)
+            }
+        });
+        priorities.enumerate().max_by_key(|&(_, priority)| priority).map_or(0, |(index, _)| index)
+    }
+}
+
+impl Rank {
+    fn of_optional(&mut self, rng: &mut Rng, serial: u32, reason: WakeReason) -> i64 {
+        if self.serial != serial {
+            let is_spurious = [Some(false), Some(false), Some(true), None, None][below(rng, 5)];
+            self.optional = is_spurious.map(|is_spurious| (is_spurious, rng.i64(1..)));
+            self.serial = serial;
+        }
+        match self.optional {
+            Some((is_spurious, priority)) if is_spurious == (reason == WakeReason::Spurious) => {
+                priority
+            }
+            _ => i64::MIN,
+        }
+    }
+}
+
+fn kind_of(execution: &Execution, option: Transition, likeness: Likeness) -> u64 {
+    let site = execution.next_op(option.thread).map_or(0, |op| hash_of(op.site));
+    let detail = match likeness {
+        Likeness::Position => execution.serial(option.thread) as usize,
+        Likeness::Access => {
+            let last = execution.footprint_of(option).and_then(|own| own.accesses().last());
+            last.map_or(0, |last| last.object.index())
+        }
+    };
+    mix(site, detail as u64)
+}

@@ -1,0 +1,270 @@
+//! Sampled searches: which way picks each schedule, and the random walks among them.
+
+use std::ops::Range;
+
+use fastrand::Rng;
+
+use super::priorities::{below, Likeness, Priorities};
+use super::{Search, Strategy};
+use crate::engine::exec::{
+    mix, Cause, Choice, Divergence, Execution, Observations, Semantics, SpinEnd, Transition,
+    WakeReason,
+};
+use crate::engine::wire::wire;
+use crate::site::Site;
+
+const SCHEDULES_PER_JOB: u64 = 500;
+/// One schedule in this many has the hidden switch points. They lengthen a
+/// schedule, and so make any one order of its visible steps rarer.
+const HIDDEN_SHARE: u64 = 3;
+/// A random walk seldom leaves one thread alone for a whole back-off, so one
+/// schedule in this many does, for its first loop.
+const BACK_OFF_SHARE: u64 = 4;
+/// Running an endless loop alone takes long, so one in this many tries it again.
+const ENDLESS_SHARE: usize = 256;
+/// In a schedule, one atomic operation in this many has a weak outcome, if it can.
+const WEAK_ODDS: [Option<usize>; 4] = [Some(2), Some(8), Some(32), None];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Sampling {
+    Pct,
+    Random,
+    /// Each schedule by one of the ways in [`MIXTURE`].
+    Mixed,
+    /// A thread runs on, but for one decision in this many.
+    Bursts(usize),
+    PartialOrder,
+    ByKind(Likeness),
+}
+
+/// Its length shares no factor with the shares above.
+const MIXTURE: [Sampling; 11] = {
+    use Sampling::{Bursts, ByKind, PartialOrder, Pct, Random};
+    let (position, access) = (ByKind(Likeness::Position), ByKind(Likeness::Access));
+    [
+        Random,
+        PartialOrder,
+        Bursts(4),
+        Pct,
+        position,
+        PartialOrder,
+        Bursts(12),
+        access,
+        Bursts(64),
+        Pct,
+        position,
+    ]
+};
+
+pub(crate) struct Sampler {
+    semantics: Semantics,
+    sampling: Sampling,
+    seed: u64,
+    issued: u64,
+    per_job: u64,
+    hidden_share: u64,
+}
+
+impl Sampler {
+    pub fn new(semantics: Semantics, sampling: Sampling, seed: u64) -> Self {
+        let semantics = semantics.with_distinct_threads();
+        Self {
+            semantics,
+            sampling,
+            seed,
+            issued: 0,
+            per_job: SCHEDULES_PER_JOB,
+            hidden_share: HIDDEN_SHARE,
+        }
+    }
+
+    /// Long schedules are shared among workers in smaller jobs.
+    pub fn with_jobs_of(self, per_job: u64) -> Self {
+        Self { per_job, ..self }
+    }
+
+    /// Gives every schedule the hidden switch points.
+    pub fn always_switching(self) -> Self {
+        Self { hidden_share: 1, ..self }
+    }
+
+    pub fn issued(&self) -> u64 {
+        self.issued
+    }
+}
+
+impl Search for Sampler {
+    type Job = Samples;
+
+    fn next_job(&mut self, available: u64) -> Option<(Samples, u64)> {
+        let count = available.min(self.per_job);
+        let numbers = self.issued..self.issued + count;
+        self.issued += count;
+        let job = Samples {
+            semantics: self.semantics,
+            sampling: self.sampling,
+            way: self.sampling,
+            seed: self.seed,
+            numbers,
+            rng: Rng::with_seed(0),
+            hidden_share: self.hidden_share,
+            has_hidden_switches: false,
+            follows_loop: false,
+            is_plain: false,
+            decisions: 0,
+            typical_decisions: [0; 2],
+            priorities: Priorities::default(),
+            loops: Vec::new(),
+        };
+        Some((job, count))
+    }
+
+    fn absorb(&mut self, _: Samples, _: &Observations) {}
+}
+
+pub(crate) struct Samples {
+    semantics: Semantics,
+    sampling: Sampling,
+    /// This schedule's.
+    way: Sampling,
+    seed: u64,
+    numbers: Range<u64>,
+    rng: Rng,
+    hidden_share: u64,
+    has_hidden_switches: bool,
+    follows_loop: bool,
+    /// The rest of this schedule takes the first option of every decision.
+    is_plain: bool,
+    decisions: u64,
+    /// Without hidden switch points, and with them.
+    typical_decisions: [u64; 2],
+    priorities: Priorities,
+    /// How each loop's turns last ended, when they were run alone.
+    loops: Vec<(Site, SpinEnd)>,
+}
+
+wire!(plain Sampling);
+wire!(struct Samples {
+    semantics, sampling, way, seed, numbers, rng, hidden_share, has_hidden_switches, follows_loop,
+    is_plain, decisions, typical_decisions, priorities, loops
+});
+
+impl Samples {
+    fn below(&mut self, bound: usize) -> usize {
+        below(&mut self.rng, bound)
+    }
+
+    /// Budgets are small, so options that spend one get a low weight: otherwise
+    /// they would nearly always go on a thread's first wait.
+    fn pick_at_random(&mut self, execution: &Execution) -> usize {
+        let options = execution.options();
+        let ordinary = options.partition_point(|&option| !execution.is_optional(option));
+        if self.follows_loop {
+            let is_turn = |&option: &Transition| {
+                execution.has_yielded(option.thread)
+                    && (option.reason == WakeReason::Ready || execution.is_brief(option))
+            };
+            if let Some(turn) = options.iter().position(is_turn) {
+                return turn;
+            }
+        }
+        let share = if options.iter().any(|&option| execution.is_brief(option)) { 2 } else { 6 };
+        if ordinary < options.len() && self.below(share) == 0 {
+            return ordinary + self.below(options.len() - ordinary);
+        }
+        self.below(ordinary)
+    }
+
+    fn last_end(&self, site: Site) -> Option<SpinEnd> {
+        self.loops.iter().find(|(known, _)| *known == site).map(|(_, end)| *end)
+    }
+}
+
+impl Strategy for Samples {
+    fn begin(&mut self) -> Option<Semantics> {
+        let number = self.numbers.next()?;
+        // The second schedule repeats the first, to test that the body is
+        // deterministic.
+        let number = if number == 1 { 0 } else { number };
+        self.rng = Rng::with_seed(mix(mix(1, self.seed), number));
+        self.has_hidden_switches = number % self.hidden_share == self.hidden_share - 1;
+        self.follows_loop = number % BACK_OFF_SHARE == BACK_OFF_SHARE - 1;
+        self.way = match self.sampling {
+            Sampling::Mixed => MIXTURE[number as usize % MIXTURE.len()],
+            only => only,
+        };
+        (self.decisions, self.is_plain) = (0, false);
+        let typical_decisions = self.typical_decisions[usize::from(self.has_hidden_switches)];
+        self.priorities.reset(&mut self.rng, if number > 0 { typical_decisions } else { 0 });
+        let hidden_switches =
+            if self.has_hidden_switches { self.semantics.hidden_switches } else { 0 };
+        Some(Semantics { hidden_switches, ..self.semantics })
+    }
+
+    fn pick(&mut self, execution: &Execution) -> Result<usize, Divergence> {
+        if execution.options().len() == 1 || self.is_plain {
+            return Ok(0);
+        }
+        let (way, rng) = (self.way, &mut self.rng);
+        let option = match way {
+            Sampling::Pct => self.priorities.pick_by_thread(rng, execution, self.decisions),
+            Sampling::PartialOrder => self.priorities.pick_by_operation(rng, execution),
+            Sampling::ByKind(likeness) => self.priorities.pick_by_kind(rng, execution, likeness),
+            Sampling::Bursts(length)
+                if execution.running().map(Transition::ready) == Some(execution.options()[0])
+                    && self.below(length) > 0 =>
+            {
+                0
+            }
+            _ => self.pick_at_random(execution),
+        };
+        self.decisions += 1;
+        Ok(option)
+    }
+
+    fn choose(&mut self, _: &Execution, choice: Choice) -> Result<usize, Divergence> {
+        // The step that stands for the loop's later turns has been taken.
+        self.follows_loop &= !matches!(choice, Choice::Turns(_));
+        Ok(match choice {
+            _ if self.is_plain => 0,
+            Choice::Spin(site) if self.last_end(site) == Some(SpinEnd::Endless) => {
+                usize::from(self.below(ENDLESS_SHARE) == 0)
+            }
+            Choice::Turns(site) => match self.last_end(site) {
+                Some(SpinEnd::Bounded(turns)) => {
+                    [0, turns, turns, (turns - 1).max(1), 1 + self.below(turns)][self.below(5)]
+                }
+                _ => 0,
+            },
+            // Early in one schedule and late in another, since each thread has one.
+            Choice::Delay => usize::from(self.below(4 << (self.numbers.start % 5 * 2)) == 0),
+            Choice::Weak { .. } if self.semantics.skips_weak_outcomes => 0,
+            // Often, seldom or never, by schedule, so that neither kind of bug hides the other.
+            Choice::Weak { values, .. } => {
+                match WEAK_ODDS[mix(self.numbers.start, 0) as usize % WEAK_ODDS.len()] {
+                    Some(odds) if self.below(odds) == 0 => 1 + self.below(values - 1),
+                    _ => 0,
+                }
+            }
+            _ => self.below(choice.values()),
+        })
+    }
+
+    fn spin_ended(&mut self, _: &Execution, site: Site, end: SpinEnd) {
+        if !matches!(end, SpinEnd::Changed | SpinEnd::Bounded(1)) {
+            self.loops.retain(|(known, _)| *known != site);
+            self.loops.push((site, end));
+        }
+    }
+
+    fn finish_plainly(&mut self) {
+        self.is_plain = true;
+    }
+
+    fn end(&mut self, execution: &Execution) -> Result<(), Cause> {
+        let typical_decisions = &mut self.typical_decisions[usize::from(self.has_hidden_switches)];
+        *typical_decisions = self.decisions.max(*typical_decisions);
+        self.semantics.refinements = execution.needed_semantics().refinements;
+        Ok(())
+    }
+}

@@ -1,0 +1,181 @@
+//! From a request about an unmodified test to its verdict.
+
+use std::time::Duration;
+
+use super::answer::{bare, failed, passed};
+use super::first::{first_schedule, plain_schedule};
+use crate::engine::check::{Check, Failure, Identity};
+use crate::engine::exec::{Cause, Fault, Semantics};
+use crate::engine::executor::{Body, Plan};
+use crate::engine::render;
+use crate::engine::search::driver::{Proof, Shares};
+use crate::engine::search::replay::replay;
+use crate::engine::search::shrink::{repeated, shown, shrink, Doubt};
+use crate::engine::search::token::Token;
+use crate::engine::search::{Extent, Findings};
+use crate::protocol::progress::Progress;
+use crate::protocol::test_run::{Answer, Request, Verdict, LEAVES_STATE};
+use crate::protocol::text::grouped;
+
+/// As much as a main thread has, since debug builds have large frames.
+const STACK_SIZE: usize = 8 << 20;
+/// `max_delay` is what bounds them; this only ends a loop of short waits.
+const EARLY_TIMEOUTS: u32 = 3;
+const SHRINK_LIMIT: Duration = Duration::from_secs(4);
+/// The most steps of a test whose proof gets half the schedules, and a quarter.
+const SHORT: u32 = 150;
+const PROVABLE: u32 = 1_500;
+
+/// Few tests can be proved in the time, so samples come first and get at least half the schedules.
+fn shares(steps: u32) -> Shares {
+    Shares {
+        first_round: if steps <= PROVABLE { 25 } else { 0 },
+        first_samples: 10,
+        matched: 200,
+        samples_per_proved: if steps <= SHORT { 1.0 } else { 3.0 },
+        first_estimate: 400,
+        hidden_schedules: 300,
+        hidden_samples_per_proved: 5,
+        shares_limit: true,
+    }
+}
+
+struct Test<'a> {
+    request: &'a Request,
+    check: Check,
+    identity: Identity,
+}
+
+pub fn answer(request: &Request, body: Body, progress: &dyn Fn(Progress)) -> Answer {
+    let check = super::check_for(request)
+        .max_delay(request.max_delay)
+        .early_timeouts(EARLY_TIMEOUTS)
+        // No load on a machine causes one.
+        .spurious_wakeups(0)
+        .allow_blocked_threads()
+        .allow_detached_panics()
+        .max_steps(u32::MAX)
+        .shrink_limit(SHRINK_LIMIT)
+        .stack_size(STACK_SIZE)
+        .workers(request.workers);
+    let test = Test { request, check, identity: Identity { test: request.test.clone(), ordinal: 0 } };
+    let plan = test.check.plan(body, progress);
+    if request.token.is_empty() { test.search(plan) } else { test.replay(&plan) }
+}
+
+impl Test<'_> {
+    fn replay(&self, plan: &Plan<'_>) -> Answer {
+        let token = match self.request.token.parse::<Token>() {
+            Ok(token) if token.check == self.identity.hash() => token,
+            Ok(_) => return bare(Verdict::OtherTest, ""),
+            Err(message) => return bare(Verdict::BadToken, message),
+        };
+        let mut found = replay(&token, self.check.semantics.rules, plan);
+        let Some(fault) = found.fault.take() else { return passed(&self.check, found, &token.semantics) };
+        let cause = fault.cause.clone();
+        self.reworded(self.check.shrunk(fault, &found, &self.identity, plan), &cause, &found)
+    }
+
+    fn search(&self, mut plan: Plan<'_>) -> Answer {
+        let mut semantics = self.check.tree_semantics();
+        let first = first_schedule(&mut semantics, &mut plan);
+        let is_alone = first.seen.most_threads == 1 && !first.seen.has_choices;
+        let is_spent = plan.is_out_of_time() || plan.max_schedules == 1;
+        let mut found = if is_alone || is_spent || first.fault.is_some() {
+            Findings::of(first, Extent::Whole, is_alone)
+        } else if self.request.is_trial {
+            return bare(Verdict::NeedsSearch, "");
+        } else {
+            // A sample pays for a loop's new turns only with a longer schedule.
+            let sampled = Semantics { new_turns: u32::MAX, hidden_switches: u32::MAX, ..semantics };
+            let shares = shares(first.seen.longest.steps);
+            Proof { semantics, sampled, shares, ..self.check.proof() }.search(first, &plan)
+        };
+        match found.fault.take() {
+            Some(fault) => self.confirm(fault, &found, plan),
+            None => passed(&self.check, found, &semantics),
+        }
+    }
+
+    /// Tells a failure of the test's from one that the search or the machine caused.
+    fn confirm(&self, fault: Fault, found: &Findings, plan: Plan<'_>) -> Answer {
+        let describe = |fault: &Fault, doubt: Option<Doubt>| {
+            let mut failure = self.check.failure(fault, &self.identity, found.schedules + found.scouted);
+            failure.0.remark = doubt.filter(|&doubt| doubt == Doubt::NotRepeatable).map(render::doubt);
+            self.reworded(failure, &fault.cause, found)
+        };
+        let schedules = found.schedules + found.scouted;
+        let is_hang = match fault.cause {
+            Cause::Unsupported { .. } => return describe(&shown(&fault, &plan).unwrap_or(fault), None),
+            Cause::Engine(_) | Cause::NoStack(_) | Cause::OutOfTime => return describe(&fault, None),
+            Cause::Livelock { .. } | Cause::Computing { .. } => true,
+            _ => false,
+        };
+        // Each run of a hang may take seconds, so it is run only once more, and not shrunk.
+        let again = if is_hang { shown(&fault, &plan) } else { repeated(&fault, &plan) };
+        let repeats = again.is_some();
+        if !repeats && plan.workers > 1 && schedules > 1 {
+            // Two schedules at once may have wanted the same port.
+            let alone = self.check.plan(plan.body, plan.progress);
+            return self.search(Plan { workers: 1, ..alone });
+        }
+        if schedules > 1 && plain_schedule(self.check.tree_semantics(), &plan).fault.is_some() {
+            // After several passes, it is the failure that left something behind.
+            return match schedules {
+                2 => bare(Verdict::Unsupported, LEAVES_STATE),
+                _ => describe(&fault, Some(Doubt::NotRepeatable)),
+            };
+        }
+        if let Some(again) = again.filter(|_| is_hang) {
+            return describe(&again, None);
+        }
+        let is_alone = found.seen.most_threads == 1 && !found.seen.has_choices && !found.seen.has_searched;
+        if is_alone
+            && matches!(fault.cause, Cause::Panic { .. })
+            && plan.isolation.passes_outside_model(&plan.body, plan.stall_limit)
+        {
+            let why = describe(&fault, None).message;
+            let message = format!("it has one thread and passes outside the model, so it needs real time or the real machine: {why}");
+            return bare(Verdict::Unsupported, message);
+        }
+        let (fault, doubt) = match repeats {
+            true if schedules == 1 => (fault, None),
+            true => shrink(fault, found.seen.needs, SHRINK_LIMIT, &plan),
+            false => (fault, Some(Doubt::NotRepeatable)),
+        };
+        describe(&shown(&fault, &plan).unwrap_or(fault), doubt)
+    }
+
+    /// The failure in the command's terms, and not those of a `Check`.
+    fn reworded(&self, mut failure: Failure, cause: &Cause, found: &Findings) -> Answer {
+        let details = &mut failure.0;
+        details.engine = if self.request.token.is_empty() { "search" } else { "replay" };
+        details.budgets = None;
+        let message = &mut details.explanation.message;
+        match *cause {
+            Cause::OutOfTime if details.schedules <= 1 => {
+                *message = format!(
+                    "its first schedule was still running after at least {:.1?} of CPU time; if it is only \
+                     long, raise --time-limit",
+                    self.request.schedule_limit
+                );
+            }
+            Cause::Livelock { was_idle, steps } => {
+                let why = match was_idle {
+                    true => "a loop keeps yielding, sleeping or timing out, and what it waits for never happens",
+                    false => "a loop has run for far longer than another schedule of this test did",
+                };
+                *message = format!(
+                    "the schedule is taken to hang, after {} steps: {why}. If it is only long, raise --time-limit",
+                    grouped(steps.into())
+                );
+            }
+            _ => {}
+        }
+        let answer = Answer { threads: found.seen.most_threads, ..failed(&failure) };
+        match cause {
+            Cause::OutOfTime => Answer { verdict: Verdict::Unfinished, report: String::new(), token: String::new(), ..answer },
+            _ => answer,
+        }
+    }
+}

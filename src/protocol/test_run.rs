@@ -1,0 +1,226 @@
+//! What `selvedge test` asks of one test's process, and what that answers.
+//!
+//! The command builds the engine from its own source, so the two always agree and
+//! nothing here is stored. serde_json would change type inference in every crate
+//! that sees the engine, so a message is a list of `key=value`, each ended by a NUL.
+
+use std::fmt::Display;
+use std::str::FromStr;
+use std::time::Duration;
+
+use super::progress::Progress;
+
+/// Names the file of the [`Request`], which the [`Answer`] then replaces.
+pub const FILE_VARIABLE: &str = "SELVEDGE_TEST_FILE";
+
+/// While it searches, it keeps a [`Progress`] in a file of the same name, with this extension added.
+pub const PROGRESS_EXTENSION: &str = "progress";
+
+/// A process that is refused a call outside any schedule prints this and the call, and exits with
+/// [`REFUSED_STATUS`].
+pub const REFUSAL: &str = "selvedge cannot model ";
+pub const REFUSED_STATUS: i32 = 103;
+
+pub const LEAVES_STATE: &str =
+    "a schedule that passed fails when it is run again, so the test changes \
+                                something outside its process, such as a server's state";
+
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub test: String,
+    /// Tells the test from one of the same name in another target.
+    pub target: String,
+    /// For the search. Zero means that there is none.
+    pub time_limit: Duration,
+    /// The CPU time of one schedule.
+    pub schedule_limit: Duration,
+    pub schedules: u64,
+    pub seed: u64,
+    pub max_delay: Duration,
+    pub deny_lost_wakeups: bool,
+    pub stale_reads: u32,
+    pub is_sequential: bool,
+    /// The budgets that follow are only for such a request.
+    pub is_for_loom: bool,
+    pub early_timeouts: u32,
+    pub spurious_wakeups: u32,
+    pub weak_failures: u32,
+    pub workers: usize,
+    /// Answer [`Verdict::NeedsSearch`] if one schedule is not enough.
+    pub is_trial: bool,
+    /// Empty, unless this schedule alone is to run.
+    pub token: String,
+    pub is_debugging: bool,
+    pub unfolds: bool,
+    /// The replay command, less `selvedge test --replay TOKEN`.
+    pub replay_arguments: String,
+    /// The user's own code is below this folder, and not below any of the `foreign` ones.
+    pub root: String,
+    pub foreign: Vec<String>,
+    /// An empty folder, for the files that a failing schedule wrote.
+    pub kept_folder: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    Passed,
+    Failed,
+    Unfinished,
+    Unsupported,
+    Ignored,
+    /// The test could not be checked, through no fault of its own.
+    #[default]
+    Error,
+    NeedsSearch,
+    /// The token is another test's.
+    OtherTest,
+    /// The token is malformed or stale.
+    BadToken,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Answer {
+    pub verdict: Verdict,
+    /// Empty, unless the test passed.
+    pub coverage: String,
+    /// Of an exhaustive pass, those of the proof.
+    pub schedules: u64,
+    /// Those that an exhaustive pass ran besides.
+    pub scouted: u64,
+    /// Of a pass with no proof: no schedule with up to this many preemptions fails.
+    pub preemption_bound: Option<usize>,
+    /// The schedules of a proof that did not finish.
+    pub estimate: Option<u64>,
+    pub threads: usize,
+    /// Of a failure, such as "deadlock".
+    pub kind: String,
+    /// Of a pass, why it is bounded.
+    pub message: String,
+    /// A failure in full, less its replay command.
+    pub report: String,
+    pub token: String,
+    pub warnings: Vec<String>,
+    /// Where a budget ran out.
+    pub notes: Vec<String>,
+    pub reached: Vec<String>,
+}
+
+impl Verdict {
+    const ALL: [(Self, &str); 9] = [
+        (Self::Passed, "passed"),
+        (Self::Failed, "failed"),
+        (Self::Unfinished, "unfinished"),
+        (Self::Unsupported, "unsupported"),
+        (Self::Ignored, "ignored"),
+        (Self::Error, "error"),
+        (Self::NeedsSearch, "needs a search"),
+        (Self::OtherTest, "other test"),
+        (Self::BadToken, "bad token"),
+    ];
+
+    pub fn name(self) -> &'static str {
+        Self::ALL[self as usize].1
+    }
+}
+
+trait Field: Sized {
+    fn write(&self) -> Vec<String>;
+    fn read(values: &[&str]) -> Option<Self>;
+}
+
+fn parsed<T: FromStr>(values: &[&str]) -> Option<T> {
+    values.first()?.parse().ok()
+}
+
+fn written(value: impl Display) -> Vec<String> {
+    vec![value.to_string()]
+}
+
+macro_rules! plain_fields {
+    ($($type:ty),*) => {$(
+        impl Field for $type {
+            fn write(&self) -> Vec<String> {
+                written(self)
+            }
+
+            fn read(values: &[&str]) -> Option<Self> {
+                parsed(values)
+            }
+        }
+    )*};
+}
+
+plain_fields!(String, u32, u64, usize, bool);
+
+impl Field for Duration {
+    fn write(&self) -> Vec<String> {
+        written(u64::try_from(self.as_nanos()).unwrap_or(u64::MAX))
+    }
+
+    fn read(values: &[&str]) -> Option<Self> {
+        parsed(values).map(Self::from_nanos)
+    }
+}
+
+impl Field for Verdict {
+    fn write(&self) -> Vec<String> {
+        written(*self as usize)
+    }
+
+    fn read(values: &[&str]) -> Option<Self> {
+        Self::ALL.get(parsed::<usize>(values)?).map(|(verdict, _)| *verdict)
+    }
+}
+
+impl<T: Field> Field for Option<T> {
+    fn write(&self) -> Vec<String> {
+        self.iter().flat_map(T::write).collect()
+    }
+
+    fn read(values: &[&str]) -> Option<Self> {
+        Some(T::read(values))
+    }
+}
+
+impl Field for Vec<String> {
+    fn write(&self) -> Vec<String> {
+        self.clone()
+    }
+
+    fn read(values: &[&str]) -> Option<Self> {
+        Some(values.iter().map(|&value| value.to_owned()).collect())
+    }
+}
+
+macro_rules! message {
+    ($type:ident: $($field:ident),*) => {
+        impl $type {
+            pub fn encode(&self) -> String {
+                let mut text = String::new();
+                $(for value in self.$field.write() {
+                    text += &format!("{}={}\0", stringify!($field), value.replace('\0', "\\0"));
+                })*
+                text
+            }
+
+            pub fn decode(text: &str) -> Option<Self> {
+                let pairs = text.split('\0').filter_map(|pair| pair.split_once('='));
+                let values = |key: &str| -> Vec<&str> {
+                    pairs.clone().filter(|pair| pair.0 == key).map(|pair| pair.1).collect()
+                };
+                Some(Self { $($field: Field::read(&values(stringify!($field)))?),* })
+            }
+        }
+    };
+}
+
+message!(
+    Request: test, target, time_limit, schedule_limit, schedules, seed, max_delay, deny_lost_wakeups,
+    stale_reads, is_sequential, is_for_loom, early_timeouts, spurious_wakeups, weak_failures, workers, is_trial,
+    token, is_debugging, unfolds, replay_arguments, root, foreign, kept_folder
+);
+message!(
+    Answer: verdict, coverage, schedules, scouted, threads, kind, message, report, token, warnings,
+    reached, preemption_bound, estimate, notes
+);
+message!(Progress: schedules, estimate);
