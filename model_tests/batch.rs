@@ -118,7 +118,7 @@ fn groups_are_regrouped_and_never_interleaved() {
 
 #[test]
 fn leaving_early_stops_an_endless_source() {
-    prove(&["ended"], || {
+    prove(&["the source got far ahead", "it was stopped soon"], || {
         let ledger = Ledger::default();
         let run = Coordinator::run_in(Sim, |c| {
             let batches =
@@ -127,8 +127,8 @@ fn leaving_early_stops_an_endless_source() {
         })
         .unwrap();
         assert_eq!(run.value, [0, 1]);
+        reach_either(run.discarded > 1, "the source got far ahead", "it was stopped soon");
         ledger.assert_balanced(&run.value, run.discarded);
-        sim::reach("ended");
     });
 }
 

@@ -153,16 +153,16 @@ fn the_queue_ends_when_the_last_sender_finishes() {
 
 #[test]
 fn a_dropped_sender_is_never_a_clean_end() {
-    prove(&["ended"], || {
+    prove(&["the drop came first", "the finish came first"], || {
         run(|c| {
             let (tx, rx) = rows(c, 1);
             let other = tx.clone();
             c.spawn("quitter", move |_| Ok(tx.enqueue_many(items(&[1]))?));
             other.finish();
+            reach_either(rx.is_closed(), "the drop came first", "the finish came first");
 
             assert_eq!(rx.dequeue_up_to(2).unwrap_err().kind(), ErrorKind::Abandoned);
             assert_eq!(settle(rx.drain()), [1]);
-            sim::reach("ended");
             Ok(())
         })
     });
@@ -213,7 +213,7 @@ fn drain_makes_room_for_a_blocked_producer() {
 
 #[test]
 fn a_later_call_never_overtakes_a_waiting_one() {
-    prove(&["ended"], || {
+    prove(&["the later call waited", "it came afterwards"], || {
         run(|c| {
             let (tx, rx) = rows(c, 2);
             let early = rx.clone();
@@ -222,11 +222,12 @@ fn a_later_call_never_overtakes_a_waiting_one() {
             tx.enqueue(sim::Tracked::new(1))?;
             let late = rx.clone();
             let single = c.spawn("single", move |_| Ok(settle(late.dequeue()?)));
+            let is_waiting = c.snapshot().queues[0].blocked.len() == 2;
+            reach_either(is_waiting, "the later call waited", "it came afterwards");
             tx.enqueue(sim::Tracked::new(2))?;
             assert_eq!(batch.join()?, Some(vec![1, 2]));
             tx.enqueue(sim::Tracked::new(3))?;
             assert_eq!(single.join()?, [3]);
-            sim::reach("ended");
             Ok(())
         })
     });
@@ -234,7 +235,7 @@ fn a_later_call_never_overtakes_a_waiting_one() {
 
 #[test]
 fn a_later_batch_never_overtakes_a_waiting_one() {
-    prove(&["ended"], || {
+    prove(&["the later batch waited", "it came afterwards"], || {
         run(|c| {
             let (tx, rx) = rows(c, 2);
             let take = |name, count| {
@@ -245,11 +246,12 @@ fn a_later_batch_never_overtakes_a_waiting_one() {
             sim::wait_until_blocked();
             tx.enqueue_many(vec![sim::Tracked::new(1)])?;
             let late = take("late", 1);
+            let is_waiting = c.snapshot().queues[0].blocked.len() == 2;
+            reach_either(is_waiting, "the later batch waited", "it came afterwards");
             tx.enqueue_many(vec![sim::Tracked::new(2)])?;
             assert_eq!(early.join()?, Some(vec![1, 2]));
             tx.enqueue_many(vec![sim::Tracked::new(3)])?;
             assert_eq!(late.join()?, Some(vec![3]));
-            sim::reach("ended");
             Ok(())
         })
     });

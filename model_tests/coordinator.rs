@@ -79,17 +79,20 @@ fn stop_behind_a_plain_close_is_not_a_clean_end() {
 
 #[test]
 fn a_worker_that_sees_the_stop_cannot_end_a_later_queue_cleanly() {
-    prove(&["ended"], || {
+    prove(&["the worker saw it first", "the consumer saw it first"], || {
         let run = Coordinator::run_in(Sim, |c| {
             let ((_input, upstream), (output, rx)) = (rows(c, 1), rows(c, 1));
+            let first = First::default();
+            let theirs = first.clone();
             c.spawn("careless", move |_| {
                 while let Ok(Some(_)) = upstream.dequeue_timeout(std::time::Duration::MAX) {}
+                theirs.reach("the worker saw it first");
                 output.finish();
                 Ok(())
             });
             c.spawn("failing", |_| fire::<()>());
             assert_is_the_fire(&rx.dequeue().unwrap_err());
-            sim::reach("ended");
+            first.reach("the consumer saw it first");
             Ok(())
         });
         assert_is_the_fire(run.unwrap_err().first());
@@ -178,9 +181,10 @@ fn every_error_is_returned_first_cause_first() {
 
 #[test]
 fn an_error_after_a_clean_stop_is_returned() {
-    prove(&["ended"], || {
+    prove(&["the stop came first", "the parent came first"], || {
         let run = Coordinator::run_in(Sim, |c| {
             c.spawn("parent", |c| {
+                reach_either(c.should_stop(), "the stop came first", "the parent came first");
                 c.wait_for_stop();
                 c.spawn("flusher", |_| fire::<()>());
                 Ok(())
@@ -188,7 +192,6 @@ fn an_error_after_a_clean_stop_is_returned() {
             Ok(())
         });
         assert_is_the_fire(run.unwrap_err().first());
-        sim::reach("ended");
     });
 }
 
@@ -218,11 +221,12 @@ fn a_failure_outranks_the_abandonment_it_caused() {
 
 #[test]
 fn a_panicking_body_still_stops_and_joins() {
-    prove(&["ended"], || {
+    prove(&["the panic came first", "the worker came first"], || {
         let (tx, rx) = mpsc::channel();
         let panicked = catch_unwind(AssertUnwindSafe(|| {
             Coordinator::run_in(Sim, |c| -> Result<(), _> {
                 c.spawn("worker", move |c| {
+                    reach_either(c.should_stop(), "the panic came first", "the worker came first");
                     c.wait_for_stop();
                     Ok(tx.send("stopped")?)
                 });
@@ -231,7 +235,6 @@ fn a_panicking_body_still_stops_and_joins() {
         }));
         assert!(panicked.is_err());
         assert_eq!(rx.try_recv(), Ok("stopped"));
-        sim::reach("ended");
     });
 }
 
@@ -317,7 +320,7 @@ fn dropping_an_owner_stops_joins_and_raises_unseen_errors() {
 
 #[test]
 fn a_snapshot_shows_who_waits_on_what() {
-    prove(&["ended"], || {
+    prove(&["blocked in Enqueue", "blocked in Dequeue"], || {
         let run = Coordinator::run_in(Sim, |c| {
             let (tx, _rx) = c.queue(QueueConfig::fifo("full", 1))?;
             let (_tx, rx) = c.queue::<u8>(QueueConfig::shuffle("empty", 4, 1, 0))?;
@@ -328,6 +331,9 @@ fn a_snapshot_shows_who_waits_on_what() {
             sim::wait_until_blocked();
 
             let snapshot = c.snapshot();
+            for call in snapshot.queues.iter().flat_map(|queue| &queue.blocked) {
+                sim::reach(&format!("blocked in {:?}", call.kind));
+            }
             assert_eq!(snapshot.queues[0].blocked[0].kind, CallKind::Enqueue);
             let expected = r#"running, with workers ["producer", "consumer"]
 queue "full" (1/1, open, 1 sender)
@@ -336,7 +342,6 @@ queue "empty" (0/4, open, 1 sender)
   "consumer" waits to dequeue 2"#;
             assert_eq!(snapshot.to_string(), expected);
             c.request_stop();
-            sim::reach("ended");
             Ok(())
         });
         assert_eq!(run.unwrap().discarded, 3);

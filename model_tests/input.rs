@@ -10,6 +10,7 @@ use selvedge::{BoxError, Coordinator, LastBatch, QueueConfig};
 use crate::support::*;
 
 fn digits(path: &Path) -> Result<std::vec::IntoIter<Result<u8, BoxError>>, BoxError> {
+    sim::reach(&format!("{} opened {}", sim::thread::current().name().unwrap(), path.display()));
     let digits = path.to_str().unwrap().chars().filter_map(|c| c.to_digit(10));
     Ok(digits.map(|digit| Ok(digit as u8)).collect::<Vec<_>>().into_iter())
 }
@@ -36,16 +37,15 @@ fn readers_share_each_file_once_per_epoch() {
 
 #[test]
 fn an_epoch_of_empty_files_is_an_error_across_readers() {
-    prove(&["ended"], || {
+    prove(&["main opened b", "reader opened b"], || {
         let error = read(&["a", "b"], Epochs::once()).unwrap_err();
         assert!(error.to_string().ends_with("every file is empty: a, b"), "{error}");
-        sim::reach("ended");
     });
 }
 
 #[test]
 fn ranges_and_slices_deliver_every_epoch() {
-    prove(&["ended"], || {
+    prove(&["the range came first", "the slice came first"], || {
         run(|c| {
             let sources: [Box<dyn Iterator<Item = _> + Send>; 2] = [
                 Box::new(range(1..2, Epochs::count(2))?),
@@ -58,11 +58,11 @@ fn ranges_and_slices_deliver_every_epoch() {
                 sources,
             )?;
             let received = batches.collect::<Result<Vec<_>, _>>()?.concat();
+            reach_either(received[0] == 1, "the range came first", "the slice came first");
             assert_eq!(
                 sorted(received.into_iter().map(|value| value as u8).collect()),
                 [1, 1, 2, 3]
             );
-            sim::reach("ended");
             Ok(())
         })
     });

@@ -158,7 +158,7 @@ fn two_epochs() -> LoaderConfig {
 #[test]
 fn a_stop_leaves_the_position_of_the_last_batch() {
     let cases = [
-        ("shuffled", shuffled(plain(&["a", "b"], 1), 1).readers(2), "ended"),
+        ("shuffled", shuffled(plain(&["a", "b"], 1), 1).readers(2), "read to the end"),
         ("inside a batch", plain(&["abcd"], 2).readers(1), "stopped after 1"),
     ];
     for (label, config, point) in cases {
@@ -184,7 +184,7 @@ fn a_stop_leaves_the_position_of_the_last_batch() {
                     }
                     None => {
                         assert_eq!(seen, expected);
-                        sim::reach("ended");
+                        sim::reach("read to the end");
                     }
                 }
                 Ok(())

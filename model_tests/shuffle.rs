@@ -35,17 +35,19 @@ fn an_open_queue_keeps_its_minimum() {
 
 #[test]
 fn a_batch_plus_the_minimum_may_exceed_the_capacity() {
-    prove(&["ended"], || {
+    prove(&["the consumer came first", "the producer came first"], || {
         run(|c| {
             let (tx, rx) = shuffled(c);
             let keeper = rx.clone();
-            let consumer = c.spawn("consumer", move |_| Ok(rx.dequeue_many(2)?.map(settle)));
+            let consumer = c.spawn("consumer", move |_| {
+                reach_either(rx.size() == 0, "the consumer came first", "the producer came first");
+                Ok(rx.dequeue_many(2)?.map(settle))
+            });
             tx.enqueue_many(items(&[1, 2, 3]))?;
             assert_eq!(
                 sorted([consumer.join()?.unwrap(), settle(keeper.drain())].concat()),
                 [1, 2, 3]
             );
-            sim::reach("ended");
             Ok(())
         })
     });

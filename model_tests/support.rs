@@ -1,6 +1,6 @@
-//! What every model shares: both engines, and the accounting of items.
+//! What every model shares: the three searches, and the accounting of items.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,12 +13,13 @@ use selvedge::{
 /// Virtual time, so its length costs nothing.
 pub const TIMEOUT: Duration = Duration::from_secs(1);
 const LOOM_SCHEDULES: u64 = 3_000;
+const SHUTTLE_SCHEDULES: u64 = 500;
 
 pub type Item = Tracked<u8>;
 pub type Pipeline = Coordinator<Sim>;
 
 /// Proves `body` exhaustively, having reached every one of `points`, and then
-/// asks loom for a second opinion.
+/// asks loom and shuttle for second opinions.
 #[track_caller]
 pub fn prove(points: &[&str], body: impl Fn() + Clone + Send + Sync + 'static) {
     prove_case(None, points, body);
@@ -30,13 +31,18 @@ pub fn prove_case(
     points: &[&str],
     body: impl Fn() + Clone + Send + Sync + 'static,
 ) {
-    let labelled = |check| label.iter().fold(check, Check::label);
+    // Planted bugs are tried on one search at a time.
+    let only = std::env::var("SELVEDGE_ONLY").ok();
+    let run = |name: &str, check| {
+        let check: Check = label.iter().fold(check, Check::label);
+        only.as_ref().is_none_or(|only| only == name).then(|| check.assert(body.clone()))
+    };
     let exhaustive = points.iter().copied().fold(Check::exhaustive(), Check::must_reach);
-    assert_eq!(labelled(exhaustive).assert(body.clone()).coverage(), Coverage::Exhaustive);
-    // Mutation testing runs every model hundreds of times, and needs no second opinion.
-    if std::env::var_os("SELVEDGE_SKIP_LOOM").is_none() {
-        labelled(Check::loom().max_schedules(LOOM_SCHEDULES)).assert(body);
+    if let Some(report) = run("exhaustive", exhaustive) {
+        assert_eq!(report.coverage(), Coverage::Exhaustive, "{report}");
     }
+    run("loom", Check::loom().max_schedules(LOOM_SCHEDULES));
+    run("shuttle", Check::shuttle(SHUTTLE_SCHEDULES));
 }
 
 /// Runs a pipeline that must end with no error and nothing discarded.
@@ -86,6 +92,19 @@ pub fn receive_all(rx: &Receiver<Item, Sim>) -> (Vec<u8>, Option<Error>) {
 
 pub fn reach_either(condition: bool, then: &str, otherwise: &str) {
     sim::reach(if condition { then } else { otherwise });
+}
+
+/// Tells which of several threads got somewhere first. It takes no step, so the order that it
+/// shows is that of their latest operations.
+#[derive(Clone, Default)]
+pub struct First(Arc<AtomicBool>);
+
+impl First {
+    pub fn reach(&self, point: &str) {
+        if !self.0.swap(true, Relaxed) {
+            sim::reach(point);
+        }
+    }
 }
 
 /// How a source ends.

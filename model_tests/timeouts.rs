@@ -86,19 +86,23 @@ fn single_item_timeouts_race_each_other() {
 
 #[test]
 fn a_timed_out_head_passes_its_turn_on() {
-    prove(&["ended"], || {
+    prove(&["the head timed out first", "the other was served first"], || {
         run(|c| {
             let (tx, rx) = rows(c, 1);
             tx.enqueue_many(items(&[1]))?;
             let greedy = rx.clone();
+            let first = First::default();
+            let theirs = first.clone();
             let head = c.spawn("head", move |_| {
-                Ok(greedy.dequeue_many_timeout(2, TIMEOUT).unwrap_err().kind())
+                let result = greedy.dequeue_many_timeout(2, TIMEOUT);
+                theirs.reach("the head timed out first");
+                Ok(result.unwrap_err().kind())
             });
 
             assert_eq!(settle(rx.dequeue()?), [1]);
+            first.reach("the other was served first");
 
             assert_eq!(head.join()?, ErrorKind::TimedOut);
-            sim::reach("ended");
             Ok(())
         })
     });
@@ -211,19 +215,20 @@ fn a_timeout_withdraws_only_its_own_call() {
 
 #[test]
 fn a_zero_timeout_never_waits() {
-    prove(&["ended"], || {
+    prove(&["a dequeue gave up", "an enqueue gave up"], || {
         run(|c| {
             let (tx, rx) = rows(c, 1);
             let start = Instant::now();
             assert_eq!(rx.dequeue_timeout(Duration::ZERO).unwrap_err().kind(), ErrorKind::TimedOut);
+            sim::reach("a dequeue gave up");
             assert_eq!(
                 refusal(tx.enqueue_many_timeout(items(&[1, 2]), Duration::ZERO)),
                 (Some(ErrorKind::TimedOut), vec![2])
             );
+            sim::reach("an enqueue gave up");
             assert_eq!(rx.dequeue_many_timeout(1, Duration::ZERO)?.map(settle), Some(vec![1]));
             assert!(!c.wait_for_stop_timeout(Duration::ZERO));
             assert_eq!(start.elapsed(), Duration::ZERO);
-            sim::reach("ended");
             Ok(())
         })
     });

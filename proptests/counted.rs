@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 use proptest::prelude::*;
-use selvedge::check::{Check, Coverage};
+use selvedge::check::Check;
 use selvedge::sim::sync::counted::{Arc, Weak};
 use selvedge::sim::thread;
 
@@ -81,7 +81,7 @@ fn outcomes<T: Clone + Default + Send + Sync + 'static>(
         let droppers = BTreeSet::from_iter(DROPPERS.take());
         sink.lock().unwrap().insert(format!("{logs:?} {droppers:?}"));
     });
-    let is_complete = report.unwrap().coverage() == Coverage::Exhaustive;
+    let is_complete = crate::runner::is_finished(&report.unwrap());
     let found = found.lock().unwrap().clone();
     (found, is_complete)
 }

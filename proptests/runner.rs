@@ -38,3 +38,10 @@ pub fn for_all<T: Debug>(quick_cases: u32, inputs: impl Strategy<Value = T>, pro
         panic!("{error}");
     }
 }
+
+/// Whether a tree search ran to its end. It may be bounded all the same, as by threads that share nothing.
+#[cfg(feature = "loom")]
+pub fn is_finished(report: &selvedge::check::Report) -> bool {
+    report.coverage() != selvedge::check::Coverage::Sampled
+        && !report.to_string().contains("schedule limit")
+}

@@ -66,13 +66,13 @@ pub mod sim {
     pub use crate::Native as Sim;
 }
 
-pub use tfrecord::{example, record};
 pub use pipeline::input;
 pub use pipeline::{
     Backend, Batches, BlockedCall, BoxError, CallKind, Coordinator, EnqueueError, Error, ErrorKind,
     Finished, IntoIter, LastBatch, Native, OwnedCoordinator, Pending, QueueConfig, QueueSnapshot,
     Receiver, RunError, Sender, Snapshot, Worker,
 };
+pub use tfrecord::{example, record};
 
 /// The manual's Rust code, as doctests.
 #[cfg(all(doctest, feature = "shuttle"))]

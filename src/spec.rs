@@ -39,10 +39,12 @@ use std::sync::Arc;
 use proptest::strategy::{BoxedStrategy, Strategy, ValueTree};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 
+use crate::engine::check::{Check, Failure, Report};
 #[doc(inline)]
 pub use crate::engine::linearizability::Model;
-use crate::engine::linearizability::{default_check, expect_pass, DrawOp, Generator, Object, Subject};
-use crate::engine::check::{Check, Failure, Report};
+use crate::engine::linearizability::{
+    default_check, expect_pass, DrawOp, Generator, Object, Subject,
+};
 
 /// Enough for every schedule of most programs of four calls.
 const SCHEDULES_PER_PROGRAM: u64 = 400;

@@ -3,16 +3,28 @@
 A `console` block holds commands, each after "$ ", with the lines that they must
 print. "..." stands for any lines, and a command that ends in "# fails" must.
 Rust blocks are doctests; `sh` blocks are run by .ci/run itself, or take too long.
+
+It uses the command and the examples that `cargo test --workspace --all-features` has built.
 """
 
 import re
 import subprocess
 import sys
+import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-PRELUDE = 'selvedge() { cargo run --quiet --features cli,loom --bin selvedge -- "$@"; }\n'
+EXAMPLE = re.compile(r"cargo run -q(?: --features (?P<feature>\w+))? --example (?P<name>\w+)(?: --)?")
+MANIFEST = tomllib.loads((ROOT / "Cargo.toml").read_text())
+
+
+def built(call: re.Match[str]) -> str:
+    """The example's executable, or a failure if cargo would refuse the call."""
+    examples = (example for example in MANIFEST["example"] if example["name"] == call["name"])
+    needed = {feature for example in examples for feature in example["required-features"]}
+    given = {call["feature"], *MANIFEST["features"].get(call["feature"], [])}
+    return f"target/debug/examples/{call['name']}" if needed <= given else "false"
 
 
 def sessions(page: Path) -> Iterator[tuple[str, list[str]]]:
@@ -25,7 +37,7 @@ def sessions(page: Path) -> Iterator[tuple[str, list[str]]]:
 
 def objection(command: str, expected: list[str]) -> str | None:
     result = subprocess.run(
-        ["bash", "-c", PRELUDE + command],
+        ["bash", "-c", 'PATH="$PWD/target/debug:$PATH"\n' + EXAMPLE.sub(built, command)],
         cwd=ROOT,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

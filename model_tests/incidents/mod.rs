@@ -14,7 +14,7 @@ use crate::support::*;
 
 #[track_caller]
 fn assert_found(model: fn(), kind: FailureKind, names: &[&str]) {
-    for check in [Check::exhaustive(), Check::loom()] {
+    for check in [Check::exhaustive(), Check::loom(), Check::shuttle(1_000)] {
         let failure = check.max_steps(500).run(model).unwrap_err();
         assert_eq!(failure.kind(), kind, "{failure}");
         let text = failure.to_string();
@@ -76,15 +76,16 @@ fn third_is_found_swallowed_timeout() {
 /// A runner cannot be left unstarted: `Files::start` and `batch_join` start theirs.
 #[test]
 fn first_is_gone() {
-    prove(&["ended"], || {
+    prove(&["the error came first", "the consumer came first"], || {
         let run = Coordinator::run_in(Sim, |c| {
             let files = Files::of_names(c, ["train.tfrecord"], Epochs::forever())?;
             let reader = files.read_with(|_: &Path| Ok(std::iter::empty::<Result<u8, BoxError>>()));
-            Ok(c.batch_join(QueueConfig::fifo("batches", 1), 1, LastBatch::Allow, [reader])?
-                .next_batch()?)
+            let batches =
+                c.batch_join(QueueConfig::fifo("batches", 1), 1, LastBatch::Allow, [reader])?;
+            reach_either(c.should_stop(), "the error came first", "the consumer came first");
+            Ok(batches.next_batch()?)
         });
         assert!(run.unwrap_err().to_string().ends_with("every file is empty: train.tfrecord"));
-        sim::reach("ended");
     });
 }
 

@@ -9,12 +9,15 @@ use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use selvedge::check::{Check, Coverage, FailureKind};
+use proptest::prelude::*;
+use selvedge::check::{Check, FailureKind};
 use selvedge::sim;
 
 use crate::runner::for_all;
 use interpreter::{harness, real, stock_shuttle, Outcome};
-use program::{programs, Op, Program, BACK_OFF};
+use program::{programs, programs_of, Op, Program, BACK_OFF};
+
+const LEAST_SHARE: u32 = 80;
 
 type Outcomes = BTreeSet<Outcome>;
 
@@ -56,7 +59,7 @@ fn search_after(prelude: fn(), check: Check, program: &Program) -> (Outcomes, bo
         Err(failure) if failure.kind() == FailureKind::TooManyThreads => false,
         result => {
             let report = result.unwrap();
-            report.coverage() == Coverage::Exhaustive || report.preemption_bound().is_some()
+            crate::runner::is_finished(&report)
         }
     };
     let found = found.lock().unwrap().clone();
@@ -80,16 +83,16 @@ fn never_blocks(outcomes: &Outcomes) -> bool {
 }
 
 /// Compares `other` with the reduced search. It returns its outcomes and
-/// whether they are all, or `None` to skip the program. At least `least_share`
+/// whether they are all, or `None` to skip the program. At least [`LEAST_SHARE`]
 /// percent must be compared. Returns the percentage of those compared in full.
 fn cross_check(
     name: &str,
     quick_cases: u32,
-    least_share: u32,
+    programs: impl Strategy<Value = Program>,
     other: impl Fn(&Program, &Outcomes) -> Option<(Outcomes, bool)>,
 ) -> u32 {
     let (generated, compared, complete) = (Cell::new(0), Cell::new(0), Cell::new(0));
-    for_all(quick_cases, programs(), |program| {
+    for_all(quick_cases, programs, |program| {
         generated.set(generated.get() + 1);
         let Some(expected) = reduced(&program) else { return };
         let Some((found, is_complete)) = other(&program, &expected) else { return };
@@ -107,7 +110,7 @@ fn cross_check(
         complete.get()
     );
     assert!(
-        compared.get() * 100 >= generated.get() * least_share,
+        compared.get() * 100 >= generated.get() * LEAST_SHARE,
         "too few programs were compared to mean anything"
     );
     complete.get() * 100 / compared.get()
@@ -118,7 +121,7 @@ fn reduction_loses_no_outcome() {
     let check = unreduced().hidden_switches(0);
     let every_order =
         |program: &Program, _: &_| Some(search(limited(check.clone(), 10_000, program), program));
-    assert!(cross_check("the unreduced search", 400, 90, every_order) > 70);
+    assert!(cross_check("the unreduced search", 400, programs(), every_order) > 70);
 }
 
 #[test]
@@ -126,7 +129,7 @@ fn hidden_switches_add_no_outcome() {
     let check = unreduced().hidden_switches(1);
     let switching =
         |program: &Program, _: &_| Some(search(limited(check.clone(), 2_000, program), program));
-    assert!(cross_check("hidden switches", 100, 90, switching) > 15);
+    assert!(cross_check("hidden switches", 100, programs(), switching) > 15);
 }
 
 /// Until a model could tell, the order in which threads use the clock is not explored.
@@ -136,19 +139,24 @@ fn a_private_clock_agrees_with_a_shared_one() {
         let read_clock = || _ = sim::time::Instant::now();
         Some(search_after(read_clock, limited(proof(), 10_000, program), program))
     };
-    assert!(cross_check("a shared clock", 200, 90, shared) > 90);
+    assert!(cross_check("a shared clock", 200, programs(), shared) > 90);
 }
 
 #[test]
 fn running_a_back_off_alone_loses_no_outcome() {
-    let share = cross_check("interleaved back-offs", 600, 2, |program, _| {
-        // A back-off that sleeps is compared too, but time is not part of the outcome.
+    // A back-off that sleeps is compared too, but time is not part of the outcome.
+    let programs =
+        (programs_of(|op| *op != Op::Now), any::<bool>()).prop_map(|(mut program, sleeps)| {
+            program.threads[0][0] = Op::BackOff { sleeps };
+            program.threads[1].push(Op::Store(0));
+            program
+        });
+    let share = cross_check("interleaved back-offs", 60, programs, |program, _| {
         let is_back_off = |op: &Op| matches!(op, Op::BackOff { .. });
         // Every operation here has one line, so these three are one loop, whose turn's number matters.
         let is_one_loop = |ops: &Vec<Op>| matches!(&ops[..], [a, Op::Load(0), b] if is_back_off(a) && is_back_off(b));
-        let backs_off = program.uses(&is_back_off) && !program.threads.iter().any(is_one_loop);
         let check = limited(proof().yields(BACK_OFF * 3), 10_000, program);
-        (backs_off && !program.uses(&|op| *op == Op::Now)).then(|| search(check, program))
+        (!program.threads.iter().any(is_one_loop)).then(|| search(check, program))
     });
     assert!(share > 40);
 }
@@ -157,14 +165,15 @@ fn running_a_back_off_alone_loses_no_outcome() {
 fn unbounded_loom_agrees() {
     let loom =
         |program: &Program, _: &_| Some(search(limited(Check::loom(), 1_500, program), program));
-    assert!(cross_check("loom", 80, 90, loom) > 40);
+    assert!(cross_check("loom", 80, programs(), loom) > 40);
 }
 
 #[test]
 fn sampling_stays_inside_the_set() {
-    cross_check("sampling", 80, 90, |program, _| {
+    cross_check("sampling", 80, programs(), |program, _| {
         let (mut found, _) = search(Check::pct(100), program);
         found.extend(search(Check::random(100), program).0);
+        found.extend(search(Check::shuttle(100), program).0);
         found.extend(search(limited(Check::exhaustive(), 150, program), program).0);
         Some((found, false))
     });
@@ -176,7 +185,7 @@ fn unwrapped_shuttle_agrees_on_untimed_programs() {
     // shuttle has no timeouts or parking_lot condvar, wakes `park` spuriously
     // without a budget, shares poisoning between threads, and refuses a
     // recursive read.
-    let is_beyond_shuttle = |op: &Op| {
+    fn is_beyond_shuttle(op: &Op) -> bool {
         use Op::*;
         matches!(
             op,
@@ -195,13 +204,13 @@ fn unwrapped_shuttle_agrees_on_untimed_programs() {
         ) || matches!(op, Sleep(_) | Now | Choose | IsFinished(_) | PanicHolding(_))
             || matches!(op, Unpark(_) | Downgrade | BackOff { .. } | SpinWait)
             || matches!(op, Read(Some(inner)) if matches!(**inner, Read(_) | TryRead))
-    };
-    let share = cross_check("unwrapped shuttle", 200, 10, |program, expected| {
-        let waits = program.uses(&|op| matches!(op, Op::Wait { .. }));
-        if program.uses(&is_beyond_shuttle)
-            || (waits && program.spurious_wakeups > 0)
-            || !never_blocks(expected)
-        {
+    }
+    let programs = programs_of(|op| !is_beyond_shuttle(op))
+        .prop_map(|program| Program { spurious_wakeups: 0, ..program });
+    let programs = programs
+        .prop_filter("it blocks", |program| reduced(program).is_none_or(|all| never_blocks(&all)));
+    let share = cross_check("unwrapped shuttle", 60, programs, |program, _| {
+        if program.uses(&is_beyond_shuttle) {
             return None;
         }
         let found = Arc::new(Mutex::new(Outcomes::new()));
@@ -225,15 +234,15 @@ fn unwrapped_shuttle_agrees_on_untimed_programs() {
 
 #[test]
 fn real_threads_stay_inside_the_set() {
-    cross_check("real threads", 100, 35, |program, _| {
+    let programs = programs_of(|op| !matches!(op, Op::Now | Op::Choose | Op::IsFinished(_)));
+    let programs = programs
+        .prop_filter("it blocks", |program| reduced(program).is_some_and(|all| never_blocks(&all)));
+    cross_check("real threads", 60, programs, |program, _| {
         // Reality has no budgets, so allow one for every wait.
         let generous = Program { early_timeouts: 6, spurious_wakeups: 6, ..program.clone() };
         let (possible, is_complete) =
             search(limited(proof().yields(6), 10_000, program), &generous);
-        if program.uses(&|op| matches!(op, Op::Now | Op::Choose | Op::IsFinished(_)))
-            || !is_complete
-            || !never_blocks(&possible)
-        {
+        if !is_complete || !never_blocks(&possible) {
             return None;
         }
         // std's channels and scopes park, and so may use up an unpark meant for the program.
@@ -259,8 +268,13 @@ fn every_token_replays() {
         let Some(outcomes) = reduced(&program).map(Vec::from_iter) else { return };
         let (own, forbidden) = (program.clone(), outcomes[pick % outcomes.len()].clone());
         let body = move || assert_ne!(run_in_harness(&own), forbidden);
-        let engines =
-            [proof(), Check::loom().max_schedules(300), Check::pct(300), Check::random(300)];
+        let engines = [
+            proof(),
+            Check::loom().max_schedules(300),
+            Check::pct(300),
+            Check::random(300),
+            Check::shuttle(300),
+        ];
         for (index, check) in engines.into_iter().enumerate() {
             let limit = std::time::Duration::from_millis(if pick % 2 == 0 { 0 } else { 50 });
             let result = within_budgets(check, &program).shrink_limit(limit).run(body.clone());

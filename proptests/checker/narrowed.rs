@@ -5,6 +5,7 @@ use std::cell::Cell;
 
 use proptest::prelude::*;
 use selvedge::check::Check;
+use selvedge::engine::exec::Rules;
 
 use super::program::{programs, Op, Program};
 use super::{limited, proof, reduced, search, unreduced, within_budgets};
@@ -65,6 +66,26 @@ fn denying_lost_wakeups_loses_no_outcome_to_the_reduction() {
     let denying = |check: Check, _: &Program, _| check.deny_lost_wakeups();
     let effect = compare_under("lost wake-ups", 150, (programs(), Just(0)), denying);
     assert!(effect.added_one && !effect.took_one, "{effect:?}");
+}
+
+#[test]
+fn the_rules_for_loom_lose_no_outcome_to_the_reduction() {
+    let bounded = |check: Check, _: &Program, bound| match bound {
+        0..=2 => check.rules(Rules::Loom).preemption_bound(bound),
+        _ => check.rules(Rules::Loom),
+    };
+    assert!(compare_under("the rules for loom", 200, (programs(), 0..=4usize), bounded).took_one);
+}
+
+#[test]
+fn the_rules_for_unmodified_code_lose_no_outcome_to_the_reduction() {
+    let unmodified = |check: Check, program: &Program, _| {
+        check.rules(Rules::Unmodified).max_delay(program.tick * 3 / 2)
+    };
+    assert!(
+        compare_under("the rules for unmodified code", 200, (programs(), Just(0)), unmodified)
+            .took_one
+    );
 }
 
 /// The last thread is repeated, and its outcomes are compared in any order.

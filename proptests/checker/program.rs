@@ -157,7 +157,14 @@ fn op(pool: Vec<Op>) -> impl Strategy<Value = Op> {
 }
 
 pub fn programs() -> impl Strategy<Value = Program> {
-    let threads = subsequence(groups(), 1..=2).prop_flat_map(|groups| {
+    programs_of(|_| true)
+}
+
+/// Those whose operations are all fit for a comparison.
+pub fn programs_of(is_fit: fn(&Op) -> bool) -> impl Strategy<Value = Program> {
+    let fit = groups().into_iter().map(|group| Vec::from_iter(group.into_iter().filter(is_fit)));
+    let fit = Vec::from_iter(fit.filter(|group| group.len() > 1));
+    let threads = subsequence(fit, 1..=2).prop_flat_map(|groups| {
         let ops = |most| prop::collection::vec(op(groups.concat()), 1..=most);
         prop_oneof![prop::collection::vec(ops(3), 2), prop::collection::vec(ops(2), 3)]
     });

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::{Arc, Mutex};
 
-use selvedge::check::{Check, Coverage, FailureKind};
+use selvedge::check::{Check, FailureKind};
 
 use crate::runner::for_all;
 use axioms::allowed;
@@ -32,7 +32,7 @@ fn search(check: Check, program: &Program) -> (Outcomes, bool) {
     });
     let report = report.unwrap();
     let found = found.lock().unwrap().clone();
-    (found, report.coverage() == Coverage::Exhaustive || report.preemption_bound() == Some(20))
+    (found, crate::runner::is_finished(&report))
 }
 
 #[track_caller]

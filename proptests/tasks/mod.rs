@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use proptest::prelude::*;
-use selvedge::check::{Check, Coverage, FailureKind};
+use selvedge::check::{Check, FailureKind};
 use selvedge::sim;
 
 use crate::runner::for_all;
@@ -48,7 +48,7 @@ fn search_with(run: fn(&Program) -> Outcome, check: Check, program: &Program) ->
         Err(failure) if failure.kind() == FailureKind::TooManyThreads => false,
         result => {
             let report = result.unwrap();
-            report.coverage() == Coverage::Exhaustive || report.preemption_bound().is_some()
+            crate::runner::is_finished(&report)
         }
     };
     let found = found.lock().unwrap().clone();

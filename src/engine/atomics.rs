@@ -66,7 +66,12 @@ impl Step {
         keep: &dyn Fn(u64),
     ) -> Result<u64, u64> {
         let Self { cx, atomic, op, is_watched } = self;
-        cx.end_atomic_access(atomic, &AtomicOp { op, action, order, show, is_watched }, latest, keep)
+        cx.end_atomic_access(
+            atomic,
+            &AtomicOp { op, action, order, show, is_watched },
+            latest,
+            keep,
+        )
     }
 }
 

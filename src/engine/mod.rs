@@ -1,5 +1,5 @@
-//! The model checker. It is built twice from this source: into the library, and as the crate
-//! `selvedge-engine`, on which the stand-ins of `selvedge test` rest.
+//! The model checker. It is built twice from this source: into the library, and as the crates
+//! `selvedge-exec` and `selvedge-engine`, on which the stand-ins of `selvedge test` rest.
 //!
 //! It has no conditional compilation. From outside it takes only `site`, `protocol` and
 //! `crate::host()`. Each module imports only those above it in this table.

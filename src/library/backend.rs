@@ -7,12 +7,12 @@ use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use crate::engine::sim::parking_lot::{Mutex, MutexGuard};
+use crate::engine::exec::{sync, Context, Handle, OpKind, WaitLimit};
 use crate::engine::sim;
+use crate::engine::sim::parking_lot::{Mutex, MutexGuard};
 use crate::pipeline::backend::{
     sealed, Backend, Lock, NativePrimitives, NativeSlot, Primitives, Slot, ThreadName,
 };
-use crate::engine::exec::{sync, Context, Handle, OpKind, WaitLimit};
 use crate::site::{Describe, Op, Site};
 
 /// The [`Backend`] on which a check can schedule a pipeline. Outside a check it

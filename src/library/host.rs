@@ -45,7 +45,12 @@ impl Host for Library {
         target::command(test)
     }
 
-    fn run(&self, check: &Check, identity: &Identity, search: WholeSearch<'_>) -> Result<Report, Failure> {
+    fn run(
+        &self,
+        check: &Check,
+        identity: &Identity,
+        search: WholeSearch<'_>,
+    ) -> Result<Report, Failure> {
         let (file, started) = (ReportFile::open(check, identity), Instant::now());
         let line = StatusLine::new(check.name(&identity.test));
         let result = search(&|progress| match &file {
@@ -62,7 +67,8 @@ impl Host for Library {
         // `selvedge check` shows the warnings itself.
         if std::env::var_os(FOLDER_VARIABLE).is_none() {
             let name = check.name(std::thread::current().name().unwrap_or("a check"));
-            let lines = report.warnings().iter().map(|warning| format!("warning: {name}: {warning}\n"));
+            let lines =
+                report.warnings().iter().map(|warning| format!("warning: {name}: {warning}\n"));
             // Written directly, since only the printing macros are captured.
             let _ = io::stderr().write_all(lines.collect::<String>().as_bytes());
         }

@@ -10,8 +10,8 @@ use std::{env, fs, io, process};
 use crate::engine::check::{Check, Coverage, Failure, Identity, Report};
 use crate::engine::render::{kind_name, Row};
 use crate::protocol::progress::Progress;
-use crate::report_format::{self as file, Event, State, FOLDER_VARIABLE};
 use crate::protocol::{STALE_READS, WEAK_FAILURES};
+use crate::report_format::{self as file, Event, State, FOLDER_VARIABLE};
 
 pub(super) struct ReportFile {
     path: PathBuf,

@@ -15,13 +15,16 @@ use shuttle::scheduler::{PctScheduler, Schedule, Scheduler, Task, TaskId};
 
 use super::host::MAIN_NAME;
 use crate::engine::check::{Check, Method, Peer};
-use crate::engine::exec::{mix, Cause, Choice, Divergence, Execution, Observations, Semantics, Transition};
+use crate::engine::exec::{
+    mix, Cause, Choice, Divergence, Execution, Observations, Semantics, Transition,
+};
 use crate::engine::executor::{explore_on, serve, Plan};
 use crate::engine::search::Findings;
 use crate::engine::strategy::{Search, Strategy};
 
-/// The orderings that a bug may need, which is one more than PCT's change points.
-const DEPTH: usize = 3;
+/// Schedules take turns among depths from 1 to this, each with a scheduler of its own. A depth is
+/// one more than PCT's change points, and a short model has room for few of those.
+const DEPTHS: usize = 3;
 /// shuttle logs every decision of an execution, so jobs are kept short.
 const SCHEDULES_PER_JOB: u64 = 100;
 /// One choice in this many may take a value other than the ordinary one.
@@ -32,7 +35,8 @@ const DRIVER: usize = 0;
 const DRIVER_STACK: usize = 1 << 20;
 const IDLE_STACK: usize = 64 << 10;
 
-static SHUTTLE: Peer = Peer { name: "shuttle", is_sampled: true, most_steps: u32::MAX, objection, search };
+static SHUTTLE: Peer =
+    Peer { name: "shuttle", is_sampled: true, most_steps: u32::MAX, objection, search };
 
 impl Check {
     /// A second opinion, in which shuttle's own PCT scheduler picks the threads of so many schedules.
@@ -63,7 +67,8 @@ fn objection(_: &Semantics) -> Option<String> {
 
 fn search(semantics: Semantics, seed: u64, plan: &Plan<'_>) -> Findings {
     let mut jobs = Jobs { semantics: semantics.with_distinct_threads(), seed, issued: 0 };
-    let outcome = explore_on(&mut jobs, plan, Arc::new(|worker| serve(worker, MAIN_NAME, within_shuttle)));
+    let outcome =
+        explore_on(&mut jobs, plan, Arc::new(|worker| serve(worker, MAIN_NAME, within_shuttle)));
     Findings::of_sample(outcome, plan, seed)
 }
 
@@ -137,7 +142,9 @@ impl Search for Jobs {
     fn next_job(&mut self, available: u64) -> Option<(Box<Pct>, u64)> {
         self.issued += 1;
         let (semantics, seed) = (self.semantics, mix(mix(3, self.seed), self.issued));
-        let job = Pct { semantics, seed, scheduler: None, has_decided: false, tasks: 1, picked: 1, salt: 0 };
+        let (schedulers, has_decided) = Default::default();
+        let job =
+            Pct { semantics, seed, schedulers, has_decided, turn: 0, tasks: 1, picked: 1, salt: 0 };
         Some((Box::new(job), available.min(SCHEDULES_PER_JOB)))
     }
 
@@ -147,9 +154,11 @@ impl Search for Jobs {
 struct Pct {
     semantics: Semantics,
     seed: u64,
-    scheduler: Option<Box<PctScheduler>>,
-    /// The scheduler refuses to go on from a first schedule that had no decision.
-    has_decided: bool,
+    schedulers: [Option<Box<PctScheduler>>; DEPTHS],
+    /// A scheduler refuses to go on from a first schedule that had no decision.
+    has_decided: [bool; DEPTHS],
+    /// The one that has this schedule.
+    turn: usize,
     /// How many shuttle has.
     tasks: usize,
     picked: usize,
@@ -159,7 +168,7 @@ struct Pct {
 
 impl Pct {
     fn below(&mut self, bound: u64) -> u64 {
-        self.scheduler.as_mut().expect("a schedule has begun").next_u64() % bound
+        self.schedulers[self.turn].as_mut().expect("a schedule has begun").next_u64() % bound
     }
 
     /// `None` for an option that is not offered.
@@ -175,24 +184,26 @@ impl Pct {
             drop(idle.expect("shuttle starts a task, or panics"));
             self.tasks += 1;
         }
-        self.has_decided |= tasks.len() > 1;
-        let scheduler = self.scheduler.take().expect("a schedule has begun");
+        self.has_decided[self.turn] |= tasks.len() > 1;
+        let scheduler = self.schedulers[self.turn].take().expect("a schedule has begun");
         QUESTION.set(Some(Question { scheduler, tasks, picked: self.picked }));
         // shuttle's sleep is a bare scheduling point.
         shuttle::thread::sleep(Duration::ZERO);
         let Question { scheduler, picked, .. } = QUESTION.take().expect("the relay leaves it");
-        (self.scheduler, self.picked) = (Some(scheduler), picked);
+        (self.schedulers[self.turn], self.picked) = (Some(scheduler), picked);
         picked
     }
 }
 
 impl Strategy for Pct {
     fn begin(&mut self) -> Option<Semantics> {
-        if !self.has_decided {
+        self.turn = (self.turn + 1) % DEPTHS;
+        if !self.has_decided[self.turn] {
             self.seed = mix(self.seed, 1);
-            self.scheduler = Some(Box::new(PctScheduler::new_from_seed(self.seed, DEPTH, usize::MAX)));
+            let scheduler = PctScheduler::new_from_seed(self.seed, self.turn + 1, usize::MAX);
+            self.schedulers[self.turn] = Some(Box::new(scheduler));
         }
-        self.scheduler.as_mut()?.new_execution()?;
+        self.schedulers[self.turn].as_mut()?.new_execution()?;
         (self.picked, self.salt) = (1, self.below(u64::MAX));
         Some(self.semantics)
     }

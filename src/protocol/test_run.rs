@@ -192,23 +192,25 @@ impl Field for Vec<String> {
     }
 }
 
+fn put(text: &mut String, key: &str, values: Vec<String>) {
+    values.iter().for_each(|value| *text += &format!("{key}={}\0", value.replace('\0', "\\0")));
+}
+
+fn values_of<'a>(text: &'a str, key: &str) -> Vec<&'a str> {
+    text.split('\0').filter_map(|pair| pair.strip_prefix(key)?.strip_prefix('=')).collect()
+}
+
 macro_rules! message {
     ($type:ident: $($field:ident),*) => {
         impl $type {
             pub fn encode(&self) -> String {
                 let mut text = String::new();
-                $(for value in self.$field.write() {
-                    text += &format!("{}={}\0", stringify!($field), value.replace('\0', "\\0"));
-                })*
+                $(put(&mut text, stringify!($field), self.$field.write());)*
                 text
             }
 
             pub fn decode(text: &str) -> Option<Self> {
-                let pairs = text.split('\0').filter_map(|pair| pair.split_once('='));
-                let values = |key: &str| -> Vec<&str> {
-                    pairs.clone().filter(|pair| pair.0 == key).map(|pair| pair.1).collect()
-                };
-                Some(Self { $($field: Field::read(&values(stringify!($field)))?),* })
+                Some(Self { $($field: Field::read(&values_of(text, stringify!($field)))?),* })
             }
         }
     };

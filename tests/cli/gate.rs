@@ -138,7 +138,7 @@ fn arguments_that_change_the_output_do_not_change_the_verdict() {
     let scratch = Scratch::new();
     let variants: [&[&str]; 6] = [
         &["--color", "always"],
-        &["-qv", "--color=always"],
+        &["-v", "--color=always"],
         &["--message-format", "short", "--config", "term.quiet=true"],
         &["--", "-q", "--color", "always"],
         &["--", "--format=terse"],

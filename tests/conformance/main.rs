@@ -68,7 +68,9 @@ fn conforms(real: fn() -> String, model: fn() -> String, expected: &[String]) {
         let outcome = model();
         sink.lock().unwrap().insert(outcome);
     });
-    assert_eq!(report.unwrap().coverage(), Coverage::Exhaustive);
+    let report = report.unwrap();
+    // A program that takes no steps is called bounded, since it might have used std's threads.
+    assert!(report.coverage() == Coverage::Exhaustive || report.schedules() == 1, "{report}");
     assert_eq!(*found.lock().unwrap(), expected);
 }
 

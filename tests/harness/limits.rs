@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use selvedge::check::{Check, Coverage, FailureKind};
-use selvedge::sim::sync::{atomic::AtomicU32, Condvar, Mutex};
+use selvedge::sim::sync::{atomic::AtomicU32, Mutex};
 use selvedge::sim::thread;
 
 use crate::large_models::elastic_pool;
@@ -59,7 +59,7 @@ fn a_bound_spends_nothing_on_steps_that_nobody_opposes() {
 
 #[test]
 fn a_bound_needs_a_search_that_can_keep_it() {
-    for check in [Check::pct(10), Check::random(10), Check::loom()] {
+    for check in [Check::pct(10), Check::random(10), Check::loom(), Check::shuttle(10)] {
         let failure = check.preemption_bound(2).run(nine_turns).unwrap_err();
         assert_eq!(failure.kind(), FailureKind::InvalidConfig);
         assert!(failure.to_string().contains("`preemption_bound` needs"), "{failure}");
@@ -74,7 +74,6 @@ fn a_limit_leaves_a_true_bound_and_an_estimate() {
         assert!((1_680 / 2..1_680 * 2).contains(&report.estimate().unwrap()), "{report}");
         let text = report.to_string();
         assert!(text.contains("(schedule limit; no failure with up to 2 preemptions)"), "{text}");
-        assert!(text.contains("no budget was seen to multiply them"), "{text}");
     }
     let report = Check::exhaustive().preemption_bound(3).max_schedules(100).assert(nine_turns);
     assert_eq!(report.preemption_bound(), Some(1));
@@ -85,31 +84,6 @@ fn a_limit_leaves_a_true_bound_and_an_estimate() {
 fn a_time_limit_is_named_first() {
     let check = Check::exhaustive().time_limit(Duration::from_millis(50));
     assert!(check.run(|| elastic_pool(false)).unwrap().to_string().contains("(time limit"));
-}
-
-#[test]
-fn the_report_names_the_setting_that_multiplies_most() {
-    let waiters = |timeout: Option<Duration>| {
-        let (count, changed) = (Mutex::new(0), Condvar::new());
-        let wait = || match timeout {
-            Some(timeout) => (0..2).for_each(|_| {
-                thread::sleep(timeout);
-                drop(count.lock());
-            }),
-            None => drop(changed.wait_while(count.lock().unwrap(), |count| *count < 2)),
-        };
-        thread::scope(|scope| {
-            (0..3).for_each(|_| _ = scope.spawn(wait));
-            (0..2).for_each(|_| *count.lock().unwrap() += 1);
-            changed.notify_all();
-        });
-    };
-    for (timeout, setting) in
-        [(None, "spurious_wakeups(0)"), (Some(crate::SECOND), "early_timeouts(0)")]
-    {
-        let report = Check::exhaustive().max_schedules(100).run(move || waiters(timeout)).unwrap();
-        assert!(report.to_string().contains(&format!("saves most is `{setting}`")), "{report}");
-    }
 }
 
 #[test]

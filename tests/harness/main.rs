@@ -4,6 +4,7 @@
 
 mod bad_models;
 mod counted;
+mod coverage;
 mod hidden_state;
 mod identical_threads;
 mod large_models;
@@ -22,7 +23,7 @@ mod time;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use selvedge::check::{Check, Coverage, Failure, FailureKind};
+use selvedge::check::{Check, Failure, FailureKind};
 use selvedge::sim::thread;
 
 const SECOND: std::time::Duration = std::time::Duration::from_secs(1);
@@ -51,12 +52,12 @@ fn outcomes_under<T: Ord + Send + 'static>(check: Check, body: fn() -> T) -> Vec
         sink.lock().unwrap().insert(outcome);
     });
     let report = report.unwrap();
-    assert_ne!(report.coverage(), Coverage::Bounded, "{report}");
+    assert!(!report.to_string().contains("schedule limit"), "{report}");
     let found = std::mem::take(&mut *found.lock().unwrap());
     found.into_iter().collect()
 }
 
-/// All four engines find exactly these outcomes.
+/// All four searches find exactly these outcomes.
 #[track_caller]
 fn assert_outcomes<T: Ord + Send + std::fmt::Debug + 'static>(expected: &[T], body: fn() -> T) {
     for check in engines() {
@@ -64,7 +65,7 @@ fn assert_outcomes<T: Ord + Send + std::fmt::Debug + 'static>(expected: &[T], bo
     }
 }
 
-/// All four engines fail this way. Returns the exhaustive search's failure.
+/// All four searches fail this way. Returns the exhaustive search's failure.
 #[track_caller]
 fn assert_fails(
     kind: FailureKind,

@@ -78,13 +78,28 @@ fn the_process_outlives_a_double_panic_and_can_still_abort() {
 #[test]
 fn a_pass_prints_nothing_whatever_the_engines_variables_say() {
     let variables = [
-        ("LOOM_MAX_PREEMPTIONS", "banana"),
+        ("LOOM_MAX_PREEMPTIONS", "0"),
         ("LOOM_MAX_BRANCHES", "1"),
         ("LOOM_LOG", "trace"),
         ("LOOM_CHECKPOINT_FILE", "/"),
         ("SHUTTLE_RANDOM_SEED", "banana"),
     ];
     assert_eq!(run("passing", &variables), (true, String::new()));
+}
+
+#[test]
+fn a_variable_that_a_peer_would_trip_over_is_named() {
+    for (test, name) in [("passing", "LOOM_MAX_BRANCHES"), ("on_shuttle", "SHUTTLE_RANDOM_SEED")] {
+        let (has_passed, text) = run(test, &[(name, "banana")]);
+        assert!(!has_passed && text.contains("invalid setting") && text.contains(name), "{text}");
+    }
+    assert_eq!(run("on_shuttle", &[("LOOM_MAX_BRANCHES", "banana")]), (true, String::new()));
+}
+
+#[test]
+#[ignore = "a subject"]
+fn on_shuttle() {
+    Check::shuttle(10).assert(|| drop(selvedge::sim::sync::Mutex::new(()).lock()));
 }
 
 #[test]

@@ -94,7 +94,7 @@ fn a_damaged_cache_is_rebuilt() {
         )
     };
     assert_eq!(run().status, 0);
-    let pattern = cache.join("*/target/*/deps/libshuttle-*.rlib");
+    let pattern = cache.join("*/target/*/deps/libselvedge_confinement-*.rlib");
     glob::glob(pattern.to_str().unwrap())
         .unwrap()
         .for_each(|path| fs::write(path.unwrap(), "").unwrap());

@@ -46,7 +46,10 @@ fn a_larger_one_is_sampled() {
         [("--schedules 500 -- sampled::", 500), ("--schedules 5 -- long::", 5)]
     {
         for test in plain(words, 0) {
-            assert!(test["coverage"] == "sampled" && test["schedules"] == schedules, "{test}");
+            let is_forced = text(&test, "message").contains("forced an order");
+            assert_eq!(is_forced, test["test"] == "sampled::a_panic_hook_takes_steps", "{test}");
+            let coverage = if is_forced { "bounded" } else { "sampled" };
+            assert!(test["coverage"] == coverage && test["schedules"] == schedules, "{test}");
         }
     }
 }

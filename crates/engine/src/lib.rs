@@ -1,19 +1,24 @@
-//! The engine as a crate of its own, for the stand-ins of `selvedge test`.
+//! The engine as a crate, for the stand-ins of `selvedge test`.
 //!
-//! The published package cannot depend on an unpublished one, so both mount the same source. That
-//! this crate builds shows that the engine needs nothing else of the library.
+//! The published package cannot depend on an unpublished one, so both mount the same source. These
+//! modules run once for each search, so they are built without optimisation, which is several times
+//! as quick. `selvedge-exec` has the rest.
 
-#[path = "../../../src/engine/mod.rs"]
-pub mod engine;
-#[path = "../../../src/protocol/mod.rs"]
-pub mod protocol;
-#[path = "../../../src/site.rs"]
-pub mod site;
+#[path = "../../../src/engine"]
+pub mod engine {
+    pub use selvedge_exec::engine::*;
 
-use std::os::unix::thread::{JoinHandleExt, RawPthread};
+    pub mod check;
+    pub mod linearizability;
+    pub mod render;
+    pub mod search;
+    pub mod whole_test;
+}
+
 use std::sync::OnceLock;
 
 pub use engine::*;
+pub use selvedge_exec::{__selvedge_atomic_constants, __selvedge_atomics, protocol, site};
 
 use check::{Check, Host};
 
@@ -36,17 +41,5 @@ impl Check {
 
     pub fn shuttle(schedules: u64) -> Self {
         Self::pct(schedules)
-    }
-}
-
-/// A model thread has no `pthread_t`.
-impl<T> JoinHandleExt for sim::thread::JoinHandle<T> {
-    fn as_pthread_t(&self) -> RawPthread {
-        let cx = exec::Context::current().expect("only a test runs on the stand-in for std");
-        cx.unsupported("JoinHandleExt::as_pthread_t")
-    }
-
-    fn into_pthread_t(self) -> RawPthread {
-        self.as_pthread_t()
     }
 }

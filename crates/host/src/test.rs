@@ -6,14 +6,14 @@ use std::process::{ExitCode, Termination};
 use std::sync::Arc;
 use std::{env, fs, io};
 
+use selvedge_confinement::calls::exit;
+use selvedge_engine::exec::Context;
+use selvedge_engine::executor::Body;
 use selvedge_engine::protocol::progress::Progress;
 use selvedge_engine::protocol::test_run::{Answer, Request, FILE_VARIABLE, PROGRESS_EXTENSION};
-use selvedge_confinement::calls::exit;
-use selvedge_engine::executor::Body;
-use selvedge_engine::whole_test;
-use selvedge_engine::exec::Context;
 use selvedge_engine::sim::panic::{catch_unwind, resume_unwind};
 use selvedge_engine::site::panic_text;
+use selvedge_engine::whole_test;
 
 use crate::process;
 
@@ -70,7 +70,7 @@ fn answer_request(body: Body) -> ! {
         process::forget_output();
         let request = process::begin(request)?;
         let answer =
-            panic::catch_unwind(AssertUnwindSafe(|| whole_test::answer(request, body, &progress)));
+            panic::catch_unwind(AssertUnwindSafe(|| whole_test::answer(request, &body, &progress)));
         Ok(answer.unwrap_or_else(|payload| Answer {
             message: format!("selvedge itself panicked: {}", panic_text(&*payload)),
             ..Answer::default()
@@ -89,7 +89,9 @@ mod tests {
 
     #[test]
     fn a_test_is_judged_as_libtest_would() {
-        let passes = |test: fn() -> ExitCode, expected| panic::catch_unwind(|| judge(test, expected)).is_ok();
+        let passes = |test: fn() -> ExitCode, expected| {
+            panic::catch_unwind(|| judge(test, expected)).is_ok()
+        };
         let tests: [fn() -> ExitCode; 4] = [
             || ExitCode::SUCCESS,
             || ExitCode::FAILURE,

@@ -7,9 +7,9 @@ use std::{alloc as real, fmt};
 
 pub use std::alloc::Layout;
 
+use crate::running_model;
 use selvedge_engine::exec::sync::Allocation;
 use selvedge_engine::exec::{Context, Handle};
-use crate::running_model;
 
 #[track_caller]
 fn watched(block: *mut u8) -> *mut u8 {

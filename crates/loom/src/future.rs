@@ -6,8 +6,8 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use crate::alloc::Owned;
 use crate::notify::Notify;
-use selvedge_engine::sim::parking_lot::Mutex;
 use crate::thread::yield_now;
+use selvedge_engine::sim::parking_lot::Mutex;
 
 /// Nothing can tell which clone of a waker goes last, so its counts are no steps.
 struct Task {

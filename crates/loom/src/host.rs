@@ -61,13 +61,15 @@ pub(crate) fn check() -> Check {
 pub(crate) fn run(check: Check, body: Body) -> Result<(), Failure> {
     let (file, test) = &*TEST;
     let progress_file = file.with_added_extension(PROGRESS_EXTENSION);
-    let progress = |progress: Progress| _ = outside_view(|| fs::write(&progress_file, progress.encode()));
-    let result = test.run(check, body, &progress);
+    let progress =
+        |progress: Progress| _ = outside_view(|| fs::write(&progress_file, progress.encode()));
+    let result = test.run(check, &body, &progress);
     if result.is_err() {
         files::keep(test.request());
     }
     if let Some(answer) = test.answer() {
-        outside_view(|| fs::write(file, answer.encode())).expect("the request's file can be written");
+        outside_view(|| fs::write(file, answer.encode()))
+            .expect("the request's file can be written");
     }
     result
 }

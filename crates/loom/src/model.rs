@@ -60,9 +60,8 @@ impl Builder {
     #[track_caller]
     pub fn check<F: Fn() + Send + Sync + 'static>(&self, body: F) {
         let steps = self.max_branches.saturating_mul(STEPS_PER_BRANCH);
-        let mut check = host::check()
-            .max_steps(steps.try_into().unwrap_or(u32::MAX))
-            .stack_size(STACK_SIZE);
+        let mut check =
+            host::check().max_steps(steps.try_into().unwrap_or(u32::MAX)).stack_size(STACK_SIZE);
         if let Some(most) = self.max_permutations {
             check = check.max_schedules(most.max(1) as u64);
         }

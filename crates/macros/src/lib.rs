@@ -29,7 +29,8 @@ impl Parse for Test {
         input.parse::<Option<Token![const]>>()?;
         input.parse::<Option<syn::Abi>>()?;
         input.parse::<Token![fn]>()?;
-        let (name, _, _): (_, syn::Generics, proc_macro2::Group) = (input.parse()?, input.parse()?, input.parse()?);
+        let (name, _, _): (_, syn::Generics, proc_macro2::Group) =
+            (input.parse()?, input.parse()?, input.parse()?);
         let mut rest = Vec::from_iter(input.parse::<Tokens>()?);
         rest.pop();
         Ok(Self { attributes, visibility, name, result: rest.into_iter().collect(), function })
@@ -47,7 +48,8 @@ fn expected_text(attribute: &Attribute) -> syn::Result<Tokens> {
 
 fn expand_test(item: Tokens) -> syn::Result<Tokens> {
     let Test { attributes, visibility, name, result, function } = syn::parse2(item)?;
-    let is_for_libtest = |own: &&Attribute| FOR_LIBTEST.iter().any(|name| own.path().is_ident(name));
+    let is_for_libtest =
+        |own: &&Attribute| FOR_LIBTEST.iter().any(|name| own.path().is_ident(name));
     let (outer, inner): (Vec<_>, Vec<_>) = attributes.iter().partition(is_for_libtest);
     let expected = match outer.iter().find(|own| own.path().is_ident("should_panic")) {
         Some(attribute) => expected_text(attribute).map(|text| quote!(Panic(#text)))?,
@@ -69,7 +71,9 @@ fn expand_test(item: Tokens) -> syn::Result<Tokens> {
 pub fn test(_: TokenStream, item: TokenStream) -> TokenStream {
     let item = Tokens::from(item);
     // The compiler has the right words for an item that is no test.
-    expand_test(item.clone()).unwrap_or_else(|_| quote!(#[::core::__selvedge::real_test] #item)).into()
+    expand_test(item.clone())
+        .unwrap_or_else(|_| quote!(#[::core::__selvedge::real_test] #item))
+        .into()
 }
 
 struct Static(Ident);
@@ -77,7 +81,8 @@ struct Static(Ident);
 impl Parse for Static {
     fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
         Attribute::parse_outer(input)?;
-        let (_, _, name, _): (Visibility, Token![static], _, Tokens) = (input.parse()?, input.parse()?, input.parse()?, input.parse()?);
+        let (_, _, name, _): (Visibility, Token![static], _, Tokens) =
+            (input.parse()?, input.parse()?, input.parse()?, input.parse()?);
         Ok(Self(name))
     }
 }
@@ -86,18 +91,19 @@ impl Parse for Static {
 #[proc_macro_attribute]
 pub fn global_allocator(_: TokenStream, item: TokenStream) -> TokenStream {
     let item = Tokens::from(item);
-    let registration = syn::parse2(item.clone()).map_or_else(syn::Error::into_compile_error, |Static(name)| {
-        quote! {
-            const _: () = {
-                #[used]
-                #[unsafe(link_section = ".init_array")]
-                static __SELVEDGE_AT_START: extern "C" fn() = __selvedge_register;
-                extern "C" fn __selvedge_register() {
-                    ::core::__selvedge::set_users_allocator(&#name)
-                }
-            };
-        }
-    });
+    let registration =
+        syn::parse2(item.clone()).map_or_else(syn::Error::into_compile_error, |Static(name)| {
+            quote! {
+                const _: () = {
+                    #[used]
+                    #[unsafe(link_section = ".init_array")]
+                    static __SELVEDGE_AT_START: extern "C" fn() = __selvedge_register;
+                    extern "C" fn __selvedge_register() {
+                        ::core::__selvedge::set_users_allocator(&#name)
+                    }
+                };
+            }
+        });
     quote!(#item #registration).into()
 }
 
@@ -108,7 +114,9 @@ pub fn asm(arguments: TokenStream) -> TokenStream {
     let mut words = text.split(|letter: char| !letter.is_alphanumeric());
     let real = quote!(::core::__selvedge::real_asm!(#arguments));
     match words.any(|word| ["lock", "mfence", "xchg"].contains(&word)) {
-        true => quote!({ ::core::__selvedge::full_fence(); #real; ::core::__selvedge::full_fence(); }),
+        true => {
+            quote!({ ::core::__selvedge::full_fence(); #real; ::core::__selvedge::full_fence(); })
+        }
         false => real,
     }
     .into()

@@ -6,8 +6,8 @@ pub use ::std::*;
 // For `extern crate std as core`.
 #[doc(hidden)]
 pub use selvedge_core::__selvedge;
-pub use selvedge_core::ptr;
 pub use selvedge_core::__selvedge::sim::{sync, thread_local};
+pub use selvedge_core::ptr;
 
 pub mod alloc {
     pub use ::std::alloc::*;
@@ -26,8 +26,8 @@ pub mod hint {
 
 pub mod panic {
     pub use ::std::panic::*;
-    pub use selvedge_host::{set_hook, take_hook};
     pub use selvedge_engine::sim::panic::{catch_unwind, resume_unwind};
+    pub use selvedge_host::{set_hook, take_hook};
 }
 
 pub mod thread {

@@ -47,7 +47,9 @@ pub fn lines_of(mut command: Command, signals: &Signals) -> io::Result<Option<Ve
     let (sender, received) = mpsc::channel();
     thread::spawn(move || {
         let lines = BufReader::new(output).split(b'\n').map_while(Result::ok);
-        lines.map(|line| String::from_utf8_lossy(&line).into_owned()).try_for_each(|line| sender.send(line))
+        lines
+            .map(|line| String::from_utf8_lossy(&line).into_owned())
+            .try_for_each(|line| sender.send(line))
     });
     // The pipe may never close: a build script's own child can hold it.
     let status = loop {

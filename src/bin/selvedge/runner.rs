@@ -100,7 +100,8 @@ impl<'a> Runner<'a> {
 
     /// Runs a test's process to its end. Nothing that it started is left.
     pub fn launch(&self, test: &Test, launch: Launch<'_>) -> io::Result<Ended> {
-        let mut printed = tempfile::Builder::new().append(true).tempfile_in(self.folder)?.into_file();
+        let mut printed =
+            tempfile::Builder::new().append(true).tempfile_in(self.folder)?.into_file();
         let number = self.launches.fetch_add(1, SeqCst);
         let running = Running { test: test.name.clone(), started: Instant::now(), progress: None };
         self.running.lock().push((number, running));
@@ -109,7 +110,13 @@ impl<'a> Runner<'a> {
         Ok(Ended { status: status?, output: ending_of(&mut printed)? })
     }
 
-    fn wait(&self, test: &Test, launch: Launch<'_>, number: usize, printed: &File) -> io::Result<Option<ExitStatus>> {
+    fn wait(
+        &self,
+        test: &Test,
+        launch: Launch<'_>,
+        number: usize,
+        printed: &File,
+    ) -> io::Result<Option<ExitStatus>> {
         let Launch { mut command, limit, ends_itself, progress } = launch;
         command.stdin(Stdio::null()).stdout(printed.try_clone()?).stderr(printed.try_clone()?);
         let (mut group, started) = (Group::start(command, !ends_itself)?, Instant::now());
@@ -123,14 +130,21 @@ impl<'a> Runner<'a> {
                 latest_look = Instant::now();
                 let (progress, now) = (progress(), printed.metadata()?.len());
                 let mut running = self.running.lock();
-                running.iter_mut().filter(|own| own.0 == number).for_each(|own| own.1.progress = progress);
-                if std::mem::replace(&mut length, now) != now && test.scope != crate::cargo::Scope::One {
+                running
+                    .iter_mut()
+                    .filter(|own| own.0 == number)
+                    .for_each(|own| own.1.progress = progress);
+                if std::mem::replace(&mut length, now) != now
+                    && test.scope != crate::cargo::Scope::One
+                {
                     *self.latest_end.lock() = latest_look;
                 }
             }
             match limit {
                 Limit::After(limit) if started.elapsed() >= limit => break,
-                Limit::Quiet(limit) if started.max(*self.latest_end.lock()).elapsed() >= limit => break,
+                Limit::Quiet(limit) if started.max(*self.latest_end.lock()).elapsed() >= limit => {
+                    break
+                }
                 _ => thread::sleep((started.elapsed() / 8).clamp(SHORTEST_NAP, LONGEST_NAP)),
             }
         }

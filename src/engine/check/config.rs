@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::Method;
+use crate::engine::exec::{Refinements, Rules, Semantics};
 use crate::engine::strategy::Pruning;
 use crate::protocol::{STALE_READS, WEAK_FAILURES};
-use crate::engine::exec::{Refinements, Rules, Semantics};
 
 /// How often a loop's turn may be new. A tree search pays for each with more
 /// schedules, and a sample only with a longer one.

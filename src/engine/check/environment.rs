@@ -3,8 +3,8 @@
 use std::env::{self, VarError};
 
 use super::{Check, Identity, Method};
-use crate::engine::search::token::{split_program, Token};
 use crate::engine::exec::Context;
+use crate::engine::search::token::{split_program, Token};
 
 /// Below this, the harness's own frames would overflow the stack.
 const SMALLEST_STACK: usize = 64 << 10;

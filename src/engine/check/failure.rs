@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::engine::render::{kind_name, table, Explanation, FailureKind};
 use super::report::Budgets;
+use crate::engine::render::{kind_name, table, Explanation, FailureKind};
 use crate::protocol::text::{counted, safe};
 
 /// A check that failed. Print it for the full report: who waits for what, a

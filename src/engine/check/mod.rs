@@ -16,5 +16,5 @@ pub use identity::Identity;
 pub use method::{Method, Peer};
 pub use report::{Budgets, Report};
 
-pub use super::render::FailureKind;
-pub use super::search::coverage::Coverage;
+pub use crate::engine::render::FailureKind;
+pub use crate::engine::search::coverage::Coverage;

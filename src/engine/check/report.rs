@@ -3,13 +3,13 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::protocol::progress::about;
-use crate::protocol::text::counted;
-use crate::protocol::{STALE_READS, WEAK_FAILURES};
 use crate::engine::exec::Semantics;
 use crate::engine::render;
 use crate::engine::search::coverage::{coverage, Coverage, Gap};
 use crate::engine::search::{Extent, Limit};
+use crate::protocol::progress::about;
+use crate::protocol::text::counted;
+use crate::protocol::{STALE_READS, WEAK_FAILURES};
 
 /// The limits that keep a search finite, each per thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -154,7 +154,10 @@ impl Report {
             Extent::Whole | Extent::Sample => None,
         };
         let gaps = self.gaps.iter().filter(|_| self.extent != Extent::Sample).map(render::gap);
-        let parts = limit.into_iter().chain(gaps).chain(self.preemption_bound.map(render::preemptions_covered));
+        let parts = limit
+            .into_iter()
+            .chain(gaps)
+            .chain(self.preemption_bound.map(render::preemptions_covered));
         parts.chain(self.detail.clone()).reduce(|before, part| format!("{before}; {part}"))
     }
 

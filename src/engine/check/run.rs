@@ -41,7 +41,7 @@ impl Check {
     /// The first failure found, shrunk to the fewest preemptions. Invalid
     /// settings are a failure too.
     pub fn run(&self, body: impl Fn() + Send + Sync + 'static) -> Result<Report, Failure> {
-        self.run_shared(Arc::new(body))
+        self.run_shared(&(Arc::new(body) as Body))
     }
 
     /// [`run`](Self::run), as a test. It prints the warnings of a pass, even
@@ -69,10 +69,8 @@ impl Check {
     }
 
     /// Not generic, so that it is compiled, and optimised, with this crate.
-    fn run_shared(&self, body: Body) -> Result<Report, Failure> {
-        self.run_reported(&|identity, progress| {
-            self.validate_and_search(body.clone(), identity, progress)
-        })
+    fn run_shared(&self, body: &Body) -> Result<Report, Failure> {
+        self.run_reported(&|identity, progress| self.validate_and_search(body, identity, progress))
     }
 
     /// Runs `search` as the next check of this test.
@@ -104,7 +102,7 @@ impl Check {
 
     pub(crate) fn validate_and_search(
         &self,
-        body: Body,
+        body: &Body,
         identity: &Identity,
         progress: &dyn Fn(Progress),
     ) -> Result<Report, Failure> {
@@ -116,7 +114,7 @@ impl Check {
         }
     }
 
-    pub(crate) fn plan<'a>(&self, body: Body, progress: &'a dyn Fn(Progress)) -> Plan<'a> {
+    pub(crate) fn plan<'a>(&self, body: &'a Body, progress: &'a dyn Fn(Progress)) -> Plan<'a> {
         Plan {
             body,
             workers: self.workers,
@@ -134,7 +132,7 @@ impl Check {
 
     pub(crate) fn search(
         &self,
-        body: Body,
+        body: &Body,
         identity: &Identity,
         progress: &dyn Fn(Progress),
     ) -> Result<Report, Failure> {
@@ -150,7 +148,8 @@ impl Check {
 
     /// Also returns the semantics that it ran under.
     pub(crate) fn explore(&self, plan: &Plan<'_>) -> Result<(Findings, Semantics), String> {
-        let progress = |so_far| (plan.progress)(Progress { estimate: self.max_schedules, ..so_far });
+        let progress =
+            |so_far| (plan.progress)(Progress { estimate: self.max_schedules, ..so_far });
         let sampled = Plan { progress: &progress, ..plan.clone() };
         let sample = |sampling| {
             let outcome = explore(&mut Sampler::new(self.semantics, sampling, self.seed), &sampled);
@@ -190,10 +189,18 @@ impl Check {
     }
 
     /// The failure of the simplest schedule that can be found with this fault.
-    pub(crate) fn shrunk(&self, fault: Fault, found: &Findings, identity: &Identity, plan: &Plan<'_>) -> Failure {
+    pub(crate) fn shrunk(
+        &self,
+        fault: Fault,
+        found: &Findings,
+        identity: &Identity,
+        plan: &Plan<'_>,
+    ) -> Failure {
         let (fault, doubt) = match found.extent {
             Extent::Part(Limit::Replay) => (fault, None),
-            Extent::Part(Limit::Migration) if found.schedules <= 1 => (shown(&fault, plan).unwrap_or(fault), None),
+            Extent::Part(Limit::Migration) if found.schedules <= 1 => {
+                (shown(&fault, plan).unwrap_or(fault), None)
+            }
             _ => {
                 let (fault, doubt) = shrink(fault, found.seen.needs, self.shrink_limit, plan);
                 (shown(&fault, plan).unwrap_or(fault), doubt)
@@ -211,7 +218,12 @@ impl Check {
         failure
     }
 
-    pub(crate) fn report(&self, found: Findings, semantics: &Semantics, elapsed: Duration) -> Report {
+    pub(crate) fn report(
+        &self,
+        found: Findings,
+        semantics: &Semantics,
+        elapsed: Duration,
+    ) -> Report {
         let gaps = gaps(&found, semantics.rules);
         let Findings { schedules, scouted, seen, extent, estimate, detail, .. } = found;
         let mut warnings = render::warnings(&gaps, &seen.cuts);
@@ -257,8 +269,7 @@ impl Check {
     }
 
     fn explain(&self, fault: &Fault) -> Explanation {
-        let is_step_limit_looms =
-            matches!(self.method, Method::Peer(peer) if self.semantics.max_steps >= peer.most_steps);
+        let is_step_limit_looms = matches!(self.method, Method::Peer(peer) if self.semantics.max_steps >= peer.most_steps);
         let limits = Limits { stall_limit: self.stall_limit, is_step_limit_looms };
         render::explain(fault, &limits, crate::host().symbols())
     }

@@ -44,11 +44,11 @@ wire!(plain Cuts);
 
 impl Cuts {
     #[inline]
-    pub(crate) fn note(&mut self, cut: Cut, site: impl Into<Option<Site>>) {
+    pub fn note(&mut self, cut: Cut, site: impl Into<Option<Site>>) {
         self.0[cut as usize].get_or_insert((cut, site.into()));
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (Cut, Option<Site>)> + '_ {
+    pub fn iter(&self) -> impl Iterator<Item = (Cut, Option<Site>)> + '_ {
         self.0.iter().flatten().copied()
     }
 

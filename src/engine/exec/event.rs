@@ -96,7 +96,7 @@ pub enum EventKind {
 
 /// The positions of the events that can be part of a race: each pair of
 /// successive conflicting operations by two threads on one object.
-pub(crate) fn race_positions(events: &[Event]) -> BTreeSet<usize> {
+pub fn race_positions(events: &[Event]) -> BTreeSet<usize> {
     #[derive(Default)]
     struct History {
         write: Option<(ThreadId, usize)>,

@@ -208,16 +208,14 @@ impl Fault {
 
     /// Whether two faults are the same bug, so that shrinking keeps to one.
     pub fn is_like(&self, other: &Self) -> bool {
-        fn places(panics: &[Panic]) -> Vec<&str> {
-            let mut places: Vec<_> =
-                panics.iter().filter_map(|panic| panic.location.as_deref()).collect();
-            places.sort_unstable();
-            places
-        }
+        let count_at = |panics: &[Panic], place: &Option<String>| {
+            panics.iter().filter(|panic| place.is_some() && panic.location == *place).count()
+        };
         match (&self.cause, &other.cause) {
-            (Cause::Panic { panics: a, .. }, Cause::Panic { panics: b, .. }) => {
-                places(a) == places(b)
-            }
+            (Cause::Panic { panics: a, .. }, Cause::Panic { panics: b, .. }) => a
+                .iter()
+                .chain(b)
+                .all(|own| count_at(a, &own.location) == count_at(b, &own.location)),
             (Cause::Unsettled { created: a, .. }, Cause::Unsettled { created: b, .. }) => a == b,
             (Cause::Crash { crash: a, .. }, Cause::Crash { crash: b, .. }) => a == b,
             (a, b) => std::mem::discriminant(a) == std::mem::discriminant(b),

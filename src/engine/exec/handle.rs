@@ -52,6 +52,13 @@ impl<M> Handle<M> {
     }
 }
 
+impl<M> Default for Handle<M> {
+    #[track_caller]
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl<M: Primitive> Handle<M> {
     /// The running model and this primitive's object; `None` outside a check.
     #[inline]

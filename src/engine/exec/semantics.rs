@@ -24,7 +24,7 @@ impl Rules {
 
     /// Whether the search sees what every crate does with std's threads, atomics and panics.
     #[inline]
-    pub(crate) fn sees_std(self) -> bool {
+    pub fn sees_std(self) -> bool {
         self == Self::Unmodified
     }
 

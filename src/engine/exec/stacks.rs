@@ -34,8 +34,8 @@ impl Stacks {
     }
 
     pub(super) fn into_list(self) -> Vec<Box<[usize]>> {
-        let mut stacks = Vec::from_iter(self.known);
-        stacks.sort_unstable_by_key(|(_, id)| id.0);
-        stacks.into_iter().map(|(stack, _)| stack).collect()
+        let mut stacks = vec![Box::default(); self.known.len()];
+        self.known.into_iter().for_each(|(stack, id)| stacks[id.index()] = stack);
+        stacks
     }
 }

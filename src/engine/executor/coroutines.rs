@@ -99,7 +99,10 @@ impl<S: Stack + 'static> Coroutines<S> {
             let exit = self.exit.take().expect("a thread is running");
             // SAFETY: `exit` is set only while its thread runs, and a reference to it lasts for all
             // of that thread's body. A panic out of a body ends `run`, and so the executor.
-            #[expect(unsafe_code, reason = "a step is taken far below the coroutine's own function")]
+            #[expect(
+                unsafe_code,
+                reason = "a step is taken far below the coroutine's own function"
+            )]
             unsafe { exit.as_ref() }.suspend(next);
             self.exit.set(Some(exit));
         }

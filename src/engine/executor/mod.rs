@@ -11,11 +11,10 @@ mod stack;
 mod worker;
 
 pub use coroutines::Coroutines;
+pub use hook::adopt_this_thread;
 pub use in_process::{serve, InProcess};
 pub use isolation::{Isolation, Job, Portable};
 pub use plan::{Body, Expected, Interruption, Outcome, Plan};
-pub(crate) use pool::explore;
-pub use pool::explore_on;
+pub use pool::{explore, explore_on};
 pub use stack::new_stack;
 pub use worker::{JobResult, SharedConfig, Worker};
-pub use hook::adopt_this_thread;

@@ -11,7 +11,7 @@ pub type Body = Arc<dyn Fn() + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Plan<'a> {
-    pub body: Body,
+    pub body: &'a Body,
     pub isolation: &'static dyn Isolation,
     pub workers: usize,
     pub stack_size: usize,
@@ -27,7 +27,7 @@ pub struct Plan<'a> {
 }
 
 impl Plan<'_> {
-    pub(crate) fn is_out_of_time(&self) -> bool {
+    pub fn is_out_of_time(&self) -> bool {
         self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 }

@@ -6,7 +6,6 @@
 //!   costs a leaked thread, not the test.
 
 use std::any::Any;
-use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc;
 use std::sync::Arc;
@@ -18,9 +17,9 @@ use parking_lot::Mutex;
 use super::isolation::{Job, Portable};
 use super::plan::{Interruption, Outcome, Plan};
 use super::worker::{JobRequest, JobResult, Message, SharedConfig, Worker};
+use crate::engine::exec::{sorted_by, Cause, Fault, Heartbeat, Observations};
 use crate::engine::strategy::Search;
 use crate::protocol::progress::Progress;
-use crate::engine::exec::{Cause, Fault, Heartbeat, Observations};
 
 const WINDOW: u64 = 32;
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);
@@ -75,10 +74,17 @@ impl<S: Search<Job: Portable>> Search for Boxed<'_, S> {
 }
 
 /// Runs a search under the plan's isolation.
-pub(crate) fn explore(search: &mut impl Search<Job: Portable>, plan: &Plan<'_>) -> Outcome {
+pub fn explore(search: &mut impl Search<Job: Portable>, plan: &Plan<'_>) -> Outcome {
+    explore_boxed(
+        &mut Boxed { search, schedules_per_job: plan.isolation.schedules_per_job() },
+        plan,
+    )
+}
+
+#[inline(never)]
+fn explore_boxed(search: &mut dyn Search<Job = Job>, plan: &Plan<'_>) -> Outcome {
     let isolation = plan.isolation;
-    let mut search = Boxed { search, schedules_per_job: isolation.schedules_per_job() };
-    explore_on(&mut search, plan, Arc::new(|worker| isolation.serve(worker)))
+    explore_on(search, plan, Arc::new(|worker| isolation.serve(worker)))
 }
 
 /// Runs a worker's requests on the calling thread.
@@ -96,7 +102,7 @@ pub fn explore_on<J: Send + 'static>(
         fault: (0..plan.workers).find_map(|_| pool.add_worker().err()),
         ..Outcome::default()
     };
-    let mut finished = BTreeMap::new();
+    let mut finished: Vec<JobResult<J>> = Vec::new();
     let (mut issued, mut absorbed, mut reserved) = (0, 0, 0);
     while outcome.fault.is_none() && outcome.interruption.is_none() {
         while issued < absorbed + WINDOW && reserved < plan.max_schedules {
@@ -111,7 +117,9 @@ pub fn explore_on<J: Send + 'static>(
         if absorbed == issued {
             break;
         }
-        if let Some(JobResult { request, schedules, seen, fault, out_of_time }) = finished.remove(&absorbed) {
+        if let Some(next) = finished.iter().position(|result| result.request.number == absorbed) {
+            let JobResult { request, schedules, seen, fault, out_of_time } =
+                finished.swap_remove(next);
             absorbed += 1;
             reserved -= request.allowance - schedules;
             search.absorb(request.job, &seen);
@@ -126,7 +134,7 @@ pub fn explore_on<J: Send + 'static>(
             break;
         }
         match pool.receive(plan.progress) {
-            Ok(result) => finished.extend(result.map(|result| (result.request.number, result))),
+            Ok(result) => finished.extend(result),
             Err(fault) => {
                 outcome.schedules = pool.config.schedules_so_far.load(Ordering::Relaxed);
                 outcome.fault = Some(fault);
@@ -136,10 +144,10 @@ pub fn explore_on<J: Send + 'static>(
     outcome.has_lost_workers = pool.count(Status::Lost) > 0;
     pool.config.cancelled.store(true, Ordering::Relaxed);
     drop(requests);
-    finished.extend(pool.finish().into_iter().map(|result| (result.request.number, result)));
+    finished.extend(pool.finish());
     if outcome.interruption.is_some() {
         // Work past the gap still ran, and a failure in it is still a failure.
-        for result in finished.into_values() {
+        for result in sorted_by(finished, |result| result.request.number.into()) {
             outcome.schedules += result.schedules;
             outcome.seen.absorb(result.seen);
             outcome.fault = outcome.fault.or(result.fault);
@@ -163,14 +171,7 @@ impl<J: Send + 'static> Pool<J> {
             schedules_so_far: AtomicU64::new(0),
         });
         let (sender, results) = mpsc::channel();
-        Self {
-            config,
-            workers: Vec::new(),
-            sender,
-            results,
-            serve,
-            last_watched: Instant::now(),
-        }
+        Self { config, workers: Vec::new(), sender, results, serve, last_watched: Instant::now() }
     }
 
     fn add_worker(&mut self) -> Result<(), Fault> {
@@ -182,7 +183,8 @@ impl<J: Send + 'static> Pool<J> {
             self.sender.clone(),
         );
         let serve = self.serve.clone();
-        let thread = thread::Builder::new().name("selvedge worker".to_owned()).spawn(move || serve(state));
+        let thread =
+            thread::Builder::new().name("selvedge worker".to_owned()).spawn(move || serve(state));
         let thread = thread.map_err(|error| {
             Fault::bare(Cause::Engine(format!("cannot start a worker: {error}")))
         })?;

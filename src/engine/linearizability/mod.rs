@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 pub use model::Model;
 
-use crate::engine::check::{Check, Method, Failure, FailureKind, Report};
+use crate::engine::check::{Check, Failure, FailureKind, Method, Report};
 use draws::Source;
 use program::{Place, Program};
 use search::Search;
@@ -87,7 +87,7 @@ impl<M: Model> Subject<M> {
             let last = self.last.iter().map(|op| (Place::Last, op.clone()));
             let body = program::body(self, Program::new(threads.len(), calls.chain(last)));
             let lenient = Check { denies_warnings: false, ..check.clone() };
-            let mut report = lenient.search(body, identity, progress)?;
+            let mut report = lenient.search(&body, identity, progress)?;
             if !matches!(check.method, Method::Replay(_)) {
                 total::warn_if_unshared(&mut report);
             }

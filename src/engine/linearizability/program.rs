@@ -10,9 +10,9 @@ use parking_lot::Mutex;
 
 use super::judge::{judge, Call};
 use super::{Model, Object, Subject};
-use crate::engine::executor::Body;
 use crate::engine::exec::sync::CallOrder;
 use crate::engine::exec::Context;
+use crate::engine::executor::Body;
 
 /// A wait for the others gives up on one that polls. In this many, time starts to leap, and
 /// passes any deadline of up to some days.

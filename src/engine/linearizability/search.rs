@@ -10,9 +10,9 @@ use super::token::{hash, ProgramToken};
 use super::total::Total;
 use super::Model;
 use crate::engine::check::{Check, Coverage, Failure, FailureKind, Identity, Method, Report};
+use crate::engine::exec::mix;
 use crate::protocol::progress::Progress;
 use crate::protocol::text::counted;
-use crate::engine::exec::mix;
 
 /// So many repeats for each program found say that there are no more to find.
 const REPEATS_PER_PROGRAM: usize = 20;
@@ -59,7 +59,7 @@ impl<M: Model> Search<'_, M> {
             (self.progress)(Progress { schedules: earlier + own.schedules, estimate: None });
         };
         progress(Progress::default());
-        check.search(body(self.source.subject, program), self.identity, &progress)
+        check.search(&body(self.source.subject, program), self.identity, &progress)
     }
 
     /// Small programs come first, since they fail soonest and read best.

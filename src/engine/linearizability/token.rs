@@ -7,8 +7,8 @@
 
 use super::draws::Draw;
 use super::program::Place;
-use crate::engine::search::token::{decode, encode, split_program};
 use crate::engine::exec::mix;
+use crate::engine::search::token::{decode, encode, split_program};
 
 const VERSION: u32 = 1;
 /// It keeps a mistyped token from running for long.

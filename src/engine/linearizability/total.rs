@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::engine::render::UNSHARED_OBJECT;
 use crate::engine::check::{Coverage, Report};
+use crate::engine::render::UNSHARED_OBJECT;
 use crate::engine::search::coverage::Gap;
 use crate::engine::search::{Extent, Limit};
 use crate::protocol::text::counted;
@@ -46,7 +46,11 @@ impl Total {
         let Self { sum, programs, proved, is_timed } = self;
         let sum = sum?;
         let mut report = Report {
-            extent: if is_timed || is_out_of_time { Extent::Part(Limit::Time) } else { Extent::Sample },
+            extent: if is_timed || is_out_of_time {
+                Extent::Part(Limit::Time)
+            } else {
+                Extent::Sample
+            },
             gaps: Vec::new(),
             detail: Some(format!(
                 "{}, with every schedule of {proved}; seed {seed}",

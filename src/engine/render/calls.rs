@@ -72,10 +72,7 @@ impl Calls {
             });
             Call { users, callee, innermost: frames.clone().next().map(|frame| frame.line.clone()) }
         };
-        Self {
-            by_stack: scene.stacks.iter().map(|stack| call(stack)).collect(),
-            unfolds,
-        }
+        Self { by_stack: scene.stacks.iter().map(|stack| call(stack)).collect(), unfolds }
     }
 
     fn get(&self, stack: Option<StackId>) -> Option<&Call> {

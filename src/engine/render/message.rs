@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use super::names::Names;
 use super::words::noun;
-use super::{history, memory, source_line, timeline, Explanation, Symbols};
 use super::FailureKind;
+use super::{history, memory, source_line, timeline, Explanation, Symbols};
+use crate::engine::exec::{
+    Cause, Crash, Divergence, Fault, OpKind, Panic, Scene, Sequel, ThreadId, Waiting,
+};
 use crate::protocol::text::{counted, shortened};
-use crate::engine::exec::{Cause, Crash, Divergence, Fault, OpKind, Panic, Scene, Sequel, ThreadId, Waiting};
 use crate::site::Site;
 
 const STILL_POLLING: &str =

@@ -18,7 +18,11 @@ pub(super) struct Names<'a> {
 
 impl<'a> Names<'a> {
     pub fn new(scene: &'a Scene, symbols: Option<Symbols>) -> Self {
-        Self { scene, calls: symbols.map(|symbols| Calls::new(scene, symbols)).unwrap_or_default(), used: RefCell::default() }
+        Self {
+            scene,
+            calls: symbols.map(|symbols| Calls::new(scene, symbols)).unwrap_or_default(),
+            used: RefCell::default(),
+        }
     }
 
     pub fn calls(&self) -> &Calls {

@@ -5,7 +5,7 @@
 
 use super::{source_line, Explanation};
 use crate::engine::exec::{Cut, Cuts};
-use crate::engine::search::coverage::Gap;
+use crate::engine::search::coverage::{is_stated, Gap};
 use crate::engine::search::shrink::Doubt;
 use crate::engine::search::Limit;
 use crate::protocol::text::counted;
@@ -16,7 +16,9 @@ pub(crate) fn limit(limit: Limit) -> Option<&'static str> {
     Some(match limit {
         Limit::Schedules => "schedule limit",
         Limit::Time => "time limit",
-        Limit::LostWorkers => "too many schedules left a blocked thread whose destructor could not finish",
+        Limit::LostWorkers => {
+            "too many schedules left a blocked thread whose destructor could not finish"
+        }
         Limit::Replay => "one replayed schedule",
         Limit::Migration => "the schedules around a token",
         Limit::Preemptions | Limit::Cuts => return None,
@@ -86,13 +88,15 @@ pub(crate) fn warnings(gaps: &[Gap], cuts: &Cuts) -> Vec<String> {
         )),
         Gap::Cut(..) | Gap::InnerCheck => None,
     });
-    let cuts = cuts.iter().filter_map(|(kind, site)| Some(format!("{}; {}", cut(kind, site), advice(kind)?)));
+    let cuts = cuts
+        .iter()
+        .filter_map(|(kind, site)| Some(format!("{}; {}", cut(kind, site), advice(kind)?)));
     hidden.chain(cuts).collect()
 }
 
 /// Each budget that ran out, and is no matter for a warning.
 pub(crate) fn notes(cuts: &Cuts) -> Vec<String> {
-    let spent = cuts.iter().filter(|(kind, _)| kind.is_stated() && advice(*kind).is_none());
+    let spent = cuts.iter().filter(|(kind, _)| is_stated(*kind) && advice(*kind).is_none());
     spent.map(|(kind, site)| cut(kind, site)).collect()
 }
 

@@ -9,10 +9,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::names::Names;
 use super::words::{doing, done};
 use super::{history, source_line, Row};
-use crate::protocol::text::counted;
 use crate::engine::exec::{
     race_positions, Cause, Event, EventKind, OpKind, Scene, ThreadId, Value, Waiting, WakeReason,
 };
+use crate::protocol::text::counted;
 
 /// A timeline up to this long is shown whole.
 const SHORT: usize = 60;

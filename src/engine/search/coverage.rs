@@ -45,25 +45,23 @@ pub enum Gap {
     InnerCheck,
 }
 
-impl Cut {
-    /// Whether all that it leaves out lies beyond a budget or a setting that the report states.
-    pub(crate) fn is_stated(self) -> bool {
-        match self {
-            Self::Timeout
-            | Self::Retry
-            | Self::SpuriousWakeup
-            | Self::StaleRead
-            | Self::Turns
-            | Self::Cancellation
-            | Self::IdenticalThreads
-            | Self::WeakOrdering => true,
-            Self::Loop
-            | Self::Polling
-            | Self::ForeignWaker
-            | Self::ForcedOrder
-            | Self::SkippedOptions
-            | Self::Divergence => false,
-        }
+/// Whether all that a cut leaves out lies beyond a budget or a setting that the report states.
+pub(crate) fn is_stated(cut: Cut) -> bool {
+    match cut {
+        Cut::Timeout
+        | Cut::Retry
+        | Cut::SpuriousWakeup
+        | Cut::StaleRead
+        | Cut::Turns
+        | Cut::Cancellation
+        | Cut::IdenticalThreads
+        | Cut::WeakOrdering => true,
+        Cut::Loop
+        | Cut::Polling
+        | Cut::ForeignWaker
+        | Cut::ForcedOrder
+        | Cut::SkippedOptions
+        | Cut::Divergence => false,
     }
 }
 
@@ -75,8 +73,9 @@ pub(crate) fn gaps(found: &Findings, rules: Rules) -> Vec<Gap> {
         1 => !seen.is_active && !rules.sees_std(),
         _ => !seen.is_contended && (found.schedules == 1 || !found.is_reduced),
     };
-    let cuts = seen.cuts.iter().filter(|(cut, _)| !cut.is_stated());
-    let has_bounded_check = seen.inner_checks.iter().any(|own| !own.is_exhaustive && !own.is_sampled);
+    let cuts = seen.cuts.iter().filter(|(cut, _)| !is_stated(*cut));
+    let has_bounded_check =
+        seen.inner_checks.iter().any(|own| !own.is_exhaustive && !own.is_sampled);
     (is_unshared.then_some(Gap::Unshared(seen.most_threads)).into_iter())
         .chain(cuts.map(|(cut, site)| Gap::Cut(cut, site)))
         .chain(found.unproved_point.clone().map(Gap::UnprovedPoint))
@@ -100,8 +99,19 @@ mod tests {
     const ALL_RULES: [Rules; 3] = [Rules::Model, Rules::Unmodified, Rules::Loom];
 
     fn proof(change: impl FnOnce(&mut Findings)) -> Findings {
-        let seen = Observations { most_threads: 2, is_active: true, is_contended: true, ..Default::default() };
-        let mut found = Findings { schedules: 2, seen, extent: Extent::Whole, is_reduced: true, ..Default::default() };
+        let seen = Observations {
+            most_threads: 2,
+            is_active: true,
+            is_contended: true,
+            ..Default::default()
+        };
+        let mut found = Findings {
+            schedules: 2,
+            seen,
+            extent: Extent::Whole,
+            is_reduced: true,
+            ..Default::default()
+        };
         change(&mut found);
         found
     }
@@ -109,7 +119,10 @@ mod tests {
     #[track_caller]
     fn assert_covers(expected: Coverage, change: impl FnOnce(&mut Findings)) {
         let found = proof(change);
-        assert_eq!(ALL_RULES.map(|rules| coverage(found.extent, &gaps(&found, rules))), [expected; 3]);
+        assert_eq!(
+            ALL_RULES.map(|rules| coverage(found.extent, &gaps(&found, rules))),
+            [expected; 3]
+        );
     }
 
     #[test]
@@ -117,28 +130,45 @@ mod tests {
         for cut in [Cut::Timeout, Cut::Retry, Cut::SpuriousWakeup, Cut::StaleRead, Cut::Turns] {
             assert_covers(Coverage::Exhaustive, |found| found.seen.cuts.note(cut, None));
         }
-        for cut in [Cut::Loop, Cut::Polling, Cut::ForeignWaker, Cut::ForcedOrder, Cut::SkippedOptions, Cut::Divergence] {
+        for cut in [
+            Cut::Loop,
+            Cut::Polling,
+            Cut::ForeignWaker,
+            Cut::ForcedOrder,
+            Cut::SkippedOptions,
+            Cut::Divergence,
+        ] {
             assert_covers(Coverage::Bounded, |found| found.seen.cuts.note(cut, None));
         }
     }
 
     #[test]
     fn a_sign_of_hidden_sharing_leaves_no_proof() {
-        assert_covers(Coverage::Bounded, |found| (found.schedules, found.seen.is_contended) = (1, false));
+        assert_covers(Coverage::Bounded, |found| {
+            (found.schedules, found.seen.is_contended) = (1, false)
+        });
         assert_covers(Coverage::Bounded, |found| found.unproved_point = Some("lost".to_owned()));
     }
 
     #[test]
     fn a_body_with_no_steps_is_proved_only_where_the_search_sees_stds_threads() {
-        let found = proof(|found| found.seen = Observations { most_threads: 1, ..Default::default() });
+        let found =
+            proof(|found| found.seen = Observations { most_threads: 1, ..Default::default() });
         assert_eq!(ALL_RULES.map(|rules| gaps(&found, rules).is_empty()), [false, true, false]);
     }
 
     #[test]
     fn a_test_proves_no_more_than_the_checks_that_it_runs() {
-        let inner = |is_exhaustive| InnerCheck { schedules: 1, is_exhaustive, is_sampled: false, warnings: Vec::new() };
+        let inner = |is_exhaustive| InnerCheck {
+            schedules: 1,
+            is_exhaustive,
+            is_sampled: false,
+            warnings: Vec::new(),
+        };
         assert_covers(Coverage::Exhaustive, |found| found.seen.inner_checks.push(inner(true)));
-        assert_covers(Coverage::Bounded, |found| found.seen.inner_checks.extend([inner(true), inner(false)]));
+        assert_covers(Coverage::Bounded, |found| {
+            found.seen.inner_checks.extend([inner(true), inner(false)])
+        });
     }
 
     #[test]

@@ -5,6 +5,7 @@
 //!   or show that the proof is none.
 //! - Repeatable: the shares depend on counts, and on time only under a time limit.
 
+use super::coverage::is_stated;
 use super::findings::{Extent, Findings, Limit};
 use super::outlook::{Outlook, SideSearches};
 use crate::engine::exec::{Cause, Cut, Fault, Observations, Semantics};
@@ -86,7 +87,11 @@ impl Proof {
             plan,
             shares: self.shares,
             has_side_searches: self.has_side_searches,
-            found: Findings { scouted: first.schedules, is_reduced: sampler.is_some(), ..Findings::default() },
+            found: Findings {
+                scouted: first.schedules,
+                is_reduced: sampler.is_some(),
+                ..Findings::default()
+            },
             beside: first.seen,
             interruption: None,
             diverted: 0,
@@ -94,7 +99,9 @@ impl Proof {
         driver.found.extent = driver.prove(self, &mut sampler);
         match (driver.found.extent, sampler) {
             (Extent::Whole, Some(sampler)) => driver.look_for_hidden_races(self, sampler),
-            (_, Some(mut sampler)) if self.shares.shares_limit => _ = driver.run(&mut sampler, u64::MAX),
+            (_, Some(mut sampler)) if self.shares.shares_limit => {
+                _ = driver.run(&mut sampler, u64::MAX)
+            }
             _ => {}
         }
         driver.into_findings()
@@ -103,7 +110,8 @@ impl Proof {
 
 impl Driver<'_> {
     fn prove(&mut self, proof: &Proof, sampler: &mut Option<Sampler>) -> Extent {
-        let Shares { first_round, first_samples, samples_per_proved, shares_limit, .. } = self.shares;
+        let Shares { first_round, first_samples, samples_per_proved, shares_limit, .. } =
+            self.shares;
         if first_round == 0 {
             return Extent::Sample;
         }
@@ -117,7 +125,8 @@ impl Driver<'_> {
             if is_hopeless {
                 self.diverted += round;
             } else if self.advance(&mut tree, round) {
-                (self.found.estimate, self.found.preemptions) = (None, is_bounded.then(|| proof.pruning.bound()));
+                (self.found.estimate, self.found.preemptions) =
+                    (None, is_bounded.then(|| proof.pruning.bound()));
                 return if is_bounded { Extent::Part(Limit::Preemptions) } else { Extent::Whole };
             }
             if shares_limit && has_gap(&self.found.seen) {
@@ -141,7 +150,11 @@ impl Driver<'_> {
             }
         }
         let is_sample = shares_limit && self.counted() > 1;
-        if is_sample { Extent::Sample } else { Extent::Part(Limit::of(self.interruption)) }
+        if is_sample {
+            Extent::Sample
+        } else {
+            Extent::Part(Limit::of(self.interruption))
+        }
     }
 
     /// The schedules that count towards the limit.
@@ -178,7 +191,12 @@ impl Driver<'_> {
     }
 
     /// Runs at most so many schedules, which may count towards the limit.
-    fn explore(&mut self, search: &mut impl Search<Job: Portable>, most: u64, counts: bool) -> Outcome {
+    fn explore(
+        &mut self,
+        search: &mut impl Search<Job: Portable>,
+        most: u64,
+        counts: bool,
+    ) -> Outcome {
         let before = self.counted();
         let scale = |estimate: u64| estimate as f64 * before as f64 / self.effort().max(1) as f64;
         let estimate = self.found.estimate.map(|estimate| scale(estimate) as u64);
@@ -187,7 +205,8 @@ impl Driver<'_> {
             (self.plan.progress)(Progress { schedules, estimate })
         };
         let max_schedules = if counts { most.min(self.plan.max_schedules - before) } else { most };
-        let mut round = explore(search, &Plan { max_schedules, progress: &progress, ..self.plan.clone() });
+        let mut round =
+            explore(search, &Plan { max_schedules, progress: &progress, ..self.plan.clone() });
         progress(Progress { schedules: round.schedules, estimate });
         // Each is a leaked thread, and they are better spent on the proof.
         self.has_side_searches &= !round.has_lost_workers;
@@ -219,13 +238,16 @@ impl Driver<'_> {
     fn look_for_hidden_races(&mut self, proof: &Proof, sampler: Sampler) {
         let seen = &self.found.seen;
         let has_identical_threads = seen.cuts.iter().any(|(cut, _)| cut == Cut::IdenticalThreads);
-        if !has_identical_threads && (seen.most_threads == 1 || proof.sampled.hidden_switches == 0) {
+        if !has_identical_threads && (seen.most_threads == 1 || proof.sampled.hidden_switches == 0)
+        {
             return;
         }
-        let samples = HIDDEN_SAMPLES.min(STEPS_OF_SAMPLES.div_ceil(seen.longest.steps.max(1).into()));
+        let samples =
+            HIDDEN_SAMPLES.min(STEPS_OF_SAMPLES.div_ceil(seen.longest.steps.max(1).into()));
         let samples = samples.max(self.found.schedules * self.shares.hidden_samples_per_proved);
         let hidden = Semantics { hidden_switches: HIDDEN_PREEMPTIONS, ..proof.semantics };
-        let mut tree = Frontier::new(hidden.unreduced(), Pruning::Preemptions(HIDDEN_PREEMPTIONS as usize));
+        let mut tree =
+            Frontier::new(hidden.unreduced(), Pruning::Preemptions(HIDDEN_PREEMPTIONS as usize));
         self.run(&mut tree, self.shares.hidden_schedules);
         if !tree.is_exhausted() {
             self.run(&mut sampler.always_switching(), samples.min(self.plan.max_schedules));
@@ -250,7 +272,7 @@ impl Driver<'_> {
 }
 
 fn has_gap(seen: &Observations) -> bool {
-    seen.cuts.iter().any(|(cut, _)| !cut.is_stated())
+    seen.cuts.iter().any(|(cut, _)| !is_stated(cut))
 }
 
 impl SideSearches for Driver<'_> {
@@ -262,7 +284,8 @@ impl SideSearches for Driver<'_> {
         if most == 0 {
             return Some((0, true));
         }
-        let Outcome { schedules, seen, fault, interruption, .. } = self.explore(search, most, counts);
+        let Outcome { schedules, seen, fault, interruption, .. } =
+            self.explore(search, most, counts);
         self.found.scouted += schedules;
         self.has_side_searches &= fault.is_none() && interruption.is_none();
         match fault {

@@ -74,6 +74,9 @@ impl Findings {
 
     pub fn of_sample(outcome: Outcome, plan: &Plan<'_>, seed: u64) -> Self {
         let is_finished = outcome.schedules >= plan.max_schedules;
-        Self { detail: Some(format!("seed {seed}")), ..Self::of(outcome, Extent::Sample, is_finished) }
+        Self {
+            detail: Some(format!("seed {seed}")),
+            ..Self::of(outcome, Extent::Sample, is_finished)
+        }
     }
 }

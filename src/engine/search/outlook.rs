@@ -3,9 +3,9 @@
 
 use std::time::Instant;
 
+use crate::engine::exec::Semantics;
 use crate::engine::executor::Portable;
 use crate::engine::strategy::{Estimator, Frontier, Pruning, RisingBound, Search};
-use crate::engine::exec::Semantics;
 
 /// Each estimate takes this many walks, and one more for so many schedules of the proof.
 const FIRST_WALKS: u64 = 100;

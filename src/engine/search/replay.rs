@@ -31,10 +31,12 @@ pub(crate) fn replay(token: &Token, rules: Rules, plan: &Plan<'_>) -> Findings {
     let plan = Plan { workers: 1, ..plan.clone() };
     if !token.is_current() {
         let (outcome, faults) = Default::default();
-        return Migration { token, rules, plan, outcome, faults, failures: 0, is_over: false }.run();
+        return Migration { token, rules, plan, outcome, faults, failures: 0, is_over: false }
+            .run();
     }
     let job = Replay::new(token.semantics, token.log.clone());
-    let expected = Expected::Repeat { steps: token.log.steps(), ends_computing: token.ends_computing };
+    let expected =
+        Expected::Repeat { steps: token.log.steps(), ends_computing: token.ends_computing };
     let mut outcome = explore(&mut Once(Some(job)), &Plan { expected, is_shown: true, ..plan });
     let actual = outcome.fault.as_ref().and_then(|fault| fault.scene.as_ref());
     if actual.is_some_and(|actual| !token.log.matches(&actual.log)) {
@@ -93,7 +95,8 @@ impl Migration<'_> {
         if self.is_over {
             return false;
         }
-        let affordable = steps_under(self.rules).1 / u64::from(self.outcome.seen.longest.steps.max(1));
+        let affordable =
+            steps_under(self.rules).1 / u64::from(self.outcome.seen.longest.steps.max(1));
         let in_all = affordable.max(3 * ROUNDS[0]).min(self.plan.max_schedules);
         let max_schedules = most.min(in_all.saturating_sub(self.outcome.schedules));
         let round = explore(search, &Plan { max_schedules, ..self.plan.clone() });

@@ -5,9 +5,9 @@
 
 use std::time::{Duration, Instant};
 
+use crate::engine::exec::{Cause, Fault, Refinements, Scene, Semantics, Transition, WakeReason};
 use crate::engine::executor::{explore, Expected, Plan};
 use crate::engine::strategy::{Frontier, LenientReplay, Once, Pruning, Replay, Sampler, Sampling};
-use crate::engine::exec::{Cause, Fault, Refinements, Scene, Semantics, Transition, WakeReason};
 
 /// Turns the time limit into a count, which in an optimised build ends the
 /// search first, and so repeatably.
@@ -82,7 +82,8 @@ pub(crate) fn shrink(
 pub(crate) fn repeated(fault: &Fault, plan: &Plan<'_>) -> Option<Fault> {
     let scene = fault.scene.as_deref()?;
     let replay = Replay::new(scene.semantics, scene.log.clone());
-    let expected = Expected::Repeat { steps: scene.log.steps(), ends_computing: fault.ends_computing() };
+    let expected =
+        Expected::Repeat { steps: scene.log.steps(), ends_computing: fault.ends_computing() };
     let plan = Plan { deadline: None, workers: 1, max_schedules: 1, expected, ..plan.clone() };
     explore(&mut Once(Some(replay)), &plan).fault.filter(|again| again.is_like(fault))
 }

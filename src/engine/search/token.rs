@@ -18,8 +18,8 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::protocol::{split_token, STALE_READS, WEAK_FAILURES};
 use crate::engine::exec::{mix, DecisionLog, Fault, Refinements, Rules, Semantics};
+use crate::protocol::{split_token, STALE_READS, WEAK_FAILURES};
 
 /// Of today's rules.
 const VERSION: u32 = 3;
@@ -281,7 +281,14 @@ mod tests {
 
     fn token(semantics: Semantics) -> Token {
         let log = DecisionLog::from_parts(vec![(0, 1), (17, 3), (70_000, 2)], 90_000, 0xabcdef);
-        Token { version: VERSION, check: 77, semantics, has_reached_step_limit: true, ends_computing: false, log }
+        Token {
+            version: VERSION,
+            check: 77,
+            semantics,
+            has_reached_step_limit: true,
+            ends_computing: false,
+            log,
+        }
     }
 
     fn usual() -> Semantics {
@@ -293,15 +300,33 @@ mod tests {
     #[test]
     fn every_rule_comes_back_from_its_token() {
         let Semantics {
-            rules: _, early_timeouts: _, spurious_wakeups: _, stale_reads: _, weak_failures: _,
-            is_sequential: _, yields: _, new_turns: _, hidden_switches: _, max_steps: _, max_delay: _,
-            allow_blocked: _, allow_detached_panics: _, deny_lost_wakeups: _, eager: _,
+            rules: _,
+            early_timeouts: _,
+            spurious_wakeups: _,
+            stale_reads: _,
+            weak_failures: _,
+            is_sequential: _,
+            yields: _,
+            new_turns: _,
+            hidden_switches: _,
+            max_steps: _,
+            max_delay: _,
+            allow_blocked: _,
+            allow_detached_panics: _,
+            deny_lost_wakeups: _,
+            eager: _,
             // It picks among the options, and changes none.
             skips_weak_outcomes: _,
-            refinements: Refinements {
-                release_steps: _, clock_steps: _, timeout_results: _, distinct_threads: _,
-                usual_timing: _, weak_memory: _, every_stale_read: _,
-            },
+            refinements:
+                Refinements {
+                    release_steps: _,
+                    clock_steps: _,
+                    timeout_results: _,
+                    distinct_threads: _,
+                    usual_timing: _,
+                    weak_memory: _,
+                    every_stale_read: _,
+                },
         } = usual();
         let changes: [fn(&mut Semantics); 22] = [
             |own| own.rules = Rules::Unmodified,
@@ -341,7 +366,9 @@ mod tests {
         let text = token(usual()).to_string();
         for place in 3..text.len() {
             let other = if &text[place..=place] == "1" { "2" } else { "1" };
-            for damaged in [text[..place].to_owned(), [&text[..place], other, &text[place + 1..]].concat()] {
+            for damaged in
+                [text[..place].to_owned(), [&text[..place], other, &text[place + 1..]].concat()]
+            {
                 assert!(damaged.parse::<Token>().unwrap_err().contains("mistyped"), "{damaged}");
             }
         }

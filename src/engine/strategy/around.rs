@@ -10,7 +10,9 @@ use fastrand::Rng;
 
 use super::priorities::below;
 use super::{Search, Strategy};
-use crate::engine::exec::{mix, Cause, Choice, Divergence, Execution, Observations, Semantics};
+use crate::engine::exec::{
+    mix, sorted_by, Cause, Choice, Divergence, Execution, Observations, Semantics,
+};
 use crate::engine::wire::wire;
 
 const SCHEDULES_PER_JOB: u64 = 50;
@@ -21,13 +23,13 @@ const MOST_OPTIONS: usize = 4;
 /// The number of a decision, and the option that it takes.
 type Departure = (u32, u32);
 
-pub(crate) struct Around {
+pub struct Around {
     semantics: Semantics,
     departures: Vec<Departure>,
     issued: u64,
 }
 
-pub(crate) struct Neighbours {
+pub struct Neighbours {
     semantics: Semantics,
     original: Vec<Departure>,
     numbers: Range<u64>,
@@ -71,7 +73,7 @@ fn edit(departures: &mut Vec<Departure>, decisions: u32, rng: &mut Rng) {
         (3, [_, ..]) => _ = departures.remove(place),
         _ => departures.push((below(rng, decisions as usize + 1) as u32, option)),
     }
-    departures.sort_by_key(|&(decision, _)| decision);
+    *departures = sorted_by(std::mem::take(departures), |&(decision, _)| decision.into());
 }
 
 impl Neighbours {

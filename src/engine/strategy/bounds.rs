@@ -7,7 +7,7 @@ use super::tree::{Pruning, Subtree};
 use super::Search;
 use crate::engine::exec::{Observations, Semantics};
 
-pub(crate) struct RisingBound {
+pub struct RisingBound {
     /// Those not yet covered. The tree is for the first.
     bounds: Range<usize>,
     pruning: Pruning,

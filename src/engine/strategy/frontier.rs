@@ -33,7 +33,7 @@ struct Task {
     claim: usize,
 }
 
-pub(crate) struct Frontier {
+pub struct Frontier {
     semantics: Semantics,
     pruning: Pruning,
     /// Deepest last, and taken from the end, which keeps the list short.

@@ -15,13 +15,13 @@ mod sample;
 mod tree;
 mod walks;
 
-pub(crate) use around::Around;
-pub(crate) use bounds::RisingBound;
-pub(crate) use estimate::Estimator;
-pub(crate) use frontier::Frontier;
-pub(crate) use replay::{LenientReplay, Once, Replay};
-pub(crate) use sample::{Sampler, Sampling};
-pub(crate) use tree::Pruning;
+pub use around::Around;
+pub use bounds::RisingBound;
+pub use estimate::Estimator;
+pub use frontier::Frontier;
+pub use replay::{LenientReplay, Once, Replay};
+pub use sample::{Sampler, Sampling};
+pub use tree::Pruning;
 
 use crate::engine::exec::{Cause, Choice, Divergence, Execution, Observations, Semantics, SpinEnd};
 use crate::site::Site;

@@ -21,7 +21,7 @@ pub(super) fn hash_of(site: Site) -> u64 {
 
 /// What operations must have in common to share a priority, besides their place in the source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Likeness {
+pub enum Likeness {
     /// How many steps their threads have taken, which tells a loop's turns apart.
     Position,
     /// Their object, however their threads came to it.

@@ -9,7 +9,7 @@ use crate::engine::exec::{
 use crate::engine::wire::wire;
 
 /// A search of one job, which runs one schedule.
-pub(crate) struct Once<J>(pub Option<J>);
+pub struct Once<J>(pub Option<J>);
 
 impl<J> Search for Once<J> {
     type Job = J;
@@ -22,7 +22,7 @@ impl<J> Search for Once<J> {
 }
 
 /// Follows a decision log exactly, or fails.
-pub(crate) struct Replay {
+pub struct Replay {
     semantics: Semantics,
     log: DecisionLog,
     decisions: u32,
@@ -74,7 +74,7 @@ impl Strategy for Replay {
 const LOOKAHEAD: usize = 256;
 
 /// Follows an edited list of transitions as far as it can, for shrinking.
-pub(crate) struct LenientReplay {
+pub struct LenientReplay {
     semantics: Semantics,
     transitions: VecDeque<Transition>,
     choices: VecDeque<usize>,

@@ -26,7 +26,7 @@ const ENDLESS_SHARE: usize = 256;
 const WEAK_ODDS: [Option<usize>; 4] = [Some(2), Some(8), Some(32), None];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Sampling {
+pub enum Sampling {
     Pct,
     Random,
     /// Each schedule by one of the ways in [`MIXTURE`].
@@ -56,7 +56,7 @@ const MIXTURE: [Sampling; 11] = {
     ]
 };
 
-pub(crate) struct Sampler {
+pub struct Sampler {
     semantics: Semantics,
     sampling: Sampling,
     seed: u64,
@@ -122,7 +122,7 @@ impl Search for Sampler {
     fn absorb(&mut self, _: Samples, _: &Observations) {}
 }
 
-pub(crate) struct Samples {
+pub struct Samples {
     semantics: Semantics,
     sampling: Sampling,
     /// This schedule's.

@@ -15,12 +15,14 @@ use super::order::Order;
 use super::preemptions::{can_go_on_plainly, want_before_opposed_steps};
 use super::races::Races;
 use super::Strategy;
-use crate::engine::exec::{Cause, Choice, Divergence, Execution, Semantics, SpinEnd, Untaken, WakeReason};
+use crate::engine::exec::{
+    Cause, Choice, Divergence, Execution, Semantics, SpinEnd, Untaken, WakeReason,
+};
 use crate::engine::wire::wire;
 use crate::site::Site;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Pruning {
+pub enum Pruning {
     /// At least one schedule of each class of equivalent ones.
     Reduced,
     /// Every schedule with at most this many preemptions.
@@ -46,7 +48,7 @@ impl Pruning {
     }
 }
 
-pub(crate) struct Subtree {
+pub struct Subtree {
     semantics: Semantics,
     pruning: Pruning,
     /// The decisions of the latest schedule.

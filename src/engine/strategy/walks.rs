@@ -19,63 +19,29 @@ use crate::engine::exec::{
 use crate::engine::wire::wire;
 use crate::site::Site;
 
-/// No kind of decision becomes more likely than at first, or less, by more than this.
-const MOST_SCALING: f64 = 100.0;
 /// Under a bound, even odds would spend every preemption at once.
 const PREEMPTION_ODDS: f64 = 0.1;
 /// A logarithm, which keeps a sum of weights finite.
 const HEAVIEST: f64 = 600.0;
 
-/// What the walks so far have learnt.
-#[derive(Clone, Default)]
-pub(super) struct Odds {
-    of_kinds: BTreeMap<u64, f64>,
-    /// How each loop's turns last ended, when they were run alone.
-    loops: BTreeMap<u64, SpinEnd>,
-}
-
-impl Odds {
-    pub fn scale(&mut self, kind: u64, factor: f64) {
-        let odds = (self.of(kind) * factor).clamp(MOST_SCALING.recip(), MOST_SCALING);
-        self.of_kinds.insert(kind, odds);
-    }
-
-    fn of(&self, kind: u64) -> f64 {
-        self.of_kinds.get(&kind).copied().unwrap_or(1.0)
-    }
-}
-
-/// A walk that has ended.
-pub(super) struct Walk {
-    pub log_weight: f64,
-    pub shares: Vec<Share>,
-}
-
-/// The chances that one kind of decision had in a walk, added up.
-#[derive(Clone, Copy)]
-pub(super) struct Share {
-    pub kind: u64,
-    pub given: f64,
-    /// Those that would have kept to the walk's class for certain.
-    pub deserved: f64,
-}
+/// How the turns of each loop last ended when they were run alone, by the hash of its site.
+pub(super) type Loops = BTreeMap<u64, SpinEnd>;
 
 /// One option of a decision.
 #[derive(Clone, Copy)]
 struct Offer {
-    kind: u64,
     odds: f64,
     /// `None` for a value.
     by: Option<Transition>,
     is_taken: bool,
 }
 
-pub(crate) struct Walks {
+pub struct Walks {
     semantics: Semantics,
     pruning: Pruning,
     seed: u64,
     numbers: Range<u64>,
-    odds: Odds,
+    loops: Loops,
     rng: Rng,
     /// Of the decisions that have no odds.
     log_weight: f64,
@@ -84,14 +50,13 @@ pub(crate) struct Walks {
     offers: Vec<Offer>,
     /// The step that each decision came before, and its offers.
     decisions: Vec<(usize, Range<usize>)>,
-    ended: Vec<Walk>,
+    /// Of the walks that have ended.
+    weights: Vec<f64>,
 }
 
-wire!(plain Offer, Share);
-wire!(struct Odds { of_kinds, loops });
-wire!(struct Walk { log_weight, shares });
+wire!(plain Offer);
 wire!(struct Walks {
-    semantics, pruning, seed, numbers, odds, rng, log_weight, is_probe_weighed, offers, decisions, ended
+    semantics, pruning, seed, numbers, loops, rng, log_weight, is_probe_weighed, offers, decisions, weights
 });
 
 impl Walks {
@@ -100,29 +65,29 @@ impl Walks {
         pruning: Pruning,
         seed: u64,
         numbers: Range<u64>,
-        odds: Odds,
+        loops: Loops,
     ) -> Self {
         Self {
             semantics,
             pruning,
             seed,
             numbers,
-            odds,
+            loops,
             rng: Rng::with_seed(0),
             log_weight: 0.0,
             is_probe_weighed: false,
             offers: Vec::new(),
             decisions: Vec::new(),
-            ended: Vec::new(),
+            weights: Vec::new(),
         }
     }
 
-    pub(super) fn into_results(self) -> (Odds, Vec<Walk>) {
-        (self.odds, self.ended)
+    pub(super) fn into_results(self) -> (Loops, Vec<f64>) {
+        (self.loops, self.weights)
     }
 
-    fn offer(&mut self, kind: u64, by: Option<Transition>, factor: f64) {
-        self.offers.push(Offer { kind, odds: self.odds.of(kind) * factor, by, is_taken: false });
+    fn offer(&mut self, by: Option<Transition>, odds: f64) {
+        self.offers.push(Offer { odds, by, is_taken: false });
     }
 
     /// Takes one of the latest offers. The first always has some odds.
@@ -196,25 +161,17 @@ impl Strategy for Walks {
             _ => 0.0,
         };
         for &option in options {
-            let site = execution.next_op(option.thread).map_or(0, |op| hash_of(op.site));
-            let way = match option.reason {
-                WakeReason::Ready => 0,
-                WakeReason::Timeout(_) => 1,
-                WakeReason::Spurious => 2,
-                WakeReason::Idle => 3,
-            };
-            let factor = if execution.preempts(option) { of_preemption } else { 1.0 };
-            self.offer(mix(site, way), Some(option), factor);
+            self.offer(Some(option), if execution.preempts(option) { of_preemption } else { 1.0 });
         }
         Ok(self.decide(execution, options.len()))
     }
 
     fn choose(&mut self, execution: &Execution, choice: Choice) -> Result<usize, Divergence> {
-        let last_end = |site: Site| self.odds.loops.get(&hash_of(site)).copied();
+        let last_end = |site: Site| self.loops.get(&hash_of(site)).copied();
         Ok(match choice {
             Choice::Spin(site) if last_end(site) == Some(SpinEnd::Endless) => 0,
-            Choice::Spin(site) => {
-                (4..6).for_each(|way| self.offer(mix(hash_of(site), way), None, 1.0));
+            Choice::Spin(_) => {
+                (0..2).for_each(|_| self.offer(None, 1.0));
                 self.decide(execution, 2)
             }
             // A probe is the longest of the lengths, and shows whether the search would try any.
@@ -233,7 +190,7 @@ impl Strategy for Walks {
         let lengths = end.lengths().len().min(if self.is_probe_weighed { 1 } else { usize::MAX });
         self.log_weight += (lengths as f64).ln();
         if end != SpinEnd::Changed {
-            self.odds.loops.insert(hash_of(site), end);
+            self.loops.insert(hash_of(site), end);
         }
     }
 
@@ -248,7 +205,6 @@ impl Strategy for Walks {
             };
             offer.is_taken || offer.by.and_then(next_step) == Some(true)
         };
-        let mut shares = BTreeMap::new();
         for (position, range) in self.decisions.drain(..) {
             let offers = &self.offers[range];
             let kept =
@@ -256,17 +212,9 @@ impl Strategy for Walks {
             let (all, within): (f64, f64) =
                 (offers.iter().map(|offer| offer.odds).sum(), offers.iter().map(kept).sum());
             self.log_weight += (all / within).ln();
-            for offer @ &Offer { kind, odds, .. } in offers {
-                let share = shares.entry(kind).or_insert(Share { kind, given: 0.0, deserved: 0.0 });
-                share.given += odds / all;
-                share.deserved += kept(offer) / within;
-            }
         }
         self.offers.clear();
-        self.ended.push(Walk {
-            log_weight: self.log_weight.min(HEAVIEST),
-            shares: shares.into_values().collect(),
-        });
+        self.weights.push(self.log_weight.min(HEAVIEST).exp());
         Ok(())
     }
 }

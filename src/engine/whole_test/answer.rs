@@ -31,7 +31,9 @@ pub(super) fn passed(check: &Check, mut found: Findings, semantics: &Semantics) 
     }));
     warnings.extend(seen.cuts.iter().filter_map(|(cut, site)| match cut {
         Cut::Timeout => Some(render::cut(cut, site)),
-        Cut::Divergence => Some(render::cut(cut, site) + ", so the test depends on something outside the model"),
+        Cut::Divergence => {
+            Some(render::cut(cut, site) + ", so the test depends on something outside the model")
+        }
         _ => None,
     }));
     let is_migrated = found.extent == Extent::Part(Limit::Migration);
@@ -48,7 +50,11 @@ pub(super) fn passed(check: &Check, mut found: Findings, semantics: &Semantics) 
     Answer {
         coverage: report.coverage().to_string(),
         // A test that only runs checks has no schedule of its own to speak of.
-        schedules: if report.schedules == 1 { inner_schedules.max(1) } else { report.schedules + inner_schedules },
+        schedules: if report.schedules == 1 {
+            inner_schedules.max(1)
+        } else {
+            report.schedules + inner_schedules
+        },
         scouted: report.scouted,
         preemption_bound: report.preemption_bound.filter(|_| inner.is_empty()),
         estimate: report.estimate,

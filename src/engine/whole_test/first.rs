@@ -27,7 +27,8 @@ fn length_of_another(semantics: Semantics, plan: &Plan<'_>) -> Option<Length> {
 /// Runs the plain schedule, and fits the `semantics` and the `plan` to it.
 pub(super) fn first_schedule(semantics: &mut Semantics, plan: &mut Plan<'_>) -> Outcome {
     let mut first = plain_schedule(*semantics, plan);
-    let is_unended = first.fault.as_ref().is_some_and(|fault| matches!(fault.cause, Cause::OutOfTime));
+    let is_unended =
+        first.fault.as_ref().is_some_and(|fault| matches!(fault.cause, Cause::OutOfTime));
     let known = match is_unended && (first.seen.most_threads > 1 || first.seen.has_choices) {
         true => length_of_another(*semantics, plan),
         false => first.fault.is_none().then_some(first.seen.longest),

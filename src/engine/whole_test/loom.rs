@@ -46,11 +46,17 @@ impl LoomTest {
     }
 
     /// Runs the test's next model, within the command's limits as well as its own.
-    pub fn run(&self, mut check: Check, body: Body, progress: &dyn Fn(Progress)) -> Result<(), Failure> {
+    pub fn run(
+        &self,
+        mut check: Check,
+        body: &Body,
+        progress: &dyn Fn(Progress),
+    ) -> Result<(), Failure> {
         let Self { request, started, so_far } = self;
         so_far.lock().0 += 1;
         let identity = Identity { test: request.test.clone(), ordinal: so_far.lock().0 };
-        let time_left = (!request.time_limit.is_zero()).then(|| request.time_limit.saturating_sub(started.elapsed()));
+        let time_left = (!request.time_limit.is_zero())
+            .then(|| request.time_limit.saturating_sub(started.elapsed()));
         check.time_limit = check.time_limit.into_iter().chain(time_left).min();
         check.max_schedules = check.max_schedules.map(|most| most.min(request.schedules));
         if !request.token.is_empty() {
@@ -62,8 +68,12 @@ impl LoomTest {
         let result = search(check, body, &identity, progress);
         let earlier = &mut so_far.lock().1;
         *earlier = Some(match &result {
-            Ok(answer) => earlier.take().map_or_else(|| answer.clone(), |earlier| both(earlier, answer)),
-            Err(failure) if failure.kind() == FailureKind::InvalidConfig && !request.token.is_empty() => {
+            Ok(answer) => {
+                earlier.take().map_or_else(|| answer.clone(), |earlier| both(earlier, answer))
+            }
+            Err(failure)
+                if failure.kind() == FailureKind::InvalidConfig && !request.token.is_empty() =>
+            {
                 bare(Verdict::BadToken, failed(failure).message)
             }
             Err(failure) => failed(failure),
@@ -72,7 +82,12 @@ impl LoomTest {
     }
 }
 
-fn search(check: Check, body: Body, identity: &Identity, progress: &dyn Fn(Progress)) -> Result<Answer, Failure> {
+fn search(
+    check: Check,
+    body: &Body,
+    identity: &Identity,
+    progress: &dyn Fn(Progress),
+) -> Result<Answer, Failure> {
     let refuse = |why| check.bare_failure(FailureKind::InvalidConfig, why, identity, 0);
     let check = check.clone().validated(identity).map_err(refuse)?;
     let plan = check.plan(body, progress);
@@ -127,7 +142,10 @@ mod tests {
         };
         let bounded = |bound| ("bounded".to_owned(), bound);
         assert_eq!(claim(&proof, &proof), ("exhaustive".to_owned(), None));
-        assert_eq!([claim(&proof, &two), claim(&two, &proof)], [bounded(Some(2)), bounded(Some(2))]);
+        assert_eq!(
+            [claim(&proof, &two), claim(&two, &proof)],
+            [bounded(Some(2)), bounded(Some(2))]
+        );
         assert_eq!(claim(&pass(Coverage::Bounded, None), &two), bounded(None));
         assert_eq!(both(bare(Verdict::Failed, ""), &proof).verdict, Verdict::Failed);
     }

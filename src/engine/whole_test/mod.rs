@@ -20,5 +20,9 @@ fn check_for(request: &Request) -> Check {
         .stall_limit(request.schedule_limit);
     check.semantics.deny_lost_wakeups = request.deny_lost_wakeups;
     check.time_limit = Some(request.time_limit).filter(|limit| !limit.is_zero());
-    if request.is_sequential { check.sequential_consistency() } else { check }
+    if request.is_sequential {
+        check.sequential_consistency()
+    } else {
+        check
+    }
 }

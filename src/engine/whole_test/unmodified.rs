@@ -46,7 +46,7 @@ struct Test<'a> {
     identity: Identity,
 }
 
-pub fn answer(request: &Request, body: Body, progress: &dyn Fn(Progress)) -> Answer {
+pub fn answer(request: &Request, body: &Body, progress: &dyn Fn(Progress)) -> Answer {
     let check = super::check_for(request)
         .max_delay(request.max_delay)
         .early_timeouts(EARLY_TIMEOUTS)
@@ -58,9 +58,14 @@ pub fn answer(request: &Request, body: Body, progress: &dyn Fn(Progress)) -> Ans
         .shrink_limit(SHRINK_LIMIT)
         .stack_size(STACK_SIZE)
         .workers(request.workers);
-    let test = Test { request, check, identity: Identity { test: request.test.clone(), ordinal: 0 } };
+    let test =
+        Test { request, check, identity: Identity { test: request.test.clone(), ordinal: 0 } };
     let plan = test.check.plan(body, progress);
-    if request.token.is_empty() { test.search(plan) } else { test.replay(&plan) }
+    if request.token.is_empty() {
+        test.search(plan)
+    } else {
+        test.replay(&plan)
+    }
 }
 
 impl Test<'_> {
@@ -71,7 +76,9 @@ impl Test<'_> {
             Err(message) => return bare(Verdict::BadToken, message),
         };
         let mut found = replay(&token, self.check.semantics.rules, plan);
-        let Some(fault) = found.fault.take() else { return passed(&self.check, found, &token.semantics) };
+        let Some(fault) = found.fault.take() else {
+            return passed(&self.check, found, &token.semantics);
+        };
         let cause = fault.cause.clone();
         self.reworded(self.check.shrunk(fault, &found, &self.identity, plan), &cause, &found)
     }
@@ -100,14 +107,20 @@ impl Test<'_> {
     /// Tells a failure of the test's from one that the search or the machine caused.
     fn confirm(&self, fault: Fault, found: &Findings, plan: Plan<'_>) -> Answer {
         let describe = |fault: &Fault, doubt: Option<Doubt>| {
-            let mut failure = self.check.failure(fault, &self.identity, found.schedules + found.scouted);
-            failure.0.remark = doubt.filter(|&doubt| doubt == Doubt::NotRepeatable).map(render::doubt);
+            let mut failure =
+                self.check.failure(fault, &self.identity, found.schedules + found.scouted);
+            failure.0.remark =
+                doubt.filter(|&doubt| doubt == Doubt::NotRepeatable).map(render::doubt);
             self.reworded(failure, &fault.cause, found)
         };
         let schedules = found.schedules + found.scouted;
         let is_hang = match fault.cause {
-            Cause::Unsupported { .. } => return describe(&shown(&fault, &plan).unwrap_or(fault), None),
-            Cause::Engine(_) | Cause::NoStack(_) | Cause::OutOfTime => return describe(&fault, None),
+            Cause::Unsupported { .. } => {
+                return describe(&shown(&fault, &plan).unwrap_or(fault), None)
+            }
+            Cause::Engine(_) | Cause::NoStack(_) | Cause::OutOfTime => {
+                return describe(&fault, None)
+            }
             Cause::Livelock { .. } | Cause::Computing { .. } => true,
             _ => false,
         };
@@ -129,10 +142,11 @@ impl Test<'_> {
         if let Some(again) = again.filter(|_| is_hang) {
             return describe(&again, None);
         }
-        let is_alone = found.seen.most_threads == 1 && !found.seen.has_choices && !found.seen.has_searched;
+        let is_alone =
+            found.seen.most_threads == 1 && !found.seen.has_choices && !found.seen.has_searched;
         if is_alone
             && matches!(fault.cause, Cause::Panic { .. })
-            && plan.isolation.passes_outside_model(&plan.body, plan.stall_limit)
+            && plan.isolation.passes_outside_model(plan.body, plan.stall_limit)
         {
             let why = describe(&fault, None).message;
             let message = format!("it has one thread and passes outside the model, so it needs real time or the real machine: {why}");
@@ -174,7 +188,12 @@ impl Test<'_> {
         }
         let answer = Answer { threads: found.seen.most_threads, ..failed(&failure) };
         match cause {
-            Cause::OutOfTime => Answer { verdict: Verdict::Unfinished, report: String::new(), token: String::new(), ..answer },
+            Cause::OutOfTime => Answer {
+                verdict: Verdict::Unfinished,
+                report: String::new(),
+                token: String::new(),
+                ..answer
+            },
             _ => answer,
         }
     }

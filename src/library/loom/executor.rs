@@ -12,12 +12,12 @@ use std::{io, mem};
 
 use corosensei::stack::DefaultStack;
 
-use crate::engine::executor::{adopt_this_thread, new_stack, Worker};
 use super::plan::{LoomJob, MAX_STEPS};
 use crate::engine::exec::{
     Cause, Choice, Context, Divergence, Execution, Executor, ObjectId, SpinEnd, ThreadId,
     Transition, WakeReason,
 };
+use crate::engine::executor::{adopt_this_thread, new_stack, Worker};
 use crate::site::Site;
 
 /// Generous for a step: a probe for each object, a park, and probing again.

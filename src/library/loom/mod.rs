@@ -20,7 +20,8 @@ const NUMBERS: [&str; 5] = [
     "LOOM_MAX_PREEMPTIONS",
 ];
 
-static LOOM: Peer = Peer { name: "loom", is_sampled: false, most_steps: MAX_STEPS, objection, search };
+static LOOM: Peer =
+    Peer { name: "loom", is_sampled: false, most_steps: MAX_STEPS, objection, search };
 
 impl Check {
     /// A second opinion, in which loom's own search picks the threads. It allows at most 5.
@@ -41,13 +42,16 @@ fn objection(semantics: &Semantics) -> Option<String> {
 fn malformed_variable() -> Option<String> {
     NUMBERS.into_iter().find_map(|name| {
         let value = std::env::var(name).ok().filter(|value| value.parse::<usize>().is_err())?;
-        Some(format!("{name} is {value:?}, and loom cannot start unless it is a whole number; unset it"))
+        Some(format!(
+            "{name} is {value:?}, and loom cannot start unless it is a whole number; unset it"
+        ))
     })
 }
 
 fn search(semantics: Semantics, _seed: u64, plan: &Plan<'_>) -> Findings {
     let mut search = LoomSearch::new(semantics);
-    let outcome = explore_on(&mut search, &Plan { workers: 1, ..plan.clone() }, Arc::new(executor::serve));
+    let outcome =
+        explore_on(&mut search, &Plan { workers: 1, ..plan.clone() }, Arc::new(executor::serve));
     let detail = search.shortfall();
     let is_finished = detail.is_none();
     Findings { detail, ..Findings::of(outcome, Extent::Whole, is_finished) }

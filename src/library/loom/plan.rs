@@ -7,8 +7,8 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use crate::engine::strategy::Search;
 use crate::engine::exec::{Observations, Semantics, MOST_TURNS};
+use crate::engine::strategy::Search;
 
 /// loom's vector clocks have 16 bits.
 pub(super) const MAX_STEPS: u32 = 10_000;

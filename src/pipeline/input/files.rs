@@ -14,8 +14,8 @@ use crate::pipeline::backend::{Backend, Lock, LockOf, Native};
 use crate::pipeline::coordinator::Coordinator;
 use crate::pipeline::error::{BoxError, Error};
 use crate::pipeline::queue::{QueueConfig, Receiver};
-use crate::tfrecord::record::ReadOptions;
 use crate::site::{Op, Verb};
+use crate::tfrecord::record::ReadOptions;
 
 /// A running queue of file names. Each source made from it takes the next file
 /// when it has finished the last, so sources share the work.

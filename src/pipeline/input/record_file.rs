@@ -15,8 +15,8 @@ use crate::pipeline::backend::{Backend, Primitives, Raw};
 use crate::pipeline::context::{Context, Output};
 use crate::pipeline::coordinator::{Coordinator, Deferred};
 use crate::pipeline::error::BoxError;
-use crate::tfrecord::record::{self, Compression, Position, ReadOptions, Reader, Skipped, Unread};
 use crate::site::{panic_text, Op};
+use crate::tfrecord::record::{self, Compression, Position, ReadOptions, Reader, Skipped, Unread};
 
 /// Groups spread the cost of the queue's lock. Larger ones gain nothing, and the
 /// size limit keeps large records in cache.

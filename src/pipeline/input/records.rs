@@ -8,8 +8,8 @@ use super::record_file::Stream;
 use super::Files;
 use crate::pipeline::backend::Backend;
 use crate::pipeline::error::BoxError;
-use crate::tfrecord::record::{ReadOptions, Skipped};
 use crate::site::{Op, Verb};
+use crate::tfrecord::record::{ReadOptions, Skipped};
 
 impl<B: Backend> Files<B> {
     /// Sets how the sources made from now on read their files.

@@ -43,8 +43,8 @@ mod proved {
     #[test]
     fn eight_threads_with_no_send() {
         model(|| {
-            let value = Rc::new(7);
-            let spawn = |value: Rc<u8>| thread::spawn(move || *value);
+            let value = Rc::new(AtomicUsize::new(7));
+            let spawn = |value: Rc<AtomicUsize>| thread::spawn(move || value.load(SeqCst));
             let threads = [(); 8].map(|()| spawn(value.clone()));
             assert_eq!(threads.map(|thread| thread.join().unwrap()), [7; 8]);
         });

@@ -126,9 +126,12 @@ impl InForks {
             Ending::Sent(bytes) => {
                 // SAFETY: the child is a fork with this strategy, and `give_up` sends its end.
                 #[expect(unsafe_code, reason = "the bytes are trusted")]
-                let ScheduleEnd { mut seen, mut fault, history } = unsafe { message::take_schedule(bytes, worker.job()) };
+                let ScheduleEnd { mut seen, mut fault, history } =
+                    unsafe { message::take_schedule(bytes, worker.job()) };
                 seen.longest.cpu_time = cpu_time;
-                if !self.limits.can_tell_stuck() && fault.as_ref().is_some_and(Fault::ends_computing) {
+                if !self.limits.can_tell_stuck()
+                    && fault.as_ref().is_some_and(Fault::ends_computing)
+                {
                     fault = Some(Fault::bare(Cause::OutOfTime));
                 }
                 worker.in_hand().seen.absorb(seen);
@@ -170,7 +173,8 @@ impl InForks {
             Some(Action::End(cause)) => cx.fail_afterwards(cause),
             None => {}
         }
-        let next = cx.advance_until_ended(|execution| self.worker.borrow_mut().job().pick(execution));
+        let next =
+            cx.advance_until_ended(|execution| self.worker.borrow_mut().job().pick(execution));
         next.unwrap_or_else(|| cx.abandon())
     }
 }

@@ -27,7 +27,11 @@ pub(super) unsafe fn take_schedule(mut bytes: Reader<'_>, strategy: &mut Job) ->
     // SAFETY: these are the same types, in the same order.
     unsafe {
         strategy.take_over(input);
-        ScheduleEnd { seen: Wire::take(input), fault: Wire::take(input), history: Wire::take(input) }
+        ScheduleEnd {
+            seen: Wire::take(input),
+            fault: Wire::take(input),
+            history: Wire::take(input),
+        }
     }
 }
 

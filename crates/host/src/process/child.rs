@@ -245,7 +245,9 @@ impl Sender {
     /// Ends this process.
     pub fn send(&self, write: impl FnOnce(&mut Writer<'_>)) -> ! {
         // SAFETY: the memory is the channel's, which the parent reads only once this process has ended.
-        write(&mut Writer(unsafe { slice::from_raw_parts_mut(self.header.message(), MESSAGE_SIZE) }));
+        write(&mut Writer(unsafe {
+            slice::from_raw_parts_mut(self.header.message(), MESSAGE_SIZE)
+        }));
         self.header.has_sent.store(true, SeqCst);
         exit(0)
     }

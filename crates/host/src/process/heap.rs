@@ -174,7 +174,8 @@ mod tests {
     #[test]
     fn blocks_are_aligned_and_apart_and_the_heap_has_an_end() {
         with_fresh_heap(|heap| {
-            let starts = [(16, 8), (32, 4096), (16, 8)].map(|(size, align)| heap.extend(size, align));
+            let starts =
+                [(16, 8), (32, 4096), (16, 8)].map(|(size, align)| heap.extend(size, align));
             assert_eq!(starts, [0, 4096, 4128].map(|offset| Some(MIDDLE + offset)));
             assert_eq!(heap.extend(ADDRESSES.len(), 8), None);
         });

@@ -56,7 +56,9 @@ pub(crate) fn test_number() -> u64 {
     let name = || {
         request().into_iter().flat_map(|request| request.target.bytes().chain(request.test.bytes()))
     };
-    *NUMBER.get_or_init(|| name().fold(0, |hash, byte| selvedge_engine::exec::mix(hash, byte.into())) >> 32)
+    *NUMBER.get_or_init(|| {
+        name().fold(0, |hash, byte| selvedge_engine::exec::mix(hash, byte.into())) >> 32
+    })
 }
 
 pub(crate) fn is_debugging() -> bool {

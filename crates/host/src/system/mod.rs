@@ -29,7 +29,8 @@ use selvedge_engine::exec::{mix, Context};
 /// Every machine gives the same schedules, and pools stay small.
 const CPUS: u8 = 0b11;
 
-pub(crate) const HOOKS: Hooks = Hooks { now: time::for_files, on_trap: perform_trapped, on_refusal };
+pub(crate) const HOOKS: Hooks =
+    Hooks { now: time::for_files, on_trap: perform_trapped, on_refusal };
 
 fn on_refusal(what: &str) {
     if let Some(cx) = Context::current_even_if_paused().filter(|cx| cx.is_free()) {

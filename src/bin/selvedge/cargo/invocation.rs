@@ -32,7 +32,10 @@ pub(super) fn record_in(folder: &Path, platform: &str, cargo: &mut Command) -> i
         // A variable replaces the user's runner in either of its forms, but is split at spaces.
         Some(own) => {
             let platform_key = platform.to_uppercase().replace(['-', '.'], "_");
-            cargo.env(format!("CARGO_TARGET_{platform_key}_RUNNER"), format!("{own} {RECORD} {platform}"))
+            cargo.env(
+                format!("CARGO_TARGET_{platform_key}_RUNNER"),
+                format!("{own} {RECORD} {platform}"),
+            )
         }
         None => {
             let runner = serde_json::to_string(&(own, RECORD, platform))?;
@@ -45,7 +48,8 @@ pub(super) fn record_in(folder: &Path, platform: &str, cargo: &mut Command) -> i
 /// In cargo's order. The variables that were `set` for cargo alone are as this process has them.
 pub(super) fn recorded(folder: &Path, set: &[OsString]) -> io::Result<Vec<Invocation>> {
     let read = |number: usize| {
-        let mut own: Invocation = serde_json::from_slice(&fs::read(folder.join(number.to_string()))?)?;
+        let mut own: Invocation =
+            serde_json::from_slice(&fs::read(folder.join(number.to_string()))?)?;
         own.environment.retain(|(name, _)| !set.contains(name));
         own.environment.extend(env::vars_os().filter(|(name, _)| set.contains(name)));
         Ok(own)
@@ -62,7 +66,13 @@ pub fn serve_as_runner() -> Option<ExitCode> {
     let (platform, executable) = (text(words.next()?), words.next()?.into());
     let record = || {
         let (arguments, environment) = (words.map(text).collect(), env::vars_os().collect());
-        let invocation = Invocation { platform, executable, arguments, folder: env::current_dir()?, environment };
+        let invocation = Invocation {
+            platform,
+            executable,
+            arguments,
+            folder: env::current_dir()?,
+            environment,
+        };
         // Cargo runs them one at a time.
         let number = fs::read_dir(&folder)?.count();
         fs::write(folder.join(number.to_string()), serde_json::to_vec(&invocation)?)

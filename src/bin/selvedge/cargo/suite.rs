@@ -52,7 +52,8 @@ impl Build<'_> {
 
     fn run(&self, mut command: Command, signals: &Signals) -> Result<Vec<Artifact>, String> {
         command.args(self.for_cargo).arg("--").args(without(self.for_tests, &["--list"], &[]));
-        let lines = lines_of(command, signals).map_err(cannot_run)?.ok_or("the tests did not build")?;
+        let lines =
+            lines_of(command, signals).map_err(cannot_run)?.ok_or("the tests did not build")?;
         let artifact = |line: &String| match serde_json::from_str(line) {
             Ok(Message::CompilerArtifact(artifact)) => Some(artifact),
             _ => None,
@@ -70,7 +71,8 @@ impl Build<'_> {
         let unreadable = |error| format!("cannot read cargo's settings: {error}");
         let config = Config::load().map_err(unreadable)?;
         let platforms = config.build_target_for_config(values_of("--target", self.for_cargo));
-        let records = tempfile::tempdir().map_err(|error| format!("cannot make a temporary folder: {error}"))?;
+        let records = tempfile::tempdir()
+            .map_err(|error| format!("cannot make a temporary folder: {error}"))?;
         let test = |flag: Option<&str>| {
             let mut command = cargo();
             command.args(["test", "--message-format=json-render-diagnostics"]).args(flag);
@@ -94,19 +96,26 @@ impl Build<'_> {
 
         let mut tests = Vec::new();
         let invocations = recorded(records.path(), &set);
-        for invocation in invocations.map_err(|error| format!("cannot read what cargo ran: {error}"))? {
+        for invocation in
+            invocations.map_err(|error| format!("cannot read what cargo ran: {error}"))?
+        {
             let runner = config.runner(&*invocation.platform).map_err(unreadable)?;
             let runner = runner.filter(|_| self.on_stand_ins.is_none()).into_iter();
-            let runner = runner.flat_map(|runner| [runner.path.into()].into_iter().chain(runner.args));
+            let runner =
+                runner.flat_map(|runner| [runner.path.into()].into_iter().chain(runner.args));
             tests.extend(self.tests_of(invocation, runner.collect(), &artifacts)?);
         }
-        let (own, others): (Vec<_>, Vec<_>) = artifacts.iter().partition(|artifact| self.package_of(artifact).is_some());
-        let tested = BTreeSet::from_iter(own.iter().filter(|own| own.profile.test).map(|own| &own.package_id));
+        let (own, others): (Vec<_>, Vec<_>) =
+            artifacts.iter().partition(|artifact| self.package_of(artifact).is_some());
+        let tested = BTreeSet::from_iter(
+            own.iter().filter(|own| own.profile.test).map(|own| &own.package_id),
+        );
         let is_tested = |own: &&Artifact| tested.is_empty() || tested.contains(&own.package_id);
         if is_default && own.into_iter().filter(is_tested).any(|own| own.target.doctest) {
             tests.push(self.doctests()?);
         }
-        let dependencies = others.iter().filter_map(|other| other.manifest_path.parent()).map(PathBuf::from);
+        let dependencies =
+            others.iter().filter_map(|other| other.manifest_path.parent()).map(PathBuf::from);
         Ok(Suite { tests, dependencies: dependencies.collect() })
     }
 
@@ -121,14 +130,26 @@ impl Build<'_> {
         runner: Vec<std::ffi::OsString>,
         artifacts: &[Artifact],
     ) -> Result<Vec<Test>, String> {
-        let is_it = |artifact: &&Artifact| artifact.executable.as_ref().is_some_and(|path| *path == invocation.executable);
+        let is_it = |artifact: &&Artifact| {
+            artifact.executable.as_ref().is_some_and(|path| *path == invocation.executable)
+        };
         let artifact = artifacts.iter().find(is_it);
-        let artifact = artifact.ok_or_else(|| format!("cargo did not build {}", invocation.executable.display()))?;
+        let artifact = artifact
+            .ok_or_else(|| format!("cargo did not build {}", invocation.executable.display()))?;
         let kind = match artifact.target.kind.first() {
-            Some(kind @ (TargetKind::Test | TargetKind::Bin | TargetKind::Example | TargetKind::Bench)) => kind.to_string(),
+            Some(
+                kind @ (TargetKind::Test
+                | TargetKind::Bin
+                | TargetKind::Example
+                | TargetKind::Bench),
+            ) => kind.to_string(),
             _ => "lib".to_owned(),
         };
-        let name = format!("{}/{kind}/{}", self.package_of(artifact).unwrap_or("dependency"), artifact.target.name);
+        let name = format!(
+            "{}/{kind}/{}",
+            self.package_of(artifact).unwrap_or("dependency"),
+            artifact.target.name
+        );
         let target = Target::new(name, invocation, runner);
         // A procedural macro is built for the compiler, on the real std.
         let is_opaque = self.on_stand_ins.is_some() && artifact.target.is_proc_macro();
@@ -145,7 +166,13 @@ impl Build<'_> {
         let invocation = Invocation {
             platform: String::new(),
             executable: cargo().get_program().into(),
-            arguments: [words(&["test", "--doc"]), for_cargo, words(&["--"]), self.for_tests.to_vec()].concat(),
+            arguments: [
+                words(&["test", "--doc"]),
+                for_cargo,
+                words(&["--"]),
+                self.for_tests.to_vec(),
+            ]
+            .concat(),
             folder: env::current_dir().map_err(cannot_run)?,
             environment: env::vars_os().collect(),
         };

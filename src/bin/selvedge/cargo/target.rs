@@ -59,7 +59,9 @@ impl Target {
             return Err(format!("cannot list the tests of {}: {why}", self.name));
         }
         let text = String::from_utf8_lossy(&output.stdout);
-        let names = text.lines().filter_map(|line| line.strip_suffix(": test").or(line.strip_suffix(": benchmark")));
+        let names = text
+            .lines()
+            .filter_map(|line| line.strip_suffix(": test").or(line.strip_suffix(": benchmark")));
         Ok(names.map(str::to_owned).collect())
     }
 
@@ -69,7 +71,12 @@ impl Target {
         let runs_ignored = arguments.any(|word| word == "--ignored" || word == "--include-ignored");
         let ignored = if runs_ignored { Vec::new() } else { self.list(&["--ignored"])? };
         let (names, target) = (self.list(&[])?, Arc::new(self));
-        let test = |name| Test { target: target.clone(), is_ignored: ignored.contains(&name), name, scope: Scope::One };
+        let test = |name| Test {
+            target: target.clone(),
+            is_ignored: ignored.contains(&name),
+            name,
+            scope: Scope::One,
+        };
         Ok(names.into_iter().map(test).collect())
     }
 
@@ -92,7 +99,9 @@ impl Test {
     pub fn command(&self, launcher: &[String]) -> Command {
         let mut command = self.target.command(launcher);
         match self.scope {
-            Scope::One => command.args(["--exact", &self.name, "--include-ignored", "--test-threads=1"]),
+            Scope::One => {
+                command.args(["--exact", &self.name, "--include-ignored", "--test-threads=1"])
+            }
             Scope::Target | Scope::Doctests => command.args(&self.target.invocation.arguments),
         };
         command

@@ -46,6 +46,7 @@ pub fn positive_duration(text: &str) -> Result<Duration, &'static str> {
 /// Tests that must not run side by side under cargo must not here.
 pub fn test_threads(for_tests: &[String]) -> Option<usize> {
     let given = values_of("--test-threads", for_tests).pop().map(str::to_owned);
-    let count = given.or(std::env::var("RUST_TEST_THREADS").ok()).and_then(|count| count.parse().ok());
+    let count =
+        given.or(std::env::var("RUST_TEST_THREADS").ok()).and_then(|count| count.parse().ok());
     count.map(|count: usize| count.max(1))
 }

@@ -5,8 +5,8 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 
-use selvedge::report_format::Coverage;
 use selvedge::protocol::{STALE_READS, WEAK_FAILURES};
+use selvedge::report_format::Coverage;
 use serde::{Deserialize, Serialize};
 
 use crate::results::model::{self, Model};

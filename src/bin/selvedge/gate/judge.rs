@@ -1,7 +1,7 @@
 //! Decides whether a run holds, and whether it proves as much as the baseline.
 
-use selvedge::report_format::Coverage;
 use selvedge::protocol::text::{counted, grouped};
+use selvedge::report_format::Coverage;
 
 use super::baseline::{Baseline, Entry};
 use crate::cargo::Scope;
@@ -77,7 +77,9 @@ impl Judgement {
         // Neither of bounded and sampled is stronger than the other.
         let is_lost =
             before.coverage == Coverage::Exhaustive || now.coverage == Coverage::ExpectedFailure;
-        if now.coverage < before.coverage && is_lost {
+        // Earlier releases called one order of threads that share nothing exhaustive.
+        let is_renamed = before.schedules == Some(1) && model.report.is_vacuous();
+        if now.coverage < before.coverage && is_lost && !is_renamed {
             self.regressions.push(change);
         } else if now.coverage != before.coverage {
             self.notes.push(change);
@@ -136,13 +138,20 @@ fn describe_trouble(run: &Run, (target, test): &TestId, end: &TestEnd) -> Option
         Ending::Failed => {
             // The report must be what the test printed.
             let mut failures = own.filter_map(Model::unexpected_failure);
-            (!failures.any(|failure| end.output.contains(failure.text.trim()))).then(|| format!("{subject} fails"))?
+            (!failures.any(|failure| end.output.contains(failure.text.trim())))
+                .then(|| format!("{subject} fails"))?
         }
-        Ending::Hung(timeout) => format!("{subject} hung: it was still running after the --timeout of {timeout:?}"),
-        Ending::Died { signal: None } => format!("{subject} died: the process exited before its tests were done"),
+        Ending::Hung(timeout) => {
+            format!("{subject} hung: it was still running after the --timeout of {timeout:?}")
+        }
+        Ending::Died { signal: None } => {
+            format!("{subject} died: the process exited before its tests were done")
+        }
         Ending::Died { signal: Some(signal) } => {
-            let name = signal_hook::low_level::signal_name(signal).map_or(format!("signal {signal}"), str::to_owned);
-            let is_overflow = ["SIGSEGV", "SIGBUS"].contains(&&*name) && own.any(|model| model.verdict == Verdict::Died);
+            let name = signal_hook::low_level::signal_name(signal)
+                .map_or(format!("signal {signal}"), str::to_owned);
+            let is_overflow = ["SIGSEGV", "SIGBUS"].contains(&&*name)
+                && own.any(|model| model.verdict == Verdict::Died);
             let advice = ", inside a check. That is usually a stack overflow in a model thread: raise `Check::stack_size`";
             format!("{subject} died of {name}{}", if is_overflow { advice } else { "" })
         }

@@ -13,8 +13,8 @@ use std::time::Duration;
 use selvedge::protocol::text::counted;
 
 use crate::report::{Event, Reporter, Reporters, SummaryFile};
-use crate::terminal::complain;
 use crate::results::Status;
+use crate::terminal::complain;
 use baseline::Baseline;
 use plan::Plan;
 
@@ -66,7 +66,8 @@ fn check(arguments: &Arguments, summary: Option<&SummaryFile<'_>>) -> Result<Sta
         .map(|path| Baseline::read(path, arguments.bless))
         .transpose()?;
     let mut reporters = Reporters::new(arguments.json, summary);
-    let run = run::execute(&Plan::new(&arguments.cargo_test_args)?, arguments.timeout, &mut reporters)?;
+    let run =
+        run::execute(&Plan::new(&arguments.cargo_test_args)?, arguments.timeout, &mut reporters)?;
     let mut judgement = judge::judge(&run, baseline.as_ref(), arguments.deny_warnings);
     if arguments.bless {
         judgement.notes.append(&mut judgement.regressions);
@@ -79,8 +80,13 @@ fn check(arguments: &Arguments, summary: Option<&SummaryFile<'_>>) -> Result<Sta
     if let Some(path) = arguments.baseline.as_deref().filter(|_| arguments.bless) {
         if judgement.holds() {
             Baseline::of(&run.models).write(path)?;
-            let line = format!("blessed {} in {}\n", counted(run.models.len() as u64, "model"), path.display());
-            let mut output: Box<dyn Write> = if arguments.json { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
+            let line = format!(
+                "blessed {} in {}\n",
+                counted(run.models.len() as u64, "model"),
+                path.display()
+            );
+            let mut output: Box<dyn Write> =
+                if arguments.json { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
             let _ = output.write_all(line.as_bytes());
         } else {
             complain(

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use cargo_metadata::{Metadata, Package};
 use serde::Deserialize;
 
-use crate::cargo::workspace;
 use crate::cargo::words::{split, values_of, without};
+use crate::cargo::workspace;
 
 /// The features that turn a crate's checks on, best first.
 const ENGINES: [&str; 2] = ["loom", "shuttle"];

@@ -29,16 +29,23 @@ struct Gate<'a> {
     timeout: Option<Duration>,
 }
 
-pub fn execute(plan: &Plan, timeout: Option<Duration>, reporter: &mut dyn Reporter) -> Result<Run, String> {
+pub fn execute(
+    plan: &Plan,
+    timeout: Option<Duration>,
+    reporter: &mut dyn Reporter,
+) -> Result<Run, String> {
     let (signals, Plan { workspace, for_cargo, for_tests, .. }) = (Signals::catch()?, plan);
-    let tests = match (Build { workspace, for_cargo, for_tests, on_stand_ins: None }).suite(&signals) {
-        Err(_) if signals.received().is_some() => Vec::new(),
-        suite => suite?.tests,
-    };
-    let folder = tempfile::tempdir().map_err(|error| format!("cannot make a folder for the reports: {error}"))?;
+    let tests =
+        match (Build { workspace, for_cargo, for_tests, on_stand_ins: None }).suite(&signals) {
+            Err(_) if signals.received().is_some() => Vec::new(),
+            suite => suite?.tests,
+        };
+    let folder = tempfile::tempdir()
+        .map_err(|error| format!("cannot make a folder for the reports: {error}"))?;
     let (signals, folder, started) = (&signals, folder.path(), Instant::now());
     let gate = Gate { plan, signals, runner: Runner::new(signals, folder), folder, timeout };
-    let cores = test_threads(for_tests).unwrap_or(thread::available_parallelism().map_or(1, usize::from));
+    let cores =
+        test_threads(for_tests).unwrap_or(thread::available_parallelism().map_or(1, usize::from));
 
     let (mut run, mut error) = (Run { is_virtual: plan.is_virtual, ..Run::default() }, None);
     reporter.report(&Event::Began(tests.len()));
@@ -76,7 +83,8 @@ impl Gate<'_> {
         command.env(FOLDER_VARIABLE, reports.path()).env_remove("SELVEDGE_REPLAY");
         let progress = || {
             let mut reports = read_reports(reports.path()).ok()?.into_iter();
-            let Report { schedules, estimate, .. } = reports.find(|report| report.state == State::Running)?;
+            let Report { schedules, estimate, .. } =
+                reports.find(|report| report.state == State::Running)?;
             Some(Progress { schedules, estimate })
         };
         let limit = self.timeout.map_or(Limit::None, Limit::Quiet);
@@ -88,7 +96,9 @@ impl Gate<'_> {
             (None, _) => Ending::Interrupted,
         };
         // The checks of a doctest, or of a program that a test runs, have no stable identity.
-        let is_own = |report: &Report| Path::new(&report.executable).file_name() == test.executable().file_name();
+        let is_own = |report: &Report| {
+            Path::new(&report.executable).file_name() == test.executable().file_name()
+        };
         let models = read_reports(reports.path())?.into_iter().filter(is_own).map(|report| Model {
             target: test.target().to_owned(),
             owner: test.name.clone(),
@@ -105,9 +115,12 @@ fn ending_of(scope: Scope, status: ExitStatus, output: &str) -> Ending {
     #[cfg(not(unix))]
     let signal = None;
     // A test may exit with any status, and may first run other tests, which print these lines too.
-    let (begun, ended) = (output.matches("running 1 test\n").count(), output.matches("test result: ").count());
+    let (begun, ended) =
+        (output.matches("running 1 test\n").count(), output.matches("test result: ").count());
     match status.success() {
-        _ if signal.is_some() || (scope == Scope::One && ended < begun.max(1)) => Ending::Died { signal },
+        _ if signal.is_some() || (scope == Scope::One && ended < begun.max(1)) => {
+            Ending::Died { signal }
+        }
         true => Ending::Passed,
         false => Ending::Failed,
     }

@@ -11,8 +11,8 @@ use std::io::{self, BufWriter, Write};
 
 use selvedge::protocol::text::safe;
 
-use crate::terminal::complain;
 use crate::results::Status;
+use crate::terminal::complain;
 use scan::Input;
 
 #[derive(clap::Subcommand)]

@@ -15,7 +15,9 @@ impl Reporter for Json {
     fn report(&mut self, event: &Event<'_>) {
         let objects = match event {
             Event::Listed(test, _) => {
-                vec![json!({ "test": test.name, "target": test.target(), "ignored": test.is_ignored })]
+                vec![
+                    json!({ "test": test.name, "target": test.target(), "ignored": test.is_ignored }),
+                ]
             }
             Event::Checked(checked) => vec![of_test(checked)],
             Event::Judged(run, _) => run.models.iter().map(of_model).collect(),
@@ -30,37 +32,36 @@ fn of_model(Model { target, report, verdict, .. }: &Model) -> Value {
     json!({ "target": target, "holds": *verdict == model::Verdict::Holds, "report": report })
 }
 
-    fn of_test(checked: &Checked) -> Value {
-        let Outcome { answer, output, files, elapsed } = &checked.outcome;
-        let some = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
-        let mut object = json!({
-            "test": checked.test,
-            "target": checked.target,
-            "verdict": answer.verdict.name(),
-            "coverage": some(&answer.coverage),
-            "schedules": answer.schedules,
-            "scouted": answer.scouted,
-            "preemption_bound": answer.preemption_bound,
-            "estimate": answer.estimate,
-            "threads": answer.threads,
-            "seconds": elapsed.as_secs_f64(),
-            "warnings": answer.warnings,
-            "notes": answer.notes,
-            "reached": answer.reached,
-        });
-        let if_failed = |text: &str| some(text).filter(|_| answer.verdict == Verdict::Failed);
-        let rest = [
-            ("message", some(&answer.message)),
-            ("token", some(&answer.token)),
-            ("replay", checked.replay.clone()),
-            ("kind", if_failed(&answer.kind)),
-            ("report", if_failed(&answer.report)),
-            ("output", if_failed(output)),
-            ("files", files.as_ref().map(|folder| folder.display().to_string())),
-        ];
-        for (key, text) in rest.into_iter().filter_map(|(key, text)| Some((key, text?))) {
-            object[key] = text.into();
-        }
-        object
+fn of_test(checked: &Checked) -> Value {
+    let Outcome { answer, output, files, elapsed } = &checked.outcome;
+    let some = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
+    let mut object = json!({
+        "test": checked.test,
+        "target": checked.target,
+        "verdict": answer.verdict.name(),
+        "coverage": some(&answer.coverage),
+        "schedules": answer.schedules,
+        "scouted": answer.scouted,
+        "preemption_bound": answer.preemption_bound,
+        "estimate": answer.estimate,
+        "threads": answer.threads,
+        "seconds": elapsed.as_secs_f64(),
+        "warnings": answer.warnings,
+        "notes": answer.notes,
+        "reached": answer.reached,
+    });
+    let if_failed = |text: &str| some(text).filter(|_| answer.verdict == Verdict::Failed);
+    let rest = [
+        ("message", some(&answer.message)),
+        ("token", some(&answer.token)),
+        ("replay", checked.replay.clone()),
+        ("kind", if_failed(&answer.kind)),
+        ("report", if_failed(&answer.report)),
+        ("output", if_failed(output)),
+        ("files", files.as_ref().map(|folder| folder.display().to_string())),
+    ];
+    for (key, text) in rest.into_iter().filter_map(|(key, text)| Some((key, text?))) {
+        object[key] = text.into();
     }
-
+    object
+}

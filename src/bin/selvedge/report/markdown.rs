@@ -44,7 +44,11 @@ fn page(conclusion: &Conclusion<'_>) -> String {
     let sections = conclusion.failures().map(|failure| {
         let (name, report) = (markdown(&failure.name), failure.report());
         let replay = failure.replay.as_ref().map(|command| fenced("sh", command));
-        format!("### {name}\n\n{}{}", fenced("text", &shortened(&report, share)), replay.unwrap_or_default())
+        format!(
+            "### {name}\n\n{}{}",
+            fenced("text", &shortened(&report, share)),
+            replay.unwrap_or_default()
+        )
     });
     page += &within(sections.collect(), PAGE_PART * 3 / 2, "failures");
 

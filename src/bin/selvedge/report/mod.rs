@@ -52,7 +52,8 @@ pub struct Reporters<'a> {
 
 impl<'a> Reporters<'a> {
     pub fn new(is_json: bool, summary: Option<&'a SummaryFile<'a>>) -> Self {
-        let (json, markdown) = (is_json.then_some(json::Json), summary.map(markdown::Markdown::new));
+        let (json, markdown) =
+            (is_json.then_some(json::Json), summary.map(markdown::Markdown::new));
         Self { text: text::Text::new(is_json), json, markdown }
     }
 

@@ -2,12 +2,12 @@
 //!
 //! - Inert: text from the user's code never acts as Markdown, HTML or Mermaid.
 
-use selvedge::report_format::{Event, Failure};
 use selvedge::protocol::text::clipped;
+use selvedge::report_format::{Event, Failure};
 
-use crate::results::run::{Judgement, Run};
-use super::models_text::{conclusion, remarks, rows, NUMERIC};
 use super::markup::{entities, fenced, markdown, table};
+use super::models_text::{conclusion, remarks, rows, NUMERIC};
+use crate::results::run::{Judgement, Run};
 
 /// GitHub refuses to draw much longer diagrams.
 const LONGEST_NOTE: usize = 100;

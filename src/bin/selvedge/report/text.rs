@@ -29,9 +29,12 @@ impl Reporter for Text {
     fn report(&mut self, event: &Event<'_>) {
         self.done += usize::from(matches!(event, Event::Checked(_) | Event::Ran));
         match event {
-            Event::Listed(_, name) if !self.is_beside_json => self.say(&format!("{}: test\n", safe(name))),
+            Event::Listed(_, name) if !self.is_beside_json => {
+                self.say(&format!("{}: test\n", safe(name)))
+            }
             Event::Began(tests) => {
-                (self.expected, self.started, self.progress) = (*tests, Instant::now(), Progress::new(true));
+                (self.expected, self.started, self.progress) =
+                    (*tests, Instant::now(), Progress::new(true));
             }
             Event::Running(running) => self.show_progress(running),
             Event::Checked(checked) if !self.is_beside_json => self.say(&verdict(checked)),
@@ -45,7 +48,14 @@ impl Reporter for Text {
 impl Text {
     pub fn new(is_beside_json: bool) -> Self {
         let (progress, next_log_line) = (Progress::new(false), next_log_line(Duration::ZERO));
-        Self { is_beside_json, progress, started: Instant::now(), next_log_line, done: 0, expected: 0 }
+        Self {
+            is_beside_json,
+            progress,
+            started: Instant::now(),
+            next_log_line,
+            done: 0,
+            expected: 0,
+        }
     }
 
     /// Takes the line of progress away while `write` prints.
@@ -69,8 +79,13 @@ impl Text {
     fn show_progress(&mut self, Running { test, started, progress }: &Running) {
         let (elapsed, done, expected) = (self.started.elapsed(), self.done, self.expected);
         let line = || {
-            let progress = progress.map(|progress| format!(": {}", progress.describe(started.elapsed())));
-            format!("{} s: {done} of {expected} tests done; {test}{}", elapsed.as_secs(), progress.unwrap_or_default())
+            let progress =
+                progress.map(|progress| format!(": {}", progress.describe(started.elapsed())));
+            format!(
+                "{} s: {done} of {expected} tests done; {test}{}",
+                elapsed.as_secs(),
+                progress.unwrap_or_default()
+            )
         };
         self.progress.show(line);
         let is_long = started.elapsed() >= next_log_line(Duration::ZERO) || elapsed >= FIRST_NOTICE;
@@ -84,7 +99,9 @@ impl Text {
 fn verdict(checked: &Checked) -> String {
     let answer = &checked.outcome.answer;
     let word = if answer.verdict == Verdict::Failed { "FAILED" } else { answer.verdict.name() };
-    let result = Some(checked.result()).filter(|result| !result.is_empty()).map(|result| format!(": {result}"));
+    let result = Some(checked.result())
+        .filter(|result| !result.is_empty())
+        .map(|result| format!(": {result}"));
     let lines = [(word, format!("{}{}", checked.name, result.unwrap_or_default()))].into_iter();
     let lines = lines.chain(answer.warnings.iter().map(|warning| ("  warning", warning.clone())));
     // Only a proof is qualified by its budgets.

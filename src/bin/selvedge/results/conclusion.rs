@@ -115,8 +115,10 @@ impl Conclusion<'_> {
     /// Such as "3 passed (1 proved, 2 with nothing to reorder), 0 failed in 1.2 s".
     pub fn counts(&self) -> String {
         let passes = Pass::WORDS.into_iter().filter_map(|(pass, words)| {
-            let count =
-                self.with(Verdict::Passed).filter(|(_, answer)| Pass::of(answer) == Some(pass)).count();
+            let count = self
+                .with(Verdict::Passed)
+                .filter(|(_, answer)| Pass::of(answer) == Some(pass))
+                .count();
             (count > 0).then(|| format!("{count} {words}"))
         });
         let passes = Vec::from_iter(passes).join(", ");
@@ -177,7 +179,9 @@ mod tests {
             Checked { test, target, name, outcome: Outcome::bare(verdict, String::new()), replay }
         };
         let (results, elapsed) = (&Vec::from_iter(verdicts.iter().map(checked)), Duration::ZERO);
-        match (Conclusion { results, elapsed, expected: verdicts.len(), allowed, left_out: &[] }).status() {
+        match (Conclusion { results, elapsed, expected: verdicts.len(), allowed, left_out: &[] })
+            .status()
+        {
             Ok(Status::Good) => 0,
             Ok(Status::Bad) => 1,
             Err(_) => 2,
@@ -189,10 +193,18 @@ mod tests {
     fn only_a_run_that_checked_all_it_was_asked_to_succeeds() {
         use Verdict::*;
         let runs: [&[Verdict]; 7] = [
-            &[Passed, Ignored], &[Failed, Unsupported], &[Failed, Error], &[Passed, Unfinished],
-            &[Passed, Unsupported], &[Ignored], &[],
+            &[Passed, Ignored],
+            &[Failed, Unsupported],
+            &[Failed, Error],
+            &[Passed, Unfinished],
+            &[Passed, Unsupported],
+            &[Ignored],
+            &[],
         ];
         assert_eq!(runs.map(|run| exit_code(run, &[])), [0, 1, 2, 3, 3, 3, 3]);
-        assert_eq!(runs.map(|run| exit_code(run, &[Gap::Unsupported, Gap::NoTests])), [0, 1, 2, 3, 0, 0, 0]);
+        assert_eq!(
+            runs.map(|run| exit_code(run, &[Gap::Unsupported, Gap::NoTests])),
+            [0, 1, 2, 3, 0, 0, 0]
+        );
     }
 }

@@ -52,13 +52,22 @@ impl<'a> Launcher<'a> {
         Self { suite, request, signals, files, runner: Runner::new(signals, files) }
     }
 
-    pub fn search(&self, tests: &[&'a Test], cores: usize, reporter: &mut dyn Reporter) -> Vec<Checked> {
-        let (ignored, mut waiting): (Vec<&Test>, Vec<_>) = tests.iter().partition(|test| test.is_ignored);
-        let ignore = |test| self.announce(test, Outcome::bare(Verdict::Ignored, String::new()), reporter);
+    pub fn search(
+        &self,
+        tests: &[&'a Test],
+        cores: usize,
+        reporter: &mut dyn Reporter,
+    ) -> Vec<Checked> {
+        let (ignored, mut waiting): (Vec<&Test>, Vec<_>) =
+            tests.iter().partition(|test| test.is_ignored);
+        let ignore =
+            |test| self.announce(test, Outcome::bare(Verdict::Ignored, String::new()), reporter);
         let mut results = Vec::from_iter(ignored.into_iter().map(ignore));
         let has_trials = waiting.len() > 1 && !self.request.is_for_loom;
         for is_trial in [true, false].into_iter().filter(|&is_trial| has_trials || !is_trial) {
-            let run = |test: &Test, workers| self.run(test, Request { workers, is_trial, ..self.request_for(test) });
+            let run = |test: &Test, workers| {
+                self.run(test, Request { workers, is_trial, ..self.request_for(test) })
+            };
             let mut unsettled = Vec::new();
             self.runner.run_all(&waiting, cores, reporter, run, |test, outcome, reporter| {
                 let Some(outcome) = outcome else { return };
@@ -96,7 +105,8 @@ impl<'a> Launcher<'a> {
             fs::write(&path, token).ok()?;
             Some(shlex::try_quote(&format!("@{}", path.display())).ok()?.into_owned())
         };
-        let token = (token.len() > LONGEST_TOKEN).then(in_file).flatten().unwrap_or(token.to_owned());
+        let token =
+            (token.len() > LONGEST_TOKEN).then(in_file).flatten().unwrap_or(token.to_owned());
         format!("selvedge test --replay {token} {}", self.suite.arguments_for(test))
     }
 
@@ -153,9 +163,17 @@ impl<'a> Launcher<'a> {
             Duration::ZERO => Limit::None,
             limit => Limit::After(limit.saturating_mul(MOST_OVERRUN).saturating_add(GRACE)),
         };
-        let launch = Launch { command: command(test, &[], file.path()), limit, ends_itself: true, progress: &progress };
+        let launch = Launch {
+            command: command(test, &[], file.path()),
+            limit,
+            ends_itself: true,
+            progress: &progress,
+        };
         let Ended { status: Some(status), output } = self.runner.launch(test, launch)? else {
-            return Ok(Outcome::bare(Verdict::Error, "its process did not keep to the time limit".to_owned()));
+            return Ok(Outcome::bare(
+                Verdict::Error,
+                "its process did not keep to the time limit".to_owned(),
+            ));
         };
         let answer = Answer::decode(&fs::read_to_string(&file)?);
         let mut outcome = match refusal(status, &output) {

@@ -136,7 +136,8 @@ fn test(arguments: &Arguments, summary: Option<&SummaryFile<'_>>) -> Result<Stat
     if lists && (arguments.replay.is_some() || summary.is_some()) {
         return Err("--list runs no test, so it takes neither --replay nor --summary".to_owned());
     }
-    let cores = arguments.jobs.or(thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
+    let cores =
+        arguments.jobs.or(thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
     let cores = cores.min(selection.test_threads());
     let replaced = if arguments.loom { Replaced::Loom } else { Replaced::Std };
     let built = StandIns::obtain(replaced, &signals)
@@ -154,7 +155,8 @@ fn test(arguments: &Arguments, summary: Option<&SummaryFile<'_>>) -> Result<Stat
     }
     let files = tempfile::tempdir_in(suite.folder())
         .map_err(|error| format!("cannot write to {}: {error}", suite.folder().display()))?;
-    let (launcher, started) = (Launcher::new(&suite, request, &signals, files.path()), Instant::now());
+    let (launcher, started) =
+        (Launcher::new(&suite, request, &signals, files.path()), Instant::now());
     let expected = if arguments.replay.is_some() { 1 } else { tests.len() };
     reporters.report(&Event::Began(expected));
     let (results, replayed) = if arguments.replay.is_some() {

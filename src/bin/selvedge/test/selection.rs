@@ -87,20 +87,32 @@ impl Selection {
 
     pub fn build(self, stand_ins: &StandIns, signals: &Signals) -> Result<Built, String> {
         let Self { for_cargo, for_tests, workspace } = self;
-        let given = values_of("--target-dir", &for_cargo).pop().map(std::path::absolute).transpose();
-        let target = given.map_err(cannot_run)?.unwrap_or(workspace.target_directory.clone().into());
-        let (folder, own) = (target.join("selvedge").join(&stand_ins.key), env::current_exe().map_err(cannot_run)?);
+        let given =
+            values_of("--target-dir", &for_cargo).pop().map(std::path::absolute).transpose();
+        let target =
+            given.map_err(cannot_run)?.unwrap_or(workspace.target_directory.clone().into());
+        let (folder, own) =
+            (target.join("selvedge").join(&stand_ins.key), env::current_exe().map_err(cannot_run)?);
         let mut words = without(&for_cargo, &[], &["--target", "--target-dir"]);
         words.push(format!("--target={PLATFORM}"));
         let change = |command: &mut Command| {
             command.arg("--target-dir").arg(&folder).env("CARGO_BUILD_BUILD_DIR", &folder);
             wrapper::put_in_front(&own, stand_ins, command);
-            add_flag(command, if stand_ins.replaced == Replaced::Loom { LOOM_FLAG } else { THROUGH_LIBC });
+            add_flag(
+                command,
+                if stand_ins.replaced == Replaced::Loom { LOOM_FLAG } else { THROUGH_LIBC },
+            );
         };
-        let build = Build { workspace: &workspace, for_cargo: &words, for_tests: &for_tests, on_stand_ins: Some(&change) };
+        let build = Build {
+            workspace: &workspace,
+            for_cargo: &words,
+            for_tests: &for_tests,
+            on_stand_ins: Some(&change),
+        };
         let Suite { tests, dependencies } = build.suite(signals)?;
 
-        let (tests, others): (Vec<_>, Vec<_>) = tests.into_iter().partition(|test| test.scope == Scope::One);
+        let (tests, others): (Vec<_>, Vec<_>) =
+            tests.into_iter().partition(|test| test.scope == Scope::One);
         let left_out = others.iter().rev().map(|other| match other.scope {
             Scope::Doctests => "any doctests, which only `cargo test` runs".to_owned(),
             _ => format!("{}, which has a harness of its own or is a procedural macro", other.name),
@@ -108,7 +120,15 @@ impl Selection {
         let root = PathBuf::from(workspace.workspace_root);
         let folders = dependencies.into_iter().chain([folder.clone()]);
         let foreign = folders.filter(|other| other.starts_with(&root) && *other != root).collect();
-        Ok(Built { tests, for_cargo, root, foreign, folder, replaced: stand_ins.replaced, left_out: left_out.collect() })
+        Ok(Built {
+            tests,
+            for_cargo,
+            root,
+            foreign,
+            folder,
+            replaced: stand_ins.replaced,
+            left_out: left_out.collect(),
+        })
     }
 }
 

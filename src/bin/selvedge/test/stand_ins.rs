@@ -108,13 +108,19 @@ fn files_in(folder: &'static Dir<'_>) -> Vec<(&'static Path, &'static [u8])> {
 fn workspace() -> Vec<(PathBuf, &'static [u8])> {
     let mut files = vec![(PathBuf::from("src/site.rs"), SITE)];
     for (folder, source) in [("src/engine", &ENGINE), ("src/protocol", &PROTOCOL)] {
-        files.extend(files_in(source).into_iter().map(|(path, bytes)| (Path::new(folder).join(path), bytes)));
+        files.extend(
+            files_in(source).into_iter().map(|(path, bytes)| (Path::new(folder).join(path), bytes)),
+        );
     }
     for (path, bytes) in files_in(&CARRIED) {
         let mut parts = path.iter();
         let place = match (parts.next().and_then(|first| first.to_str()), parts.next()) {
-            (Some("sources"), Some(member)) => Path::new("crates").join(member).join("src").join(parts.as_path()),
-            (_, Some(manifest)) => Path::new("crates").join(manifest).with_extension("").join("Cargo.toml"),
+            (Some("sources"), Some(member)) => {
+                Path::new("crates").join(member).join("src").join(parts.as_path())
+            }
+            (_, Some(manifest)) => {
+                Path::new("crates").join(manifest).with_extension("").join("Cargo.toml")
+            }
             (_, None) => Path::new("Cargo").with_extension(path.extension().unwrap_or_default()),
         };
         files.push((place, bytes));
@@ -122,20 +128,37 @@ fn workspace() -> Vec<(PathBuf, &'static [u8])> {
     files
 }
 
-/// A line for each library that a test's build reads.
+/// A line for each library that a test's build reads: its path within `folder`, and its checksum.
 fn checksums(folder: &Path) -> io::Result<String> {
-    let mut lines = Vec::new();
+    let mut lines = String::new();
     for entry in fs::read_dir(folder)?.chain(fs::read_dir(folder.join("deps"))?) {
-        let (path, name) = entry.map(|entry| (entry.path(), entry.file_name()))?;
+        let path = entry?.path();
         if path
             .extension()
             .is_some_and(|kind| ["rlib", "rmeta", "so"].iter().any(|known| kind == *known))
         {
-            lines.push(format!("{} {:08x}\n", name.display(), crc32c::crc32c(&fs::read(&path)?)));
+            lines += &format!(
+                "{} {}\n",
+                path.strip_prefix(folder).unwrap_or(&path).display(),
+                checksum(&path)?
+            );
         }
     }
-    lines.sort_unstable();
-    Ok(lines.concat())
+    Ok(lines)
+}
+
+fn checksum(path: &Path) -> io::Result<String> {
+    Ok(format!("{:08x}", crc32c::crc32c(&fs::read(path)?)))
+}
+
+/// The libraries that are no longer as they were `recorded`.
+fn damaged(folder: &Path, recorded: &str) -> Vec<PathBuf> {
+    let lines = recorded.lines().map(|line| line.split_once(' ').unwrap_or((line, "")));
+    let lines = lines.map(|(name, sum)| (folder.join(name), sum));
+    lines
+        .filter(|(path, sum)| checksum(path).ok().as_deref() != Some(sum))
+        .map(|(path, _)| path)
+        .collect()
 }
 
 /// Leaves alone what is already there, so that the second stand-in shares the first one's build.
@@ -166,14 +189,9 @@ impl StandIns {
         };
 
         let (folder, built) = (root.join("target").join(PROFILE), root.join("built"));
-        let is_sound = || {
-            let recorded = fs::read_to_string(&built);
-            let holds = |recorded: String, found: String| {
-                !recorded.is_empty() && recorded.lines().all(|line| found.lines().any(|own| own == line))
-            };
-            recorded.ok().zip(checksums(&folder).ok()).is_some_and(|(recorded, found)| holds(recorded, found))
-        };
-        let is_built = || fs::read_to_string(&built).is_ok_and(|sums| replaced.is_among(&sums)) && is_sound();
+        let recorded = || fs::read_to_string(&built).unwrap_or_default();
+        let is_built =
+            || replaced.is_among(&recorded()) && damaged(&folder, &recorded()).is_empty();
         if !is_built() {
             let lock = fs::create_dir_all(&root)
                 .and_then(|()| File::create(root.join("lock")))
@@ -181,14 +199,15 @@ impl StandIns {
             lock.lock().map_err(cannot_write)?;
             // Another run may have built them meanwhile.
             if !is_built() {
-                let (name, is_sound) = (replaced.name(), is_sound());
-                let why = match built.exists() && !is_sound {
-                    true => format!("since the cache in {} is damaged", root.display()),
-                    false => "once for this toolchain".to_owned(),
+                let damaged = damaged(&folder, &recorded());
+                let why = match damaged.is_empty() {
+                    true => "once for this toolchain".to_owned(),
+                    false => format!("since the cache in {} is damaged", root.display()),
                 };
-                complain("note", &format!("building the stand-ins for {name}, {why}"));
-                if !is_sound {
-                    // Cargo would take a damaged file to be up to date.
+                complain("note", &format!("building the stand-ins for {}, {why}", replaced.name()));
+                // Cargo would take a damaged file to be up to date.
+                damaged.iter().for_each(|path| _ = fs::remove_file(path));
+                if recorded().is_empty() {
                     let _ = fs::remove_dir_all(root.join("target"));
                 }
                 unpack(&root).map_err(cannot_write)?;

@@ -20,15 +20,21 @@ pub const LOOM_FLAG: &str = "--cfg=loom";
 /// Has `cargo` run rustc through this command, which is at `own`.
 pub fn put_in_front(own: &Path, stand_ins: &StandIns, cargo: &mut Command) {
     cargo.env(FOLDER_VARIABLE, &stand_ins.folder).env(REPLACED_VARIABLE, stand_ins.replaced.name());
-    cargo.env(NEXT_VARIABLE, env::var_os("RUSTC_WRAPPER").unwrap_or_default()).env("RUSTC_WRAPPER", own);
+    cargo
+        .env(NEXT_VARIABLE, env::var_os("RUSTC_WRAPPER").unwrap_or_default())
+        .env("RUSTC_WRAPPER", own);
 }
 
 /// `None` unless cargo has run this process as its wrapper.
 pub fn serve_as_wrapper() -> Option<ExitCode> {
     let stand_ins = PathBuf::from(env::var_os(FOLDER_VARIABLE)?);
-    let words: Vec<_> = env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+    let words: Vec<_> =
+        env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
     Some(compile(&stand_ins, &words).unwrap_or_else(|error| {
-        complain("error", &format!("cannot run {}: {error}", words.first().map_or("rustc", String::as_str)));
+        complain(
+            "error",
+            &format!("cannot run {}: {error}", words.first().map_or("rustc", String::as_str)),
+        );
         ExitCode::from(2)
     }))
 }
@@ -85,7 +91,8 @@ fn is_selvedge(words: &[String]) -> bool {
 
 /// The user's copy of the library calls this command's engine, which another version may not fit.
 fn explain_versions() {
-    let (own, theirs) = (env!("CARGO_PKG_VERSION"), env::var("CARGO_PKG_VERSION").unwrap_or_default());
+    let (own, theirs) =
+        (env!("CARGO_PKG_VERSION"), env::var("CARGO_PKG_VERSION").unwrap_or_default());
     if own != theirs {
         complain("note", &format!("this crate uses selvedge {theirs}, and this command is {own}; use one version of both"));
     }

@@ -7,8 +7,8 @@ use super::{Choice, Context};
 use crate::engine::exec::event::{EventKind, Value};
 use crate::engine::exec::ids::ObjectId;
 use crate::engine::exec::op::{Access, Firing, Footprint, Op, OpKind, PendingOp, Timer};
-use crate::engine::exec::waiting::{is_brief, Effect};
 use crate::engine::exec::time::Alarm;
+use crate::engine::exec::waiting::{is_brief, Effect};
 use crate::site::Site;
 
 /// Waits longer than this never time out, which keeps the clock from overflowing.
@@ -50,8 +50,9 @@ impl Context {
     fn hold_up(&self, site: Site) -> Duration {
         let mut execution = self.execution();
         let (semantics, delay) = (*execution.semantics(), execution.time().delay_left());
-        let is_possible =
-            semantics.rules.computing_takes_time() && semantics.max_delay.is_some() && execution.thread_count() > 1;
+        let is_possible = semantics.rules.computing_takes_time()
+            && semantics.max_delay.is_some()
+            && execution.thread_count() > 1;
         if !is_possible
             || delay.is_zero()
             || execution.me().budgets().was_held_up()
@@ -105,7 +106,11 @@ impl Context {
 
     /// Starts the timer of a wait that the current thread is about to begin.
     #[inline]
-    pub(in crate::engine::exec) fn timer(&self, timeout: Option<Duration>, site: Site) -> Option<Timer> {
+    pub(in crate::engine::exec) fn timer(
+        &self,
+        timeout: Option<Duration>,
+        site: Site,
+    ) -> Option<Timer> {
         let timeout = timeout.filter(|timeout| *timeout < FOREVER)?;
         Some(self.start_timer(timeout, false, site, || self.start_of_timer(site)))
     }
@@ -127,8 +132,12 @@ impl Context {
         site: Site,
         start: impl FnOnce() -> Duration,
     ) -> Timer {
-        let is_retry =
-            self.execution().me().timeouts().steps_since_timeout_at(site).is_some_and(|steps| steps > 0);
+        let is_retry = self
+            .execution()
+            .me()
+            .timeouts()
+            .steps_since_timeout_at(site)
+            .is_some_and(|steps| steps > 0);
         let is_brief = is_brief(timeout, is_pause && is_retry, self.execution().semantics());
         let deadline = start() + timeout.max(Duration::from_nanos(1));
         let firing = if timeout.is_zero() && self.end_turn(site) {

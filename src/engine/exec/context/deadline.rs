@@ -101,7 +101,9 @@ impl Context {
             // Turns that repeat one another take no decisions.
             _ if self.execution().me().spins().is_alone() => return false,
             Firing::Due => Firing::Free,
-            _ if self.execution().me().budgets().may_time_out_early() => Firing::Budgeted { is_retry: true },
+            _ if self.execution().me().budgets().may_time_out_early() => {
+                Firing::Budgeted { is_retry: true }
+            }
             _ => return false,
         };
         let poll = PendingOp::new(Op::at(OpKind::PollTimer, timer.site), Footprint::default());
@@ -112,8 +114,8 @@ impl Context {
     /// Says that a timer was dropped before any wait had a chance to end by it.
     pub(crate) fn note_unused_timer(&self, TaskTimer { timer, .. }: &TaskTimer) {
         let mut execution = self.execution();
-        let lacks_budget =
-            execution.semantics().early_timeouts > 0 && !execution.me().budgets().may_time_out_early();
+        let lacks_budget = execution.semantics().early_timeouts > 0
+            && !execution.me().budgets().may_time_out_early();
         if lacks_budget && !execution.has_ended() && execution.time().is_near(timer.deadline) {
             execution.observations().note_timer_cut(timer);
         }

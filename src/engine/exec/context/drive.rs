@@ -39,7 +39,10 @@ impl Context {
 
     /// Takes steps until a thread is to be resumed. `pick` gives an index into the options.
     #[inline]
-    pub(crate) fn advance(&self, pick: impl FnMut(&Execution) -> Result<usize, Divergence>) -> Next {
+    pub(crate) fn advance(
+        &self,
+        pick: impl FnMut(&Execution) -> Result<usize, Divergence>,
+    ) -> Next {
         self.advance_until_ended(pick)
             .map_or_else(|| next_to_unwind(&mut self.execution()), Next::Run)
     }

@@ -14,9 +14,9 @@ use std::io;
 use std::rc::Rc;
 
 pub(crate) use deadline::{Deadline, TaskTimer, TimerUse};
-pub(crate) use drive::{Next};
-pub(crate) use steering::{TrackedId};
-pub(crate) use thread::{Child};
+pub(crate) use drive::Next;
+pub(crate) use steering::TrackedId;
+pub use thread::Child;
 
 use super::execution::Execution;
 use super::fault::Divergence;
@@ -160,7 +160,7 @@ impl Context {
 
     /// Lets a search that looks for races on hidden state switch threads here.
     #[inline]
-    pub(crate) fn hidden_switch(&self, site: Site) {
+    pub fn hidden_switch(&self, site: Site) {
         if self.execution().may_switch_hidden() {
             self.step_in_destructor(PendingOp::new(
                 Op::at(OpKind::HiddenSwitch, site),

@@ -32,7 +32,7 @@ impl Drop for Restore {
 }
 
 impl Context {
-    pub(crate) fn has_own_process(&self) -> bool {
+    pub fn has_own_process(&self) -> bool {
         self.executor.has_own_process()
     }
 
@@ -117,7 +117,7 @@ impl Context {
         self.execution().set_aliases(aliases);
     }
 
-    pub(crate) fn note_search(&self) {
+    pub fn note_search(&self) {
         self.execution().observations().has_searched = true;
     }
 
@@ -141,7 +141,7 @@ impl Context {
         self.execution().favour(None);
     }
 
-    pub(crate) fn note_inner_check(&self, check: InnerCheck) {
+    pub fn note_inner_check(&self, check: InnerCheck) {
         self.execution().observations().inner_checks.push(check);
     }
 }

@@ -6,7 +6,9 @@ use super::{Choice, Context};
 use crate::engine::exec::cuts::Cut;
 use crate::engine::exec::event::EventKind;
 use crate::engine::exec::op::{Footprint, IdleWait, Op, OpKind, PendingOp, WakeReason};
-use crate::engine::exec::waiting::{Effect, Purpose, SpinEnd, Yield, BRIEF, LONGEST_STRETCH, WAITS_BEFORE_RUNNING_OUT};
+use crate::engine::exec::waiting::{
+    Effect, Purpose, SpinEnd, Yield, BRIEF, LONGEST_STRETCH, WAITS_BEFORE_RUNNING_OUT,
+};
 use crate::site::Site;
 
 impl Context {
@@ -41,7 +43,8 @@ impl Context {
     #[inline]
     pub(in crate::engine::exec) fn count_in_slice(&self, effect: Effect, site: Site) {
         let mut execution = self.execution();
-        if !execution.semantics().rules.computing_takes_time() || execution.me().spins().is_alone() {
+        if !execution.semantics().rules.computing_takes_time() || execution.me().spins().is_alone()
+        {
             return;
         }
         if let Some(time) = execution.me().slice().count(effect) {
@@ -59,7 +62,8 @@ impl Context {
         let semantics = *execution.semantics();
         let new_turns = execution.me().spins().new_turns();
         let verdict = execution.me().spins().end_turn(site, &semantics);
-        if semantics.rules.computing_takes_time() && execution.me().spins().new_turns() != new_turns {
+        if semantics.rules.computing_takes_time() && execution.me().spins().new_turns() != new_turns
+        {
             // Time passes with its slices, so it need never leap past a loop that gets somewhere.
             execution.me().reset_idle_turns();
         }

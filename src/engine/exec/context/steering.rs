@@ -67,7 +67,7 @@ impl Context {
         self.wait_until_idle(Op::at(OpKind::AwaitOthers, site), IdleWait::Watch);
     }
 
-    pub(crate) fn wait_until_blocked(&self, site: Site) {
+    pub fn wait_until_blocked(&self, site: Site) {
         self.await_others(site);
         let mut execution = self.execution();
         let me = execution.current();

@@ -25,7 +25,7 @@ const REUSED_STACK: usize = 1 << 20;
 
 /// A thread of one schedule, as its spawner knows it.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Child {
+pub struct Child {
     epoch: u64,
     thread: ThreadId,
     spawned: Site,
@@ -40,7 +40,7 @@ impl Child {
 impl Context {
     /// Starts a model thread. It never switches, so the child runs only after the
     /// caller has recorded it. After an error, `body` has been dropped.
-    pub(crate) fn spawn(
+    pub fn spawn(
         self: &Rc<Self>,
         name: Option<Arc<str>>,
         stack_size: Option<usize>,

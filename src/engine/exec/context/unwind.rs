@@ -31,7 +31,7 @@ impl Context {
     }
 
     /// `catch_unwind` that lets the teardown through.
-    pub(crate) fn catch<R>(&self, body: impl FnOnce() -> R) -> std::thread::Result<R> {
+    pub fn catch<R>(&self, body: impl FnOnce() -> R) -> std::thread::Result<R> {
         let was_unwinding = self.is_unwinding();
         match catch_unwind(AssertUnwindSafe(body)) {
             Err(payload) if payload.is::<Teardown>() => resume_unwind(payload),
@@ -57,7 +57,7 @@ impl Context {
     }
 
     /// Records the panic that ended the current thread.
-    pub(crate) fn die_of(&self, payload: &(dyn Any + Send)) {
+    pub fn die_of(&self, payload: &(dyn Any + Send)) {
         let mut execution = self.execution();
         let panic = execution.new_panic(panic_text(payload), None);
         execution.me().panics_mut().end_thread_with(panic);

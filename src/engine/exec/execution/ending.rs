@@ -8,6 +8,7 @@ use crate::engine::exec::fault::{Cause, Fault, Panic, Scene, Sequel, Waiting};
 use crate::engine::exec::ids::{ObjectId, ThreadId};
 use crate::engine::exec::observations::Length;
 use crate::engine::exec::op::{PendingOp, Timer, Transition, WakeReason};
+use crate::engine::exec::sorted_by;
 use crate::site::Site;
 
 /// Destructors that take this many steps after the schedule ended are given up on.
@@ -159,9 +160,9 @@ impl Execution {
 
     /// Fails with every panic that ended a thread, or is ending one.
     pub(in crate::engine::exec) fn fail_panic(&mut self, sequel: Option<Sequel>) {
-        let mut panics: Vec<_> =
+        let panics: Vec<_> =
             self.threads.iter().flat_map(|(_, thread)| thread.panics().all()).cloned().collect();
-        panics.sort_by_key(|panic| panic.order);
+        let panics = sorted_by(panics, |panic| panic.order.into());
         self.fail(Cause::Panic { panics, sequel });
     }
 
@@ -242,7 +243,11 @@ impl Execution {
     }
 
     /// A panic of the current thread.
-    pub(in crate::engine::exec) fn new_panic(&mut self, message: &str, location: Option<String>) -> Panic {
+    pub(in crate::engine::exec) fn new_panic(
+        &mut self,
+        message: &str,
+        location: Option<String>,
+    ) -> Panic {
         self.obligations.panics_begun += 1;
         Panic {
             thread: self.current,

@@ -92,7 +92,10 @@ impl Execution {
     fn deadlines(&self) -> impl Iterator<Item = Duration> + '_ {
         let timers = self.threads.waiting().flat_map(|(_, _, pending)| &pending.timers);
         let timers = timers.filter(|timer| !timer.needs_waking);
-        let watched = self.threads.waiting().filter_map(|(_, thread, _)| thread.timeouts().watched_deadline());
+        let watched = self
+            .threads
+            .waiting()
+            .filter_map(|(_, thread, _)| thread.timeouts().watched_deadline());
         timers.map(|timer| timer.deadline).chain(watched).chain(self.time.alarm_deadlines())
     }
 

@@ -7,7 +7,9 @@ use crate::engine::exec::event::{Event, EventKind};
 use crate::engine::exec::fault::{Cause, Divergence};
 use crate::engine::exec::ids::{ObjectId, ThreadId, Who};
 use crate::engine::exec::objects::ObjectKind;
-use crate::engine::exec::op::{Access, Conditions, Firing, Op, OpKind, PendingOp, Transition, WakeReason};
+use crate::engine::exec::op::{
+    Access, Conditions, Firing, Op, OpKind, PendingOp, Transition, WakeReason,
+};
 use crate::site::Site;
 
 impl Execution {
@@ -187,7 +189,10 @@ impl Execution {
 
     /// Performs an operation at once, with no step, if it repeats the turn that
     /// the current thread is running alone.
-    pub(in crate::engine::exec) fn repeat_alone(&mut self, pending: &PendingOp) -> Option<WakeReason> {
+    pub(in crate::engine::exec) fn repeat_alone(
+        &mut self,
+        pending: &PendingOp,
+    ) -> Option<WakeReason> {
         let ready = self.is_ready(pending).then_some(WakeReason::Ready);
         let costless = pending.timeouts().filter(|(_, timer)| {
             (timer.firing == Firing::Due

@@ -27,8 +27,7 @@ impl Execution {
 
     fn could_have_blocked(&self, running: ThreadId) -> bool {
         let pending = self.threads[running].pending();
-        if pending.is_some_and(|pending| pending.op.kind == OpKind::GiveWay)
-        {
+        if pending.is_some_and(|pending| pending.op.kind == OpKind::GiveWay) {
             return true;
         }
         let next = self.footprint_of(Transition::ready(running));
@@ -246,8 +245,10 @@ impl Execution {
         let contested =
             self.threads.waiting().filter(|(id, _, wait)| has_rival(*id) || wait.timers.len() > 1);
         for (_, thread, pending) in contested {
-            let lacks_timeout = semantics.early_timeouts > 0 && !thread.budgets().may_time_out_early();
-            let lacks_wakeup = semantics.spurious_wakeups > 0 && !thread.budgets().may_wake_spuriously();
+            let lacks_timeout =
+                semantics.early_timeouts > 0 && !thread.budgets().may_time_out_early();
+            let lacks_wakeup =
+                semantics.spurious_wakeups > 0 && !thread.budgets().may_wake_spuriously();
             if !(lacks_timeout || lacks_wakeup) || self.objects.allow(&pending.ready) {
                 continue;
             }

@@ -22,12 +22,12 @@ mod view;
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 
-pub use access::{Action};
-pub use access::{Origin};
+pub use access::Action;
+pub use access::Origin;
 pub(crate) use access::{Outcome, Request};
 pub(super) use history::History;
 pub(super) use plain::PlainAccesses;
-pub use plain::{Touch};
+pub use plain::Touch;
 
 use self::causes::Causes;
 use self::history::{Limits, Store};

@@ -2,8 +2,8 @@
 
 use std::sync::atomic::Ordering;
 
-use crate::engine::exec::cuts::Cut;
 use crate::engine::exec::context::{Choice, Context};
+use crate::engine::exec::cuts::Cut;
 use crate::engine::exec::event::{EventKind, Miss, Value};
 use crate::engine::exec::execution::Execution;
 use crate::engine::exec::handle::Primitive;

@@ -17,7 +17,9 @@ use crate::engine::exec::handle::Primitive;
 use crate::engine::exec::ids::ThreadId;
 use crate::engine::exec::memory::Part;
 use crate::engine::exec::objects::{Machine, ObjectKind, Ref, Signal};
-use crate::engine::exec::op::{Access, Conditions, Footprint, Op, OpKind, PendingOp, WaitLimit, WakeReason};
+use crate::engine::exec::op::{
+    Access, Conditions, Footprint, Op, OpKind, PendingOp, WaitLimit, WakeReason,
+};
 use crate::site::Site;
 
 const CAN_SEND: Conditions = Conditions(4);
@@ -164,7 +166,11 @@ impl Context {
     }
 
     /// Waits for an offer to be taken. If it was not, returns its place in the queue.
-    pub(crate) fn channel_await_receiver(&self, channel: Ref<Channel>, site: Site) -> Option<usize> {
+    pub(crate) fn channel_await_receiver(
+        &self,
+        channel: Ref<Channel>,
+        site: Site,
+    ) -> Option<usize> {
         let wake = self.execution().prepare_wait();
         self.step(PendingOp::signal(Op::at(OpKind::AwaitReceiver, site), wake).about(channel));
         let mut execution = self.execution();

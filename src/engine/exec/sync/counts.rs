@@ -74,7 +74,13 @@ impl Context {
     }
 
     /// Says what the latest step saw, and with which ordering it read the counts.
-    pub(crate) fn counts_seen(&self, counts: Ref<Counts>, seen: u64, shown: Value, order: Ordering) {
+    pub(crate) fn counts_seen(
+        &self,
+        counts: Ref<Counts>,
+        seen: u64,
+        shown: Value,
+        order: Ordering,
+    ) {
         let mut execution = self.execution();
         execution.read_released(counts, Part::Whole, order);
         execution.observe(seen);

@@ -57,7 +57,10 @@ impl Context {
         let queue = self.execution().object_at(DESCRIPTORS, ObjectKind::Descriptors, site);
         let call = SystemCall { name, site, queue, is_on_descriptors: true, timer: None };
         let uses_clock = self.execution().semantics().refinements.clock_steps;
-        self.look_with(&call, uses_clock.then_some(Access::write(crate::engine::exec::ObjectId::CLOCK)));
+        self.look_with(
+            &call,
+            uses_clock.then_some(Access::write(crate::engine::exec::ObjectId::CLOCK)),
+        );
         call
     }
 

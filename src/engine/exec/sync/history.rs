@@ -4,8 +4,8 @@
 //!   tries both orders of each such pair, and of no other.
 //! - No synchronisation: these steps release and acquire nothing.
 
-use crate::engine::exec::cuts::Cut;
 use crate::engine::exec::context::Context;
+use crate::engine::exec::cuts::Cut;
 use crate::engine::exec::event::EventKind;
 use crate::engine::exec::fault::Cause;
 use crate::engine::exec::objects::{Machine, ObjectKind, Ref};
@@ -16,7 +16,7 @@ struct Returns;
 
 impl Machine for Returns {}
 
-pub(crate) struct CallOrder {
+pub struct CallOrder {
     callers: Vec<Ref<Returns>>,
     site: Site,
 }
@@ -28,13 +28,13 @@ impl CallOrder {
 }
 
 impl Context {
-    pub(crate) fn begin_history(&self, callers: usize, site: Site) -> CallOrder {
+    pub fn begin_history(&self, callers: usize, site: Site) -> CallOrder {
         let add = |_| self.execution().add_object(ObjectKind::History, site, Returns);
         CallOrder { callers: (0..callers).map(add).collect(), site }
     }
 
     /// Returns the time, in steps. `number` tells the caller's calls apart.
-    pub(crate) fn begin_call(&self, order: &CallOrder, caller: usize, number: usize, text: &str) -> u32 {
+    pub fn begin_call(&self, order: &CallOrder, caller: usize, number: usize, text: &str) -> u32 {
         let others = order.callers.iter().enumerate().filter(|(other, _)| *other != caller);
         let reads = others.fold(Footprint::default(), |all, (_, &own)| all.and(Access::read(own)));
         self.step(PendingOp::new(Op::at(OpKind::History, order.site), reads));
@@ -45,7 +45,7 @@ impl Context {
     }
 
     /// Returns the time.
-    pub(crate) fn end_call(&self, order: &CallOrder, caller: usize, text: String) -> u32 {
+    pub fn end_call(&self, order: &CallOrder, caller: usize, text: String) -> u32 {
         let own = Footprint::of(Access::write(order.callers[caller]));
         self.step(PendingOp::new(Op::at(OpKind::History, order.site), own));
         let mut execution = self.execution();
@@ -54,31 +54,31 @@ impl Context {
     }
 
     /// The time of the earliest store that any thread has missed.
-    pub(crate) fn earliest_miss(&self) -> Option<u32> {
+    pub fn earliest_miss(&self) -> Option<u32> {
         self.execution().memory()?.earliest_miss()
     }
 
     /// Whether a timed wait that nothing wakes stays blocked in this schedule.
-    pub(crate) fn holds_timeouts_back(&self) -> bool {
+    pub fn holds_timeouts_back(&self) -> bool {
         self.execution().time().denies_lost_wakeups()
     }
 
     /// Whether some thread is only spinning, or waiting for a deadline.
-    pub(crate) fn could_time_pass(&self) -> bool {
+    pub fn could_time_pass(&self) -> bool {
         self.execution().can_idle()
     }
 
-    pub(crate) fn is_deadline_pending(&self) -> bool {
+    pub fn is_deadline_pending(&self) -> bool {
         self.execution().time_to_next_deadline().is_some()
     }
 
-    pub(crate) fn has_half_its_steps_left(&self) -> bool {
+    pub fn has_half_its_steps_left(&self) -> bool {
         let execution = self.execution();
         execution.steps() < execution.semantics().max_steps / 2
     }
 
     /// `has_open_call` says that some call has not returned.
-    pub(crate) fn end_history(&self, verdict: Result<(), String>, has_open_call: bool) {
+    pub fn end_history(&self, verdict: Result<(), String>, has_open_call: bool) {
         let mut execution = self.execution();
         let is_polling = has_open_call && execution.can_idle();
         match verdict {

@@ -16,7 +16,12 @@ impl Primitive for PoisonFlag {
 impl Machine for PoisonFlag {}
 
 impl Context {
-    pub(crate) fn poison_read(&self, flag: Ref<PoisonFlag>, op: Op, read: impl FnOnce() -> bool) -> bool {
+    pub(crate) fn poison_read(
+        &self,
+        flag: Ref<PoisonFlag>,
+        op: Op,
+        read: impl FnOnce() -> bool,
+    ) -> bool {
         self.step(PendingOp::on(op, Access::read(flag)));
         let is_set = read();
         self.execution().observe(is_set.into());

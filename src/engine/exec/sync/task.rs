@@ -9,8 +9,8 @@
 
 use std::time::Duration;
 
-use crate::engine::exec::cuts::Cut;
 use crate::engine::exec::context::{Child, Context, TaskTimer};
+use crate::engine::exec::cuts::Cut;
 use crate::engine::exec::event::Value;
 use crate::engine::exec::handle::Primitive;
 use crate::engine::exec::ids::{ObjectId, ThreadId};
@@ -19,6 +19,7 @@ use crate::engine::exec::objects::{Machine, ObjectKind, Ref};
 use crate::engine::exec::op::{
     Access, Conditions, Firing, Footprint, Op, OpKind, PendingOp, Timer, WakeReason,
 };
+use crate::engine::exec::sorted_by;
 use crate::engine::exec::waiting::Effect;
 use crate::site::{Describe, Site};
 
@@ -198,12 +199,12 @@ impl Context {
 
     /// One of each deadline, earliest first. Whichever fires takes the clock past its equals.
     fn distinct_timers<'a>(&self, timers: Vec<(u32, &'a TaskTimer)>) -> Vec<(u32, &'a Timer)> {
-        let mut timers: Vec<_> = timers.into_iter().map(|(id, own)| (id, own.timer())).collect();
+        let timers: Vec<_> = timers.into_iter().map(|(id, own)| (id, own.timer())).collect();
         if timers.len() > 1 {
             let me = self.current_thread();
             self.execution().time().compare(me);
         }
-        timers.sort_by_key(|(_, timer)| timer.deadline);
+        let mut timers = sorted_by(timers, |(_, timer)| timer.deadline.as_nanos());
         timers.dedup_by_key(|(_, timer)| (timer.deadline, timer.firing, timer.needs_waking));
         timers.truncate(MOST_TIMERS);
         timers

@@ -49,4 +49,3 @@ impl Panics {
         self.fatal.iter().chain(self.begun.iter().filter(|_| self.is_unwinding))
     }
 }
-

@@ -74,7 +74,8 @@ impl Idling {
     ) -> IdleAction {
         if has_watcher {
             self.watched_rounds += 1;
-            if (spinner.is_none() && !has_deadlines) || self.watched_rounds > ROUNDS_BEFORE_WATCHER {
+            if (spinner.is_none() && !has_deadlines) || self.watched_rounds > ROUNDS_BEFORE_WATCHER
+            {
                 self.watched_rounds = 0;
                 return IdleAction::WakeWatcher;
             }
@@ -116,7 +117,8 @@ mod tests {
     #[test]
     fn a_long_spinner_and_the_timers_take_turns() {
         let (mut idling, semantics) = (Idling::default(), Semantics::default());
-        let actions = [31, 32, 32, 33].map(|turns| idling.decide(Some(turns), false, true, &semantics));
+        let actions =
+            [31, 32, 32, 33].map(|turns| idling.decide(Some(turns), false, true, &semantics));
         assert_eq!(actions, [Spin(NONE), PassDeadlines(NONE), Spin(NONE), PassDeadlines(NONE)]);
     }
 

@@ -72,8 +72,7 @@ impl Spins {
     pub fn record(&mut self, site: Site, footprint: &Footprint) {
         self.file_latest();
         self.alone.iter_mut().for_each(Alone::note_operation);
-        self.latest =
-            Some(Operation::new(site, footprint));
+        self.latest = Some(Operation::new(site, footprint));
     }
 
     /// Adds to what the latest operation saw.
@@ -119,7 +118,10 @@ impl Spins {
             own.empty_turns += 1;
             return match own.empty_turns {
                 turns if turns < semantics.yields as usize => Yield::Free,
-                turns if turns >= most_turns(semantics.rules) && turns % EMPTY_YIELDS_PER_WAIT == 0 => {
+                turns
+                    if turns >= most_turns(semantics.rules)
+                        && turns % EMPTY_YIELDS_PER_WAIT == 0 =>
+                {
                     Yield::Wait { is_cut: true }
                 }
                 _ => Yield::Skip,
@@ -246,7 +248,10 @@ mod tests {
     fn a_loop_that_sees_nothing_new_is_offered_its_two_futures_once() {
         let mut poller = Poller::new(Rules::Model);
         let wait = Yield::Wait { is_cut: false };
-        assert_eq!([0; 4].map(|_| poller.turn(1, 0)), [Yield::Free, Yield::Free, Yield::Repeating, wait]);
+        assert_eq!(
+            [0; 4].map(|_| poller.turn(1, 0)),
+            [Yield::Free, Yield::Free, Yield::Repeating, wait]
+        );
     }
 
     #[test]
@@ -264,7 +269,8 @@ mod tests {
     fn a_loop_with_no_operations_is_a_delay_until_it_is_very_long() {
         for (rules, expected) in [(Rules::Model, 10_048), (Rules::Loom, 128)] {
             let (mut spins, site) = (Spins::default(), Location::caller());
-            let waits = |_: &usize| matches!(spins.end_turn(site, &semantics(rules)), Yield::Wait { .. });
+            let waits =
+                |_: &usize| matches!(spins.end_turn(site, &semantics(rules)), Yield::Wait { .. });
             assert_eq!((0..20_000).find(waits), Some(expected));
         }
     }

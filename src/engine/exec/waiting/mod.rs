@@ -24,8 +24,8 @@ use std::time::Duration;
 pub use alone::SpinEnd;
 pub(super) use alone::{Purpose, WAITS_BEFORE_RUNNING_OUT};
 pub(super) use idle::{IdleAction, Idling};
-pub(super) use slice::{Effect, Slice};
 pub(super) use loops::{Spins, Yield};
+pub(super) use slice::{Effect, Slice};
 
 use super::semantics::Semantics;
 

@@ -28,7 +28,11 @@ pub(in crate::engine::exec) enum Effect {
 impl Effect {
     /// Of an operation on an atomic.
     pub fn of(kind: OpKind) -> Self {
-        if kind == OpKind::Load { Self::None } else { Self::Changes }
+        if kind == OpKind::Load {
+            Self::None
+        } else {
+            Self::Changes
+        }
     }
 }
 
@@ -81,12 +85,18 @@ mod tests {
 
     #[test]
     fn slices_differ_in_length() {
-        assert_eq!([1, 2, 14].map(|slices| last_of(slices, Effect::Changes).0), [2_000, 2_001, 2_000]);
+        assert_eq!(
+            [1, 2, 14].map(|slices| last_of(slices, Effect::Changes).0),
+            [2_000, 2_001, 2_000]
+        );
     }
 
     #[test]
     fn only_a_loop_that_changes_nothing_takes_ever_longer() {
         let micros = |effect| last_of(40, effect).1.as_micros();
-        assert_eq!([Effect::Changes, Effect::None, Effect::ReadsClock].map(micros), [200, 3_200, 1_000]);
+        assert_eq!(
+            [Effect::Changes, Effect::None, Effect::ReadsClock].map(micros),
+            [200, 3_200, 1_000]
+        );
     }
 }

@@ -106,4 +106,3 @@ impl Turn {
             && self.operations.iter().all(|operation| other.contains(operation))
     }
 }
-

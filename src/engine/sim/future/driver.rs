@@ -10,6 +10,7 @@ use std::rc::Rc;
 use std::sync::{Arc, Weak};
 use std::task::{Poll, Wake, Waker};
 
+use crate::engine::exec::sorted_by;
 use crate::engine::exec::sync::{Task, TaskWait};
 use crate::engine::exec::{Child, Context, Handle, Ref, TaskTimer};
 use crate::site::Site;
@@ -193,9 +194,9 @@ impl Driver {
     fn fire_passed(&self) {
         let (mut timers, mut now) = (self.timers.take(), None);
         let has_passed = |own: &mut Entry| self.cx.has_passed(&mut own.timer, &mut now);
-        let mut passed: Vec<_> = timers.extract_if(.., has_passed).collect();
+        let passed: Vec<_> = timers.extract_if(.., has_passed).collect();
         self.timers.replace(timers);
-        passed.sort_by_key(|own| own.timer.deadline());
+        let passed = sorted_by(passed, |own| own.timer.deadline().unwrap_or_default().as_nanos());
         passed.into_iter().for_each(|own| own.waker.wake());
     }
 

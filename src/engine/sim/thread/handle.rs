@@ -52,8 +52,12 @@ impl Thread {
         }
         let (key, name) = cx.identity_of(id);
         let name = name.or(cx.main_name().filter(|_| id == exec::ThreadId::MAIN).map(Arc::from));
-        let handle =
-            Self(Handle::Model(Arc::new(ModelThread { key, name, id, token: exec::Handle::new() })));
+        let handle = Self(Handle::Model(Arc::new(ModelThread {
+            key,
+            name,
+            id,
+            token: exec::Handle::new(),
+        })));
         cx.set_local(id, OWN_HANDLE, Rc::new(handle.clone()), false);
         handle
     }

@@ -18,8 +18,8 @@ use crate::pipeline::batch::LastBatch;
 use crate::pipeline::coordinator::Coordinator;
 use crate::pipeline::error::{BoxError, Error};
 use crate::pipeline::input::record_file::{every_file_is_empty, Opener};
-use crate::tfrecord::record::Skipped;
 use crate::site::Site;
+use crate::tfrecord::record::Skipped;
 
 /// A huge batch size may only mean "all of it".
 const MOST_RESERVED: usize = 1 << 16;

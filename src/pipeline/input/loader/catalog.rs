@@ -114,7 +114,9 @@ impl Entry {
         let change = match sample(&self.path, opener) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => "it is gone".to_owned(),
             Err(error) => {
-                return Err(crate::tfrecord::record::Error::io("open", &self.path, None, error).into())
+                return Err(
+                    crate::tfrecord::record::Error::io("open", &self.path, None, error).into()
+                )
             }
             Ok((size, _)) if size != self.size => {
                 format!("it had {} bytes, and has {size}", self.size)

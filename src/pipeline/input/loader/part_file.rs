@@ -8,8 +8,8 @@ use super::shards::Part;
 use crate::pipeline::backend::{Backend, Primitives, Raw};
 use crate::pipeline::error::BoxError;
 use crate::pipeline::input::record_file::{BadRecord, Opener, RecordFile};
-use crate::tfrecord::record::{self, Unread};
 use crate::site::panic_text;
+use crate::tfrecord::record::{self, Unread};
 
 /// Parses one record.
 pub(super) type Parse<T> = Arc<dyn Fn(&[u8]) -> Result<T, BoxError> + Send + Sync>;

@@ -1,0 +1,31 @@
+//! The modules of the engine that run for every step or every schedule, and so are optimised.
+
+#[path = "../../../src/engine"]
+pub mod engine {
+    pub mod atomics;
+    pub mod exec;
+    pub mod executor;
+    pub mod sim;
+    pub mod strategy;
+    pub mod wire;
+}
+#[path = "../../../src/protocol/mod.rs"]
+pub mod protocol;
+#[path = "../../../src/site.rs"]
+pub mod site;
+
+use std::os::unix::thread::{JoinHandleExt, RawPthread};
+
+pub use engine::*;
+
+/// A model thread has no `pthread_t`.
+impl<T> JoinHandleExt for sim::thread::JoinHandle<T> {
+    fn as_pthread_t(&self) -> RawPthread {
+        let cx = exec::Context::current().expect("only a test runs on the stand-in for std");
+        cx.unsupported("JoinHandleExt::as_pthread_t")
+    }
+
+    fn into_pthread_t(self) -> RawPthread {
+        self.as_pthread_t()
+    }
+}

@@ -1,0 +1,97 @@
+//! When a pass is exhaustive, and that a bounded one names its cause.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use selvedge::check::{Check, Coverage};
+use selvedge::sim::sync::{atomic::AtomicU32, mpsc, Mutex};
+use selvedge::sim::{self, thread};
+
+use crate::{race, SECOND};
+
+#[track_caller]
+fn assert_bounded(cause: &str, body: fn()) {
+    let report = Check::exhaustive().run(body).unwrap();
+    let verdict = report.to_string().lines().next().unwrap().to_owned();
+    assert!(report.coverage() == Coverage::Bounded && verdict.contains(cause), "{report}");
+}
+
+#[test]
+fn a_spent_budget_is_within_the_claim() {
+    let report = Check::exhaustive().run(|| {
+        let (tx, rx) = mpsc::channel();
+        race(
+            move || tx.send(1),
+            || {
+                let _ = rx.recv_timeout(SECOND);
+                rx.recv_timeout(SECOND)
+            },
+        )
+        .0
+        .unwrap();
+    });
+    let report = report.unwrap();
+    assert_eq!(report.coverage(), Coverage::Exhaustive);
+    assert!(report.warnings()[0].contains("Check::early_timeouts"), "{report}");
+}
+
+#[test]
+fn threads_that_share_nothing_in_sight_are_not_proved() {
+    assert_bounded("share nothing that the search sees", || _ = race(|| (), || ()));
+    assert_bounded("took no step", || ());
+}
+
+#[test]
+fn a_loop_that_is_cut_short_is_not_proved() {
+    assert_bounded("later turns of the loop at tests/harness/coverage.rs", || {
+        let (turns, seen) = (Mutex::new(0), AtomicU32::new(0));
+        let back_off = || {
+            for _ in 0..20 {
+                *turns.lock().unwrap() += 1;
+                thread::yield_now();
+            }
+        };
+        race(back_off, || seen.store(*turns.lock().unwrap(), SeqCst));
+    });
+}
+
+#[test]
+fn a_point_that_only_a_scout_reaches_shows_hidden_sharing() {
+    assert_bounded("a sample reached", || {
+        let (hidden, shared) = (AtomicBool::new(false), Mutex::new(()));
+        let arrive = |name: &str| {
+            if !hidden.swap(true, SeqCst) {
+                sim::reach(name);
+            }
+            drop(shared.lock());
+        };
+        race(|| arrive("the child was first"), || arrive("main was first"));
+    });
+}
+
+#[test]
+fn shuttle_samples_repeatably_on_any_number_of_workers() {
+    let lost_update = || {
+        let count = AtomicU32::new(0);
+        let add = || count.store(count.load(SeqCst) + 1, SeqCst);
+        race(add, add);
+        assert_eq!(count.into_inner(), 2);
+    };
+    let found = |check: Check| check.run(lost_update).unwrap_err().to_string();
+    let first = found(Check::shuttle(1_000).seed(1));
+    assert!(first.contains("(shuttle, seed 1, schedule"), "{first}");
+    let heading = |text: &str| text.lines().next().unwrap().to_owned();
+    assert_eq!(heading(&first), heading(&found(Check::shuttle(1_000).seed(1).workers(2))));
+    let alone = Check::shuttle(250).run(|| drop(Mutex::new(()).lock())).unwrap();
+    assert_eq!((alone.coverage(), alone.schedules()), (Coverage::Sampled, 250));
+}
+
+#[test]
+fn shuttle_finds_what_needs_weak_memory() {
+    use std::sync::atomic::Ordering::Relaxed;
+    let handshake = || {
+        let wants = [AtomicU32::new(0), AtomicU32::new(0)];
+        let enters = |me: usize| (wants[me].store(1, Relaxed), wants[1 - me].load(Relaxed)).1;
+        assert_ne!(race(|| enters(0), || enters(1)), (0, 0));
+    };
+    assert!(Check::shuttle(200).run(handshake).unwrap_err().to_string().contains("stale"));
+}
