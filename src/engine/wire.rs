@@ -7,7 +7,8 @@
 
 #![expect(unsafe_code, reason = "plain values are copied as bytes")]
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{HashMap, VecDeque};
+use std::hash::{BuildHasher, Hash};
 use std::mem::{self, MaybeUninit};
 use std::ops::Range;
 use std::time::Duration;
@@ -130,7 +131,7 @@ macro_rules! collections {
 
 wire!(plain bool, u8, u32, u64, usize, i64, f64, [u64; 2], Duration, Site);
 collections!(
-    Vec<T> [T: Wire], Box<[T]> [T: Wire], VecDeque<T> [T: Wire], BTreeSet<T> [T: Wire + Ord],
+    Vec<T> [T: Wire], Box<[T]> [T: Wire], VecDeque<T> [T: Wire],
     smallvec::SmallVec<[T; 3]> [T: Wire]
 );
 wire!(@impl Box<T> [T: Wire], |value, output| T::put(value, output), |input| Box::new(T::take(input)));
@@ -153,7 +154,7 @@ wire!(
     |input| T::take(input)..T::take(input)
 );
 wire!(
-    @impl BTreeMap<K, V> [K: Wire + Ord + Copy, V: Wire + Copy],
+    @impl HashMap<K, V, S> [K: Wire + Eq + Hash + Copy, V: Wire + Copy, S: BuildHasher + Default],
     |map, output| Vec::from_iter(map.iter().map(|(key, value)| (*key, *value))).put(output),
     |input| take_all::<(K, V), _>(input)
 );

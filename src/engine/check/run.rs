@@ -244,7 +244,7 @@ impl Check {
             budgets: Budgets::of(semantics),
             warnings,
             notes: render::notes(&seen.cuts),
-            reached: seen.reached.into_iter().collect(),
+            reached: seen.reached,
             is_contended: seen.is_contended,
         }
     }

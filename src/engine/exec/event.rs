@@ -1,9 +1,9 @@
 //! What happened in a schedule, for its report. Only `render` has the words.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::ids::{ObjectId, ThreadId};
+use super::map::Map;
 use super::memory::Origin;
 use super::op::{OpKind, WakeReason};
 use super::stacks::StackId;
@@ -94,18 +94,18 @@ pub enum EventKind {
     Omitted(usize),
 }
 
-/// The positions of the events that can be part of a race: each pair of
-/// successive conflicting operations by two threads on one object.
-pub fn race_positions(events: &[Event]) -> BTreeSet<usize> {
+/// For each event, whether it can be part of a race: each pair of successive conflicting
+/// operations by two threads on one object can.
+pub fn may_race(events: &[Event]) -> Vec<bool> {
     #[derive(Default)]
     struct History {
         write: Option<(ThreadId, usize)>,
         /// Each thread's latest read since that write.
-        reads: BTreeMap<ThreadId, usize>,
+        reads: Vec<(ThreadId, usize)>,
     }
 
-    let mut objects = BTreeMap::<ObjectId, History>::new();
-    let mut positions = BTreeSet::new();
+    let mut objects = Map::<ObjectId, History>::default();
+    let mut may_race = vec![false; events.len()];
     for (position, event) in events.iter().enumerate() {
         let EventKind::Op { kind, subject: Some(object), writes, .. } = event.kind else {
             continue;
@@ -114,17 +114,19 @@ pub fn race_positions(events: &[Event]) -> BTreeSet<usize> {
             continue;
         }
         let history = objects.entry(object).or_default();
-        let is_first_look = !history.reads.contains_key(&event.thread);
-        let mut earlier = Vec::from_iter(history.write.filter(|_| is_first_look || writes));
+        let own_read = history.reads.iter().position(|&(thread, _)| thread == event.thread);
+        let mut earlier = Vec::from_iter(history.write.filter(|_| own_read.is_none() || writes));
         if writes {
-            earlier.extend(std::mem::take(&mut history.reads));
+            earlier.append(&mut history.reads);
             history.write = Some((event.thread, position));
+        } else if let Some(own_read) = own_read {
+            history.reads[own_read].1 = position;
         } else {
-            history.reads.insert(event.thread, position);
+            history.reads.push((event.thread, position));
         }
         for (_, other) in earlier.into_iter().filter(|(thread, _)| *thread != event.thread) {
-            positions.extend([other, position]);
+            (may_race[other], may_race[position]) = (true, true);
         }
     }
-    positions
+    may_race
 }

@@ -1,6 +1,5 @@
 //! What a search has seen, over all its schedules.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::cuts::{Cut, Cuts};
@@ -10,7 +9,8 @@ use super::semantics::Refinements;
 
 #[derive(Clone, Debug, Default)]
 pub struct Observations {
-    pub reached: BTreeSet<String>,
+    /// Sorted, and without repeats.
+    pub reached: Vec<String>,
     pub needs: Refinements,
     pub most_threads: usize,
     /// The body used some part of `sim`.
@@ -58,6 +58,12 @@ pub struct InnerCheck {
 }
 
 impl Observations {
+    pub fn reach(&mut self, point: &str) {
+        if let Err(place) = self.reached.binary_search_by(|known| known.as_str().cmp(point)) {
+            self.reached.insert(place, point.to_owned());
+        }
+    }
+
     /// Notes a timer that could not fire early, for want of budget.
     pub(super) fn note_timer_cut(&mut self, timer: &Timer) {
         match timer.firing {
@@ -68,7 +74,7 @@ impl Observations {
     }
 
     pub fn absorb(&mut self, other: Self) {
-        self.reached.extend(other.reached);
+        other.reached.iter().for_each(|point| self.reach(point));
         self.needs.include(other.needs);
         self.most_threads = self.most_threads.max(other.most_threads);
         self.is_active |= other.is_active;

@@ -1,6 +1,6 @@
 //! Call stacks, by which a report finds the user's line behind a dependency's step.
 
-use std::collections::BTreeMap;
+use super::map::Map;
 
 /// Taking a stack is slow, so of a long schedule only this many steps at each end have one.
 const STEPS_AT_EACH_END: u32 = 20_000;
@@ -18,12 +18,12 @@ pub struct Stacks {
     /// Gives the calling thread's return addresses, innermost first.
     capture: fn() -> Box<[usize]>,
     steps_expected: u32,
-    known: BTreeMap<Box<[usize]>, StackId>,
+    known: Map<Box<[usize]>, StackId>,
 }
 
 impl Stacks {
     pub fn new(capture: fn() -> Box<[usize]>, steps_expected: u32) -> Self {
-        Self { capture, steps_expected, known: BTreeMap::new() }
+        Self { capture, steps_expected, known: Map::default() }
     }
 
     pub(super) fn capture(&mut self, step: u32, is_needed: bool) -> Option<StackId> {

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::event::{race_positions, Event, EventKind, Value};
+use super::event::{may_race, Event, EventKind, Value};
 use super::op::{Access, Conditions, Footprint, Transition};
 use super::stacks::{StackId, Stacks};
 
@@ -163,14 +163,14 @@ impl Trace {
     #[cold]
     fn thin_events(&mut self) {
         let middle: Range<usize> = KEPT_AT_EACH_END..self.events.len() - KEPT_AT_EACH_END;
-        let mut races = race_positions(&self.events);
-        if let Some(&oldest) = races.iter().nth_back(MOST_EVENTS / 6) {
-            races = races.split_off(&oldest);
+        let mut races = may_race(&self.events);
+        for older in races.iter_mut().rev().filter(|races| **races).skip(MOST_EVENTS / 6 + 1) {
+            *older = false;
         }
         let mut kept: Vec<Event> = Vec::with_capacity(MOST_EVENTS);
         for (position, event) in std::mem::take(&mut self.events).into_iter().enumerate() {
             let omitted = match event.kind {
-                _ if !middle.contains(&position) || races.contains(&position) => {
+                _ if !middle.contains(&position) || races[position] => {
                     kept.push(event);
                     continue;
                 }

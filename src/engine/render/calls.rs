@@ -101,7 +101,7 @@ impl Calls {
     }
 
     /// Makes each run of one call's steps into one event, which is a race if any of them was.
-    pub fn fold(&self, events: &[Event], races: &BTreeSet<usize>) -> (Vec<Event>, BTreeSet<usize>) {
+    pub fn fold(&self, events: &[Event], may_race: &[bool]) -> (Vec<Event>, BTreeSet<usize>) {
         let (mut folded, mut folded_races) = (Vec::<Event>::new(), BTreeSet::new());
         let mut preemptions = Vec::new();
         for (position, event) in events.iter().enumerate() {
@@ -131,7 +131,7 @@ impl Calls {
                 }
             }
             preemptions.clear();
-            folded_races.extend(races.contains(&position).then(|| folded.len() - 1));
+            folded_races.extend(may_race[position].then(|| folded.len() - 1));
         }
         (folded, folded_races)
     }

@@ -10,7 +10,7 @@ use super::names::Names;
 use super::words::{doing, done};
 use super::{history, source_line, Row};
 use crate::engine::exec::{
-    race_positions, Cause, Event, EventKind, OpKind, Scene, ThreadId, Value, Waiting, WakeReason,
+    may_race, Cause, Event, EventKind, OpKind, Scene, ThreadId, Value, Waiting, WakeReason,
 };
 use crate::protocol::text::counted;
 
@@ -29,7 +29,7 @@ pub(super) fn rows(scene: &Scene, cause: &Cause, names: &Names<'_>) -> Vec<Row> 
         events = &events[..last.map_or(events.len(), |last| last + 1)];
     }
     let events = history::without_set_up(events, scene);
-    let (events, races) = names.calls().fold(&events, &race_positions(&events));
+    let (events, races) = names.calls().fold(&events, &may_race(&events));
     let events = &events[..];
     let shown = select(events, &races, matches!(cause, Cause::Livelock { .. }));
 

@@ -257,7 +257,8 @@ impl Driver<'_> {
     fn into_findings(self) -> Findings {
         let Self { mut found, beside, shares, .. } = self;
         if found.extent == Extent::Whole {
-            found.unproved_point = beside.reached.difference(&found.seen.reached).next().cloned();
+            found.unproved_point =
+                beside.reached.iter().find(|point| !found.seen.reached.contains(point)).cloned();
         }
         if shares.shares_limit {
             let own = found.seen.cuts;

@@ -27,7 +27,7 @@ impl Estimator {
             semantics,
             pruning,
             seed,
-            loops: Loops::new(),
+            loops: Loops::default(),
             issued: 0,
             is_waiting: false,
             walks: 0,

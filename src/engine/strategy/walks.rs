@@ -5,7 +5,6 @@
 //! weight is also multiplied by the walk's probability within its own class, as if each
 //! decision had been among the steps that keep to the class. Over a class, those add up to one.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use fastrand::Rng;
@@ -14,7 +13,7 @@ use super::priorities::{below, hash_of};
 use super::tree::Pruning;
 use super::Strategy;
 use crate::engine::exec::{
-    mix, Cause, Choice, Divergence, Execution, Semantics, SpinEnd, Transition, WakeReason,
+    mix, Cause, Choice, Divergence, Execution, Map, Semantics, SpinEnd, Transition, WakeReason,
 };
 use crate::engine::wire::wire;
 use crate::site::Site;
@@ -25,7 +24,7 @@ const PREEMPTION_ODDS: f64 = 0.1;
 const HEAVIEST: f64 = 600.0;
 
 /// How the turns of each loop last ended when they were run alone, by the hash of its site.
-pub(super) type Loops = BTreeMap<u64, SpinEnd>;
+pub(super) type Loops = Map<u64, SpinEnd>;
 
 /// One option of a decision.
 #[derive(Clone, Copy)]

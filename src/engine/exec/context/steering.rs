@@ -48,8 +48,8 @@ impl Context {
 
     pub(crate) fn reach(&self, point: &str) {
         let mut execution = self.execution();
-        if !execution.has_ended() && !execution.observations().reached.contains(point) {
-            execution.observations().reached.insert(point.to_owned());
+        if !execution.has_ended() {
+            execution.observations().reach(point);
         }
     }
 

@@ -38,7 +38,7 @@ use super::semantics::Semantics;
 use super::vector_clock::VectorClock;
 
 /// What a primitive releases and acquires, if it has more than one such thing.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) enum Part {
     Whole,
     Readers,
@@ -59,7 +59,7 @@ pub(super) struct Memory {
     stale_reads: u32,
     /// By thread.
     views: Vec<View>,
-    released: BTreeMap<(ObjectId, Part), VectorClock>,
+    released: super::Map<(ObjectId, Part), VectorClock>,
     /// What has been released at each address, by operations that are no steps.
     unscheduled: BTreeMap<usize, VectorClock>,
     causes: Causes,

@@ -12,10 +12,9 @@
 //! The rule for accesses is RC11's. The text of C++20 asks for more, which x86 does not give.
 //! An operation that finds the latest store precedes nothing, so only a stale one can close a cycle.
 
-use std::collections::BTreeMap;
-
 use super::view::Moment;
 use crate::engine::exec::ids::ObjectId;
+use crate::engine::exec::map::Map;
 use crate::engine::exec::vector_clock::VectorClock;
 
 /// Accesses to one atomic are coherence-ordered by rank.
@@ -94,7 +93,7 @@ impl Earliest {
 
 /// Of some accesses, the lowest rank on each atomic.
 #[derive(Default)]
-struct Lowest(BTreeMap<ObjectId, u64>);
+struct Lowest(Map<ObjectId, u64>);
 
 impl Lowest {
     /// Returns whether anything changed.
@@ -115,7 +114,7 @@ impl Lowest {
 struct Reached {
     events: Earliest,
     fences: Earliest,
-    by_atomic: BTreeMap<ObjectId, Earliest>,
+    by_atomic: Map<ObjectId, Earliest>,
     accesses: Lowest,
     /// The accesses that one of its fences happens before.
     after_fences: Lowest,
