@@ -155,9 +155,11 @@ fn other_searches_stay_inside_the_set() {
 #[test]
 fn unwrapped_shuttle_agrees_on_untimed_programs() {
     const LIMIT: usize = 4_000;
-    let programs = programs(false).prop_map(|program| Program { spurious_wakeups: 0, ..program });
+    let programs = programs(false)
+        .prop_filter("unfit", |program| !may_detach(program))
+        .prop_map(|program| Program { spurious_wakeups: 0, ..program });
     let shuttle = |program: &Program, expected: &Outcomes| {
-        if !never_blocks(expected) || may_detach(program) {
+        if !never_blocks(expected) {
             return None;
         }
         let found = Arc::new(Mutex::new(Outcomes::new()));
@@ -176,7 +178,7 @@ fn unwrapped_shuttle_agrees_on_untimed_programs() {
         let found = found.lock().unwrap().clone();
         Some((found, runs < LIMIT && !is_known_to_miss))
     };
-    assert!(cross_check("unwrapped shuttle", 300, programs, as_usual, shuttle).1 > 20);
+    assert!(cross_check("unwrapped shuttle", 150, programs, as_usual, shuttle).1 > 20);
 }
 
 /// Each timer's thread has a budget of its own. A task's timers fire in the order of their

@@ -50,8 +50,10 @@ fn the_stand_ins_lend_no_atomic_function() {
     let mut libraries = Vec::from_iter(glob::glob(libraries.to_str().unwrap()).unwrap().flatten());
     // Earlier builds of the command may have left caches of their own.
     libraries.sort_by_key(|path| path.metadata().unwrap().modified().unwrap());
-    let newest = libraries.last().unwrap().parent().unwrap();
-    for library in libraries.iter().filter(|library| library.starts_with(newest)) {
+    let newest = libraries.last().unwrap().parent().unwrap().to_owned();
+    // Only the macros use that one, so no test is built on it.
+    libraries.retain(|library| !library.to_string_lossy().contains("libproc_macro2"));
+    for library in libraries.iter().filter(|library| library.starts_with(&newest)) {
         let archive = std::fs::read(library).unwrap();
         // The first member of an archive lists its symbols, and its header gives its size.
         let size: usize = std::str::from_utf8(&archive[56..66]).unwrap().trim().parse().unwrap();

@@ -15,22 +15,18 @@ pub mod engine {
     pub mod whole_test;
 }
 
-use std::sync::OnceLock;
-
 pub use engine::*;
 pub use selvedge_exec::{__selvedge_atomic_constants, __selvedge_atomics, protocol, site};
 
 use check::{Check, Host};
 
-static HOST: OnceLock<&'static dyn Host> = OnceLock::new();
-
 /// A stand-in calls this before `main`.
-pub fn set_host(host: &'static dyn Host) {
-    HOST.get_or_init(|| host);
+pub fn set_host(host: &'static &'static dyn Host) {
+    selvedge_exec::set_host(host);
 }
 
 fn host() -> &'static dyn Host {
-    *HOST.get().expect("the stand-in has set its host")
+    *selvedge_exec::host().downcast_ref::<&dyn Host>().expect("only `set_host` sets it")
 }
 
 /// Neither peer can run a schedule in another process, so a search of the same kind runs instead.

@@ -21,7 +21,7 @@ use crate::system;
 static AT_START: Constructor = begin;
 
 extern "C" fn begin(_: c_int, _: Words, environment: Words) {
-    selvedge_engine::set_host(&Unmodified);
+    selvedge_engine::set_host(&(&Unmodified as &dyn Host));
     calls::begin(environment, system::HOOKS);
 }
 

@@ -5,7 +5,8 @@
 
 use std::ffi::c_int;
 use std::path::PathBuf;
-use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::UNIX_EPOCH;
 use std::{env, fs};
 
@@ -15,8 +16,8 @@ use selvedge_engine::check::{Check, Failure, Host};
 use selvedge_engine::exec::Rules;
 use selvedge_engine::executor::{Body, InProcess, Isolation};
 use selvedge_engine::protocol::progress::Progress;
-use selvedge_engine::protocol::test_run::{Request, FILE_VARIABLE, PROGRESS_EXTENSION};
-use selvedge_engine::whole_test::LoomTest;
+use selvedge_engine::protocol::test_run::{Answer, Request, FILE_VARIABLE, PROGRESS_EXTENSION};
+use selvedge_engine::whole_test::{both, LoomTest};
 
 /// All the schedules of a test run in one process, so they share one private view of the files.
 #[used]
@@ -25,7 +26,7 @@ use selvedge_engine::whole_test::LoomTest;
 static AT_START: Constructor = begin;
 
 extern "C" fn begin(_: c_int, _: Words, environment: Words) {
-    selvedge_engine::set_host(&ForLoom);
+    selvedge_engine::set_host(&(&ForLoom as &dyn Host));
     let now = || UNIX_EPOCH.elapsed().unwrap_or_default();
     calls::begin(environment, Hooks { now, on_trap: calls::make, on_refusal: |_| {} });
 }
@@ -36,6 +37,10 @@ static TEST: LazyLock<(PathBuf, LoomTest)> = LazyLock::new(|| {
     let request = fs::read_to_string(&file).ok().and_then(|text| Request::decode(&text));
     (file, LoomTest::new(request.expect("the command has left a request")))
 });
+
+static MODELS_BEGUN: AtomicU32 = AtomicU32::new(0);
+/// For the models that have ended.
+static ANSWER: Mutex<Option<Answer>> = Mutex::new(None);
 
 struct ForLoom;
 
@@ -63,13 +68,14 @@ pub(crate) fn run(check: Check, body: Body) -> Result<(), Failure> {
     let progress_file = file.with_added_extension(PROGRESS_EXTENSION);
     let progress =
         |progress: Progress| _ = outside_view(|| fs::write(&progress_file, progress.encode()));
-    let result = test.run(check, &body, &progress);
-    if result.is_err() {
+    let ordinal = MODELS_BEGUN.fetch_add(1, Relaxed) + 1;
+    let Some((answer, failure)) = test.run(check, &body, ordinal, &progress) else { return Ok(()) };
+    if failure.is_some() {
         files::keep(test.request());
     }
-    if let Some(answer) = test.answer() {
-        outside_view(|| fs::write(file, answer.encode()))
-            .expect("the request's file can be written");
-    }
-    result
+    let mut so_far = ANSWER.lock().unwrap_or_else(PoisonError::into_inner);
+    let answer = so_far.take().map_or_else(|| answer.clone(), |earlier| both(earlier, &answer));
+    outside_view(|| fs::write(file, so_far.insert(answer).encode()))
+        .expect("the request's file can be written");
+    failure.map_or(Ok(()), Err)
 }

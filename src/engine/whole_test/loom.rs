@@ -2,8 +2,6 @@
 
 use std::time::Instant;
 
-use parking_lot::Mutex;
-
 use super::answer::{bare, failed, passed};
 use crate::engine::check::{Check, Coverage, Failure, FailureKind, Identity, Method};
 use crate::engine::executor::Body;
@@ -14,22 +12,15 @@ use crate::protocol::test_run::{Answer, Request, Verdict};
 pub struct LoomTest {
     request: Request,
     started: Instant,
-    /// How many models have begun, and what those that ended found.
-    so_far: Mutex<(u32, Option<Answer>)>,
 }
 
 impl LoomTest {
     pub fn new(request: Request) -> Self {
-        Self { request, started: Instant::now(), so_far: Mutex::default() }
+        Self { request, started: Instant::now() }
     }
 
     pub fn request(&self) -> &Request {
         &self.request
-    }
-
-    /// `None` if no model has run.
-    pub fn answer(&self) -> Option<Answer> {
-        self.so_far.lock().1.clone()
     }
 
     /// A check with loom's conventions, and the command's flags.
@@ -45,40 +36,36 @@ impl LoomTest {
         check
     }
 
-    /// Runs the test's next model, within the command's limits as well as its own.
+    /// Runs one of the test's models, within the command's limits as well as its own. The first has
+    /// the `ordinal` 1. `None` if another model is being replayed.
     pub fn run(
         &self,
         mut check: Check,
         body: &Body,
+        ordinal: u32,
         progress: &dyn Fn(Progress),
-    ) -> Result<(), Failure> {
-        let Self { request, started, so_far } = self;
-        so_far.lock().0 += 1;
-        let identity = Identity { test: request.test.clone(), ordinal: so_far.lock().0 };
+    ) -> Option<(Answer, Option<Failure>)> {
+        let Self { request, started } = self;
+        let identity = Identity { test: request.test.clone(), ordinal };
         let time_left = (!request.time_limit.is_zero())
             .then(|| request.time_limit.saturating_sub(started.elapsed()));
         check.time_limit = check.time_limit.into_iter().chain(time_left).min();
         check.max_schedules = check.max_schedules.map(|most| most.min(request.schedules));
         if !request.token.is_empty() {
             if request.token.parse().is_ok_and(|token: Token| token.check != identity.hash()) {
-                return Ok(());
+                return None;
             }
             check.method = Method::Replay(request.token.clone());
         }
-        let result = search(check, body, &identity, progress);
-        let earlier = &mut so_far.lock().1;
-        *earlier = Some(match &result {
-            Ok(answer) => {
-                earlier.take().map_or_else(|| answer.clone(), |earlier| both(earlier, answer))
-            }
+        Some(match search(check, body, &identity, progress) {
+            Ok(answer) => (answer, None),
             Err(failure)
                 if failure.kind() == FailureKind::InvalidConfig && !request.token.is_empty() =>
             {
-                bare(Verdict::BadToken, failed(failure).message)
+                (bare(Verdict::BadToken, failed(&failure).message), Some(failure))
             }
-            Err(failure) => failed(failure),
-        });
-        result.map(drop)
+            Err(failure) => (failed(&failure), Some(failure)),
+        })
     }
 }
 
@@ -98,9 +85,12 @@ fn search(
     }
 }
 
-/// What holds for the `earlier` models and for the `next`, which passed.
-fn both(mut earlier: Answer, next: &Answer) -> Answer {
+/// What holds for the `earlier` models and for the `next`.
+pub fn both(mut earlier: Answer, next: &Answer) -> Answer {
     let is_proof = |answer: &Answer| answer.coverage == Coverage::Exhaustive.to_string();
+    if next.verdict != Verdict::Passed {
+        return next.clone();
+    }
     if earlier.verdict != Verdict::Passed {
         return earlier;
     }
@@ -147,6 +137,8 @@ mod tests {
             [bounded(Some(2)), bounded(Some(2))]
         );
         assert_eq!(claim(&pass(Coverage::Bounded, None), &two), bounded(None));
-        assert_eq!(both(bare(Verdict::Failed, ""), &proof).verdict, Verdict::Failed);
+        let failure = bare(Verdict::Failed, "");
+        assert_eq!(both(failure.clone(), &proof).verdict, Verdict::Failed);
+        assert_eq!(both(proof, &failure).verdict, Verdict::Failed);
     }
 }

@@ -5,7 +5,7 @@ mod first;
 mod loom;
 mod unmodified;
 
-pub use loom::LoomTest;
+pub use loom::{both, LoomTest};
 pub use unmodified::answer;
 
 use crate::engine::check::Check;

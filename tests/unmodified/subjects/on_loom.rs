@@ -91,7 +91,7 @@ mod bounded {
         let mut builder = Builder::new();
         builder.preemption_bound = Some(0);
         builder.check(lost_update);
-        model(|| ());
+        model(|| await_flag(true));
     }
 
     #[test]
