@@ -91,6 +91,7 @@ fn usage_and_build_errors_exit_2() {
     let scratch = Scratch::new();
     scratch.expect("", &["--", "--test", "absent"], 2, "did not build");
     scratch.expect("", &["--", "--", "--absent"], 2, "Unrecognized option");
+    scratch.expect("", &["--", "--", "--list"], 2, "--list would run no model");
 }
 
 #[test]

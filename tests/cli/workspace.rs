@@ -48,3 +48,23 @@ fn the_workspaces_settings_are_read_and_a_misspelt_key_is_refused() {
     );
     scratch.expect("", &[], 2, "two/Cargo.toml: unknown field `args`");
 }
+
+#[test]
+fn the_doctests_are_those_that_cargo_would_run() {
+    let scratch = workspace();
+    let failing = "/// ```\n/// panic!();\n/// ```\npub fn proof() {}\n";
+    let library = |name, engine, settings| {
+        package(name, engine) + &format!("[lib]\n{settings}\npath = 'a.rs'")
+    };
+    scratch.write("one/Cargo.toml", &library("one", "loom", "doctest = false"));
+    scratch.write("one/a.rs", failing);
+    scratch.write("two/Cargo.toml", &library("two", "shuttle", "test = false"));
+    scratch.write("two/a.rs", &failing.replace("panic!();", ""));
+    scratch.expect("", &["--bless"], 0, "blessed 4 models");
+
+    scratch.write("two/a.rs", failing);
+    let text = scratch.expect("", &[], 1, "a doctest of two fails");
+    assert!(text.contains("two/a.rs - proof (line 1)"), "{text}");
+    // Given a name, cargo runs no doctest.
+    scratch.expect("", &["--bless", "--", "proof"], 0, "blessed 2 models");
+}

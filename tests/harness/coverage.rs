@@ -37,7 +37,17 @@ fn a_spent_budget_is_within_the_claim() {
 #[test]
 fn threads_that_share_nothing_in_sight_are_not_proved() {
     assert_bounded("share nothing that the search sees", || _ = race(|| (), || ()));
+    assert_bounded("share nothing that the search sees", || {
+        sim::choose(2);
+        race(|| thread::sleep(SECOND), || thread::park_timeout(SECOND));
+    });
     assert_bounded("took no step", || ());
+}
+
+#[test]
+fn a_search_that_cannot_begin_says_so() {
+    let failure = Check::exhaustive().stack_size(1 << 47).run(|| ()).unwrap_err();
+    assert!(failure.to_string().contains("cannot map a stack"), "{failure}");
 }
 
 #[test]

@@ -7,6 +7,7 @@ use proc_macro::TokenStream;
 use proc_macro2::TokenStream as Tokens;
 use quote::{quote, ToTokens};
 use syn::parse::{Parse, ParseStream};
+use syn::punctuated::Punctuated;
 use syn::{Attribute, Ident, Meta, MetaNameValue, Token, Visibility};
 
 /// Those that libtest reads. Any other may be a macro that changes the test's body.
@@ -42,7 +43,10 @@ fn expected_text(attribute: &Attribute) -> syn::Result<Tokens> {
     Ok(match &attribute.meta {
         Meta::Path(_) => quote!(""),
         Meta::NameValue(pair) => pair.value.to_token_stream(),
-        Meta::List(list) => list.parse_args::<MetaNameValue>()?.value.to_token_stream(),
+        Meta::List(list) => {
+            let pairs = Punctuated::<MetaNameValue, Token![,]>::parse_terminated;
+            list.parse_args_with(pairs)?.first().map(|pair| &pair.value).to_token_stream()
+        }
     })
 }
 

@@ -39,6 +39,14 @@ impl Signals {
     }
 }
 
+/// A temporary folder for what children leave, which may hold their environment and its secrets.
+pub fn private_folder() -> Result<tempfile::TempDir, String> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    builder.tempdir().map_err(|error| format!("cannot make a temporary folder: {error}"))
+}
+
 /// Runs `command`, and returns the lines of its stdout if it succeeds before a signal comes.
 pub fn lines_of(mut command: Command, signals: &Signals) -> io::Result<Option<Vec<String>>> {
     let (output, input) = io::pipe()?;

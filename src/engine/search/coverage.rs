@@ -36,7 +36,7 @@ impl fmt::Display for Coverage {
 /// Why a search that ran to its end is no proof.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Gap {
-    /// So many threads had only one order, so whatever they share is hidden from the search.
+    /// No two of so many threads used one object, so whatever they share is hidden from the search.
     Unshared(usize),
     Cut(Cut, Option<Site>),
     /// A sample reached this point, and the proof did not.
@@ -71,7 +71,8 @@ pub(crate) fn gaps(found: &Findings, rules: Rules) -> Vec<Gap> {
         _ if matches!(found.extent, Extent::Part(Limit::Replay | Limit::Migration)) => false,
         // Its threads may be std's.
         1 => !seen.is_active && !rules.sees_std(),
-        _ => !seen.is_contended && (found.schedules == 1 || !found.is_reduced),
+        // Choices and timers make several schedules, whether or not the threads share anything.
+        _ => !seen.is_contended,
     };
     let cuts = seen.cuts.iter().filter(|(cut, _)| !is_stated(*cut));
     let has_bounded_check =
@@ -105,13 +106,8 @@ mod tests {
             is_contended: true,
             ..Default::default()
         };
-        let mut found = Findings {
-            schedules: 2,
-            seen,
-            extent: Extent::Whole,
-            is_reduced: true,
-            ..Default::default()
-        };
+        let mut found =
+            Findings { schedules: 2, seen, extent: Extent::Whole, ..Default::default() };
         change(&mut found);
         found
     }
@@ -144,9 +140,7 @@ mod tests {
 
     #[test]
     fn a_sign_of_hidden_sharing_leaves_no_proof() {
-        assert_covers(Coverage::Bounded, |found| {
-            (found.schedules, found.seen.is_contended) = (1, false)
-        });
+        assert_covers(Coverage::Bounded, |found| found.seen.is_contended = false);
         assert_covers(Coverage::Bounded, |found| found.unproved_point = Some("lost".to_owned()));
     }
 

@@ -87,11 +87,7 @@ impl Proof {
             plan,
             shares: self.shares,
             has_side_searches: self.has_side_searches,
-            found: Findings {
-                scouted: first.schedules,
-                is_reduced: sampler.is_some(),
-                ..Findings::default()
-            },
+            found: Findings { scouted: first.schedules, ..Findings::default() },
             beside: first.seen,
             interruption: None,
             diverted: 0,
@@ -120,7 +116,9 @@ impl Driver<'_> {
         let is_bounded = proof.pruning.bound() < usize::MAX;
         self.sample_until(sampler, first_samples);
         let mut is_hopeless = false;
-        while !self.is_spent() || self.counted() == 0 {
+        // A check that has no time at all still runs one schedule.
+        let mut owes_one = self.counted() == 0 && self.found.fault.is_none();
+        while std::mem::take(&mut owes_one) || !self.is_spent() {
             let round = first_round.max(self.effort());
             if is_hopeless {
                 self.diverted += round;

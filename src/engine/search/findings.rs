@@ -39,8 +39,6 @@ pub struct Findings {
     /// The other faults around a token of an earlier version.
     pub alternatives: Vec<Fault>,
     pub extent: Extent,
-    /// It runs one schedule of each class, so a second shows that some order matters.
-    pub is_reduced: bool,
     /// No schedule with up to this many preemptions fails.
     pub preemptions: Option<usize>,
     /// The schedules of a proof that has not finished.

@@ -36,7 +36,8 @@ mod single {
     }
 
     #[test]
-    #[should_panic(expected = "as it should")]
+    #[rustfmt::skip]
+    #[should_panic(expected = "as it should",)]
     fn should_panic() {
         panic!("it panics, as it should")
     }

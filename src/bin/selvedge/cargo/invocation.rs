@@ -1,4 +1,4 @@
-//! This command as cargo's runner, which only records how each test executable was to be run.
+//! This command as cargo's runner and its rustdoc, which only record how tests were to be run.
 //!
 //! So the selection, the environment and the working folder are exactly those of `cargo test`.
 
@@ -18,6 +18,8 @@ const FOLDER_VARIABLE: &str = "SELVEDGE_RECORD_IN";
 #[derive(Serialize, Deserialize)]
 pub(super) struct Invocation {
     pub platform: String,
+    pub is_rustdoc: bool,
+    /// Empty for rustdoc.
     pub executable: PathBuf,
     pub arguments: Vec<String>,
     pub folder: PathBuf,
@@ -45,6 +47,12 @@ pub(super) fn record_in(folder: &Path, platform: &str, cargo: &mut Command) -> i
     Ok(())
 }
 
+/// Has that call record its calls of rustdoc too.
+pub(super) fn record_doctests(cargo: &mut Command) -> io::Result<()> {
+    cargo.env("RUSTDOC", env::current_exe()?);
+    Ok(())
+}
+
 /// In cargo's order. The variables that were `set` for cargo alone are as this process has them.
 pub(super) fn recorded(folder: &Path, set: &[OsString]) -> io::Result<Vec<Invocation>> {
     let read = |number: usize| {
@@ -57,20 +65,26 @@ pub(super) fn recorded(folder: &Path, set: &[OsString]) -> io::Result<Vec<Invoca
     (0..fs::read_dir(folder)?.count()).map(read).collect()
 }
 
-/// `None` unless cargo has run this process as its runner.
+/// `None` unless cargo has run this process as its runner, or as rustdoc.
 pub fn serve_as_runner() -> Option<ExitCode> {
-    let mut words = env::args_os().skip(1);
-    words.next().filter(|word| word == RECORD)?;
     let folder = PathBuf::from(env::var_os(FOLDER_VARIABLE)?);
-    let text = |word: OsString| word.to_string_lossy().into_owned();
-    let (platform, executable) = (text(words.next()?), words.next()?.into());
+    let words = Vec::from_iter(env::args_os().skip(1));
+    let text = Vec::from_iter(words.iter().map(|word| word.to_string_lossy().into_owned()));
+    // rustdoc is told the runner, and so the platform.
+    let place = text.iter().position(|word| word == RECORD)?;
+    let is_rustdoc = place > 0;
+    let (platform, executable, arguments) = match is_rustdoc {
+        true => (text.get(place + 2)?.clone(), PathBuf::new(), text),
+        false => (text.get(1)?.clone(), words.get(2)?.into(), text[3..].to_vec()),
+    };
     let record = || {
-        let (arguments, environment) = (words.map(text).collect(), env::vars_os().collect());
+        let (own_folder, environment) = (env::current_dir()?, env::vars_os().collect());
         let invocation = Invocation {
             platform,
+            is_rustdoc,
             executable,
             arguments,
-            folder: env::current_dir()?,
+            folder: own_folder,
             environment,
         };
         // Cargo runs them one at a time.

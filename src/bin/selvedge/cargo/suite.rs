@@ -1,7 +1,6 @@
 //! Building the user's tests, and listing them.
 
-use std::collections::BTreeSet;
-use std::env;
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -9,13 +8,14 @@ use cargo_config2::Config;
 use cargo_metadata::{Artifact, Message, Metadata, TargetKind};
 
 use super::harness::has_libtest;
-use super::invocation::{record_in, recorded, Invocation};
+use super::invocation::{record_doctests, record_in, recorded, Invocation};
 use super::target::{Scope, Target, Test};
 use super::words::{values_of, without};
 use super::{cannot_run, cargo};
-use crate::process::{lines_of, Signals};
+use crate::process::{lines_of, private_folder, Signals};
 
-const TARGET_FLAGS: [&str; 10] = [
+const TARGET_FLAGS: [&str; 11] = [
+    "--doc",
     "--lib",
     "--bin",
     "--bins",
@@ -42,6 +42,8 @@ pub struct Suite {
     pub tests: Vec<Test>,
     /// The folders of the packages that were built, and are no members of the workspace.
     pub dependencies: Vec<PathBuf>,
+    /// On the stand-ins they are not among the `tests`.
+    pub may_have_doctests: bool,
 }
 
 impl Build<'_> {
@@ -62,17 +64,13 @@ impl Build<'_> {
     }
 
     pub fn suite(&self, signals: &Signals) -> Result<Suite, String> {
-        if self.has_flag(&["--doc"]) {
-            return Ok(Suite { tests: vec![self.doctests()?], dependencies: Vec::new() });
-        }
         if values_of("--config", self.for_cargo).iter().any(|setting| setting.contains(".runner")) {
             return Err("a runner cannot be given with --config; set it in .cargo/config.toml, or in its variable".to_owned());
         }
         let unreadable = |error| format!("cannot read cargo's settings: {error}");
         let config = Config::load().map_err(unreadable)?;
         let platforms = config.build_target_for_config(values_of("--target", self.for_cargo));
-        let records = tempfile::tempdir()
-            .map_err(|error| format!("cannot make a temporary folder: {error}"))?;
+        let records = private_folder()?;
         let test = |flag: Option<&str>| {
             let mut command = cargo();
             command.args(["test", "--message-format=json-render-diagnostics"]).args(flag);
@@ -80,13 +78,14 @@ impl Build<'_> {
         };
         let is_default = !self.has_flag(&TARGET_FLAGS);
         if is_default && self.on_stand_ins.is_none() {
-            // It builds the examples too, which a test may run.
+            // So that build scripts are run with the real rustdoc.
             self.run(test(Some("--no-run")), signals)?;
         }
-        // The doctests would go to the runner too.
-        let mut command = test(is_default.then_some("--tests"));
-        if let Some(change) = self.on_stand_ins {
-            change(&mut command);
+        // Neither examples nor doctests are built on the stand-ins.
+        let mut command = test((is_default && self.on_stand_ins.is_some()).then_some("--tests"));
+        match self.on_stand_ins {
+            Some(change) => change(&mut command),
+            None => record_doctests(&mut command).map_err(cannot_run)?,
         }
         for platform in platforms.map_err(unreadable)? {
             record_in(records.path(), platform.triple(), &mut command).map_err(cannot_run)?;
@@ -103,20 +102,17 @@ impl Build<'_> {
             let runner = runner.filter(|_| self.on_stand_ins.is_none()).into_iter();
             let runner =
                 runner.flat_map(|runner| [runner.path.into()].into_iter().chain(runner.args));
-            tests.extend(self.tests_of(invocation, runner.collect(), &artifacts)?);
+            match invocation.is_rustdoc {
+                true => tests.push(doctests(invocation, runner.collect(), &config)),
+                false => tests.extend(self.tests_of(invocation, runner.collect(), &artifacts)?),
+            }
         }
         let (own, others): (Vec<_>, Vec<_>) =
             artifacts.iter().partition(|artifact| self.package_of(artifact).is_some());
-        let tested = BTreeSet::from_iter(
-            own.iter().filter(|own| own.profile.test).map(|own| &own.package_id),
-        );
-        let is_tested = |own: &&Artifact| tested.is_empty() || tested.contains(&own.package_id);
-        if is_default && own.into_iter().filter(is_tested).any(|own| own.target.doctest) {
-            tests.push(self.doctests()?);
-        }
+        let may_have_doctests = is_default && own.iter().any(|own| own.target.doctest);
         let dependencies =
             others.iter().filter_map(|other| other.manifest_path.parent()).map(PathBuf::from);
-        Ok(Suite { tests, dependencies: dependencies.collect() })
+        Ok(Suite { tests, dependencies: dependencies.collect(), may_have_doctests })
     }
 
     fn package_of(&self, artifact: &Artifact) -> Option<&str> {
@@ -127,7 +123,7 @@ impl Build<'_> {
     fn tests_of(
         &self,
         invocation: Invocation,
-        runner: Vec<std::ffi::OsString>,
+        runner: Vec<OsString>,
         artifacts: &[Artifact],
     ) -> Result<Vec<Test>, String> {
         let is_it = |artifact: &&Artifact| {
@@ -158,24 +154,16 @@ impl Build<'_> {
             false => Ok(vec![target.into_whole(Scope::Target)]),
         }
     }
+}
 
-    /// They have no executables, so they are left to cargo.
-    fn doctests(&self) -> Result<Test, String> {
-        let words = |words: &[&str]| Vec::from_iter(words.iter().map(|&word| word.to_owned()));
-        let for_cargo = without(self.for_cargo, &["--doc"], &[]);
-        let invocation = Invocation {
-            platform: String::new(),
-            executable: cargo().get_program().into(),
-            arguments: [
-                words(&["test", "--doc"]),
-                for_cargo,
-                words(&["--"]),
-                self.for_tests.to_vec(),
-            ]
-            .concat(),
-            folder: env::current_dir().map_err(cannot_run)?,
-            environment: env::vars_os().collect(),
-        };
-        Ok(Target::new("doctests".to_owned(), invocation, Vec::new()).into_whole(Scope::Doctests))
+/// One crate's. rustdoc builds and runs them, with the user's `runner` in place of the recording one.
+fn doctests(mut invocation: Invocation, runner: Vec<OsString>, config: &Config) -> Test {
+    let name = values_of("--crate-name", &invocation.arguments).concat();
+    let options = ["--test-runtool", "--test-runtool-arg"];
+    invocation.arguments = without(&invocation.arguments, &[], &options);
+    for (place, word) in runner.iter().enumerate() {
+        invocation.arguments.push(format!("{}={}", options[place.min(1)], word.display()));
     }
+    invocation.executable = config.build.rustdoc.clone().unwrap_or("rustdoc".into());
+    Target::new(name, invocation, Vec::new()).into_whole(Scope::Doctests)
 }

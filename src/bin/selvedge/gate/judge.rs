@@ -131,7 +131,7 @@ fn describe_trouble(run: &Run, (target, test): &TestId, end: &TestEnd) -> Option
     let subject = match end.scope {
         Scope::One => format!("the test {}", run.qualified(target, test)),
         Scope::Target => format!("the target {target}"),
-        Scope::Doctests => "a doctest".to_owned(),
+        Scope::Doctests => format!("a doctest of {target}"),
     };
     Some(match end.ending {
         Ending::Passed | Ending::Ignored | Ending::Interrupted => return None,

@@ -46,6 +46,11 @@ impl Plan {
 
         let configured = configured_arguments(&workspace, here)?.filter(|_| given.is_empty());
         let (for_cargo, for_tests) = split(configured.as_deref().unwrap_or(given));
+        if for_tests.iter().any(|word| word == "--list") {
+            return Err(
+                "--list would run no model; `cargo test -- --list` lists the tests".to_owned()
+            );
+        }
         let mut for_cargo = without(for_cargo, &[], &["--message-format"]);
         let chooses = |flags: &[&str]| {
             for_cargo.iter().any(|word| flags.iter().any(|flag| word.starts_with(flag)))

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::plan::Plan;
 use crate::cargo::words::test_threads;
 use crate::cargo::{Build, Scope, Test};
-use crate::process::Signals;
+use crate::process::{private_folder, Signals};
 use crate::report::{Event, Reporter};
 use crate::results::model::{number_in_order, Model, Verdict};
 use crate::results::run::{Ending, Run, TestEnd};
@@ -40,8 +40,7 @@ pub fn execute(
             Err(_) if signals.received().is_some() => Vec::new(),
             suite => suite?.tests,
         };
-    let folder = tempfile::tempdir()
-        .map_err(|error| format!("cannot make a folder for the reports: {error}"))?;
+    let folder = private_folder()?;
     let (signals, folder, started) = (&signals, folder.path(), Instant::now());
     let gate = Gate { plan, signals, runner: Runner::new(signals, folder), folder, timeout };
     let cores =
@@ -116,7 +115,7 @@ fn ending_of(scope: Scope, status: ExitStatus, output: &str) -> Ending {
     let signal = None;
     // A test may exit with any status, and may first run other tests, which print these lines too.
     let (begun, ended) =
-        (output.matches("running 1 test\n").count(), output.matches("test result: ").count());
+        (output.matches("running 1 test\ntest ").count(), output.matches("test result: ").count());
     match status.success() {
         _ if signal.is_some() || (scope == Scope::One && ended < begun.max(1)) => {
             Ending::Died { signal }

@@ -109,14 +109,15 @@ impl Selection {
             for_tests: &for_tests,
             on_stand_ins: Some(&change),
         };
-        let Suite { tests, dependencies } = build.suite(signals)?;
+        let Suite { tests, dependencies, may_have_doctests } = build.suite(signals)?;
 
         let (tests, others): (Vec<_>, Vec<_>) =
             tests.into_iter().partition(|test| test.scope == Scope::One);
-        let left_out = others.iter().rev().map(|other| match other.scope {
-            Scope::Doctests => "any doctests, which only `cargo test` runs".to_owned(),
-            _ => format!("{}, which has a harness of its own or is a procedural macro", other.name),
-        });
+        let doctests =
+            may_have_doctests.then(|| "any doctests, which only `cargo test` runs".to_owned());
+        let left_out = doctests.into_iter().chain(others.iter().rev().map(|other| {
+            format!("{}, which has a harness of its own or is a procedural macro", other.name)
+        }));
         let root = PathBuf::from(workspace.workspace_root);
         let folders = dependencies.into_iter().chain([folder.clone()]);
         let foreign = folders.filter(|other| other.starts_with(&root) && *other != root).collect();
