@@ -1,6 +1,6 @@
 //! Values as bytes, for a fork to send to its parent.
 //!
-//! - Complete: [`wire!`] must name every field and variant, and there is no encoding of a shared
+//! - Complete: `wire!` must name every field and variant, and there is no encoding of a shared
 //!   pointer. So a new field that holds an `Rc` or an `Arc` does not compile.
 //! - Same executable: a plain value is copied as it is. It must point only to constants, such
 //!   as source lines, which have one address in a process and in its forks. Nothing here is stored.

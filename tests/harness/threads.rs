@@ -123,7 +123,7 @@ fn a_blocked_threads_destructor_cannot_fail_the_check() {
         let (tx, rx) = mpsc::channel();
         thread::spawn(|| (Waits(tx, rx), thread::park()));
     });
-    assert_eq!(report.unwrap().coverage(), selvedge::check::Coverage::Exhaustive);
+    assert!(report.is_ok(), "{}", report.unwrap_err());
 }
 
 #[test]

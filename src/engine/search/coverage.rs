@@ -14,7 +14,7 @@ use crate::site::Site;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Coverage {
-    /// Every schedule within the report's [`Budgets`].
+    /// Every schedule within the report's [`Budgets`](crate::check::Budgets).
     Exhaustive,
     /// A limit or a bound ended the search, a single schedule was replayed, or the search may have
     /// left out schedules within the budgets. The report names the cause.

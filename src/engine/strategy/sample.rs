@@ -29,7 +29,7 @@ const WEAK_ODDS: [Option<usize>; 4] = [Some(2), Some(8), Some(32), None];
 pub enum Sampling {
     Pct,
     Random,
-    /// Each schedule by one of the ways in [`MIXTURE`].
+    /// Each schedule by one of the ways in `MIXTURE`.
     Mixed,
     /// A thread runs on, but for one decision in this many.
     Bursts(usize),
