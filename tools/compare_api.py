@@ -84,16 +84,22 @@ def facts(folder: Path, by_name: bool) -> set[tuple[str, str]]:
     return found
 
 
+def widened(fact: str) -> str:
+    """An impl that has lost its `where` clause still serves every program."""
+    return fact.split(" where ")[0] if fact.startswith("impl") else fact
+
+
 def main() -> int:
     by_name = "--names" in sys.argv
     expected, actual = (facts(Path(word), by_name) for word in sys.argv[1:] if word != "--names")
     if not expected:
         print("the expected API is empty, so rustdoc's pages were not understood")
         return 2
-    for item, fact in sorted(expected - actual):
+    missing = [(item, fact) for item, fact in expected - actual if (item, widened(fact)) not in actual]
+    for item, fact in sorted(missing):
         print(f"missing from {item}: {fact}")
-    print(f"{len(expected & actual)} of {len(expected)} facts hold")
-    return int(not expected <= actual)
+    print(f"{len(expected) - len(missing)} of {len(expected)} facts hold")
+    return int(bool(missing))
 
 
 if __name__ == "__main__":
