@@ -71,11 +71,11 @@ pub fn lines_of(mut command: Command, signals: &Signals) -> io::Result<Option<Ve
     Ok(status.is_some_and(|status| status.success()).then(|| lines.collect()))
 }
 
-/// A child that leads a process group, which ends when this is dropped. Ctrl-C does not reach it,
+/// A child in a process group of its own, which ends when this is dropped. Ctrl-C does not reach it,
 /// and so cannot look like a test's crash.
 pub struct Group {
-    leader: Child,
-    /// Kills the group when its input closes, which it does if this process dies.
+    child: Child,
+    /// Leads the group, and kills it when its input closes, which it does if this process dies.
     guard: Option<Child>,
 }
 
@@ -83,23 +83,22 @@ impl Group {
     #[cfg(unix)]
     pub fn start(mut command: Command, is_guarded: bool) -> io::Result<Self> {
         use std::os::unix::process::CommandExt;
-        let leader = command.process_group(0).spawn()?;
-        if !is_guarded {
-            return Ok(Self { leader, guard: None });
-        }
+        // The guard comes first, so that there is no moment at which the child lacks one.
         let mut guard = Command::new("sh");
-        guard.args(["-c", "read _; kill -s KILL 0"]).process_group(leader.id() as i32);
-        let guard = guard.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
-        Ok(Self { leader, guard: guard.ok() })
+        guard.args(["-c", "read _; kill -s KILL 0"]).process_group(0);
+        guard.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        let guard = is_guarded.then(|| guard.spawn().ok()).flatten();
+        let group = guard.as_ref().map_or(0, |guard| guard.id() as i32);
+        Ok(Self { child: command.process_group(group).spawn()?, guard })
     }
 
     #[cfg(not(unix))]
     pub fn start(mut command: Command, _: bool) -> io::Result<Self> {
-        Ok(Self { leader: command.spawn()?, guard: None })
+        Ok(Self { child: command.spawn()?, guard: None })
     }
 
     pub fn try_wait(&mut self) -> io::Result<Option<ExitStatus>> {
-        self.leader.try_wait()
+        self.child.try_wait()
     }
 }
 
@@ -108,15 +107,18 @@ impl Drop for Group {
         #[cfg(unix)]
         {
             use rustix::process::{kill_process_group, Pid, Signal};
-            let (leader, deadline) = (Pid::from_child(&self.leader), Instant::now() + GRACE);
+            let (leader, deadline) = (
+                Pid::from_child(self.guard.as_ref().unwrap_or(&self.child)),
+                Instant::now() + GRACE,
+            );
             // An error means that the group is empty.
             let _ = kill_process_group(leader, Signal::TERM);
-            while matches!(self.leader.try_wait(), Ok(None)) && Instant::now() < deadline {
+            while matches!(self.child.try_wait(), Ok(None)) && Instant::now() < deadline {
                 thread::sleep(TICK);
             }
             let _ = kill_process_group(leader, Signal::KILL);
         }
-        for child in self.guard.iter_mut().chain([&mut self.leader]) {
+        for child in self.guard.iter_mut().chain([&mut self.child]) {
             let _ = child.kill();
             let _ = child.wait();
         }
