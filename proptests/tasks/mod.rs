@@ -178,7 +178,8 @@ fn unwrapped_shuttle_agrees_on_untimed_programs() {
         let found = found.lock().unwrap().clone();
         Some((found, runs < LIMIT && !is_known_to_miss))
     };
-    assert!(cross_check("unwrapped shuttle", 150, programs, as_usual, shuttle).1 > 20);
+    let (racy, in_full) = cross_check("unwrapped shuttle", 150, programs, as_usual, shuttle);
+    assert!(racy > 25 && in_full > 10);
 }
 
 /// Each timer's thread has a budget of its own. A task's timers fire in the order of their
