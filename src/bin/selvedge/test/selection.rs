@@ -91,8 +91,8 @@ impl Selection {
             values_of("--target-dir", &for_cargo).pop().map(std::path::absolute).transpose();
         let target =
             given.map_err(cannot_run)?.unwrap_or(workspace.target_directory.clone().into());
-        let (folder, own) =
-            (target.join("selvedge").join(&stand_ins.key), env::current_exe().map_err(cannot_run)?);
+        let folder = target.join("selvedge").join(&stand_ins.key).join(stand_ins.replaced.name());
+        let own = env::current_exe().map_err(cannot_run)?;
         let mut words = without(&for_cargo, &[], &["--target", "--target-dir"]);
         words.push(format!("--target={PLATFORM}"));
         let change = |command: &mut Command| {

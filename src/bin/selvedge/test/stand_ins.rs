@@ -217,7 +217,7 @@ impl StandIns {
                     .map_err(cannot_write)?;
             }
         }
-        Ok(Self { replaced, key: format!("{key}-{}", replaced.name()), folder })
+        Ok(Self { replaced, key, folder })
     }
 }
 
