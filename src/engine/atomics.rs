@@ -142,20 +142,21 @@ integer_bits!(Signed: i8, i16, i32, i64, isize);
 
 /// Defines every atomic type. `$declare` is given each one's name and value type. It declares a
 /// struct of `real`, which is std's atomic, and `identity`, which is [`Locate`], and its `new`.
+/// `$inlining` is the attribute of its operations: `inline` ones are compiled only if they are used.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __selvedge_atomics {
-    ($declare:ident) => {
+    ($declare:ident, $inlining:meta) => {
         $crate::__selvedge_atomics!(
-            @integers $declare: AtomicU8 u8, AtomicU16 u16, AtomicU32 u32, AtomicU64 u64, AtomicUsize usize,
+            @integers $declare, $inlining; AtomicU8 u8, AtomicU16 u16, AtomicU32 u32, AtomicU64 u64, AtomicUsize usize,
             AtomicI8 i8, AtomicI16 i16, AtomicI32 i32, AtomicI64 i64, AtomicIsize isize
         );
         $crate::__selvedge_atomics!(
-            @one $declare, AtomicBool, bool,
+            @one $declare, $inlining, AtomicBool, bool,
             [swap: bool, fetch_and: bool, fetch_nand: bool, fetch_or: bool, fetch_xor: bool]
         );
         $crate::__selvedge_atomics!(
-            @one $declare, AtomicPtr<T>, *mut T,
+            @one $declare, $inlining, AtomicPtr<T>, *mut T,
             [
                 swap: *mut T, fetch_ptr_add: usize, fetch_ptr_sub: usize, fetch_byte_add: usize,
                 fetch_byte_sub: usize, fetch_and: usize, fetch_or: usize, fetch_xor: usize
@@ -163,6 +164,7 @@ macro_rules! __selvedge_atomics {
         );
 
         impl<T> ::std::fmt::Pointer for AtomicPtr<T> {
+            #[inline]
             fn fmt(&self, f: &mut ::std::fmt::Formatter<'_>) -> ::std::fmt::Result {
                 ::std::fmt::Pointer::fmt(&self.real, f)
             }
@@ -171,21 +173,22 @@ macro_rules! __selvedge_atomics {
         impl AtomicBool {
             /// Inverts the value, and returns what it was.
             #[track_caller]
+            #[$inlining]
             pub fn fetch_not(&self, order: ::std::sync::atomic::Ordering) -> bool {
                 self.fetch_xor(true, order)
             }
         }
     };
-    (@integers $declare:ident: $($name:ident $value:ty),*) => {$(
+    (@integers $declare:ident, $inlining:meta; $($name:ident $value:ty),*) => {$(
         $crate::__selvedge_atomics!(
-            @one $declare, $name, $value,
+            @one $declare, $inlining, $name, $value,
             [
                 swap: $value, fetch_add: $value, fetch_sub: $value, fetch_and: $value, fetch_nand: $value,
                 fetch_or: $value, fetch_xor: $value, fetch_max: $value, fetch_min: $value
             ]
         );
     )*};
-    (@one $declare:ident, $name:ident $(<$generic:ident>)?, $value:ty, [$($update:ident: $operand:ty),*]) => {
+    (@one $declare:ident, $inlining:meta, $name:ident $(<$generic:ident>)?, $value:ty, [$($update:ident: $operand:ty),*]) => {
         $declare!($name $(<$generic>)?, $value);
 
         const _: () = {
@@ -197,10 +200,12 @@ macro_rules! __selvedge_atomics {
 
         impl $(<$generic>)? $name $(<$generic>)? {
             #[track_caller]
+            #[inline]
             fn step(&self, kind: OpKind) -> Option<Step> {
                 Step::take(&self.identity, ::std::ptr::from_ref(self).addr(), kind)
             }
 
+            #[inline]
             fn finish(&self, step: Step, action: Action<'_>, order: Ordering) -> Result<$value, $value> {
                 let latest = self.real.load(Ordering::Relaxed).to_bits();
                 let keep = |bits| self.real.store(Bits::from_bits(bits), Ordering::Relaxed);
@@ -209,6 +214,7 @@ macro_rules! __selvedge_atomics {
             }
 
             /// The value, which an exclusive borrow needs no ordering for.
+            #[inline]
             pub fn get_mut(&mut self) -> &mut $value {
                 self.identity.own();
                 self.real.get_mut()
@@ -226,6 +232,7 @@ macro_rules! __selvedge_atomics {
 
             /// Reads the value.
             #[track_caller]
+            #[$inlining]
             pub fn load(&self, order: Ordering) -> $value {
                 match self.step(OpKind::Load).filter(|_| can_load(order)) {
                     Some(step) => self.finish(step, Action::Load, order).unwrap_or_else(|value| value),
@@ -235,6 +242,7 @@ macro_rules! __selvedge_atomics {
 
             /// Writes the value.
             #[track_caller]
+            #[$inlining]
             pub fn store(&self, value: $value, order: Ordering) {
                 match self.step(OpKind::Store).filter(|_| can_store(order)) {
                     Some(step) => _ = self.finish(step, Action::Store(value.to_bits()), order),
@@ -244,6 +252,7 @@ macro_rules! __selvedge_atomics {
 
             /// Writes `new` if the value is `current`, and returns what it was.
             #[track_caller]
+            #[$inlining]
             pub fn compare_exchange(&self, current: $value, new: $value, success: Ordering, failure: Ordering) -> Result<$value, $value> {
                 let action = Action::Exchange { expected: current.to_bits(), new: new.to_bits(), failure, is_weak: false };
                 match self.step(OpKind::Update(&"compare_exchange")).filter(|_| can_load(failure)) {
@@ -255,6 +264,7 @@ macro_rules! __selvedge_atomics {
             /// Writes `new` if the value is `current`, and returns what it was.
             #[deprecated = "use `compare_exchange`"]
             #[track_caller]
+            #[$inlining]
             pub fn compare_and_swap(&self, current: $value, new: $value, order: Ordering) -> $value {
                 let failure = match order {
                     Ordering::Release => Ordering::Relaxed,
@@ -266,6 +276,7 @@ macro_rules! __selvedge_atomics {
 
             /// [`compare_exchange`](Self::compare_exchange), which may also fail spuriously.
             #[track_caller]
+            #[$inlining]
             pub fn compare_exchange_weak(&self, current: $value, new: $value, success: Ordering, failure: Ordering) -> Result<$value, $value> {
                 let action = Action::Exchange { expected: current.to_bits(), new: new.to_bits(), failure, is_weak: true };
                 match self.step(OpKind::Update(&"compare_exchange_weak")).filter(|_| can_load(failure)) {
@@ -305,6 +316,7 @@ macro_rules! __selvedge_atomics {
             $(
                 #[doc = concat!("As std's `", stringify!($update), "`: returns the previous value.")]
                 #[track_caller]
+                #[$inlining]
                 pub fn $update(&self, value: $operand, order: Ordering) -> $value {
                     let Some(step) = self.step(OpKind::Update(&stringify!($update))) else {
                         return self.real.$update(value, order);
@@ -335,6 +347,7 @@ macro_rules! __selvedge_atomics {
 
         /// Formatting is not a scheduling point.
         impl $(<$generic>)? fmt::Debug for $name $(<$generic>)? {
+            #[inline]
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 fmt::Debug::fmt(&self.real, f)
             }

@@ -5,8 +5,10 @@
 //! that sees the engine, so a message is a list of `key=value`, each ended by a NUL.
 
 use std::fmt::Display;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
+use std::{env, fs, io};
 
 use super::progress::Progress;
 
@@ -24,6 +26,30 @@ pub const REFUSED_STATUS: i32 = 103;
 pub const LEAVES_STATE: &str =
     "a schedule that passed fails when it is run again, so the test changes \
                                 something outside its process, such as a server's state";
+
+/// The file that [`FILE_VARIABLE`] names, as the test's process uses it.
+#[derive(Debug)]
+pub struct RequestFile(PathBuf);
+
+impl RequestFile {
+    pub fn of_this_process() -> Self {
+        let path = env::var_os(FILE_VARIABLE);
+        Self(path.expect("this executable runs only under `selvedge test`").into())
+    }
+
+    pub fn read(&self) -> io::Result<Request> {
+        Ok(Request::decode(&fs::read_to_string(&self.0)?).ok_or(io::ErrorKind::InvalidData)?)
+    }
+
+    /// The search goes on even if the command cannot be told.
+    pub fn tell(&self, progress: Progress) {
+        let _ = fs::write(self.0.with_added_extension(PROGRESS_EXTENSION), progress.encode());
+    }
+
+    pub fn answer(&self, answer: &Answer) -> io::Result<()> {
+        fs::write(&self.0, answer.encode())
+    }
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Request {

@@ -9,8 +9,6 @@ pub mod engine {
     pub mod strategy;
     pub mod wire;
 }
-#[path = "../../../src/protocol/mod.rs"]
-pub mod protocol;
 #[path = "../../../src/site.rs"]
 pub mod site;
 
@@ -19,6 +17,7 @@ use std::os::unix::thread::{JoinHandleExt, RawPthread};
 use std::sync::OnceLock;
 
 pub use engine::*;
+pub use selvedge_protocol::protocol;
 
 /// It is kept here for `selvedge-engine`, which is not optimised and so may use no atomic.
 static HOST: OnceLock<&'static (dyn Any + Sync)> = OnceLock::new();

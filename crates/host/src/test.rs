@@ -1,16 +1,14 @@
 //! Checking one `#[test]` as it is: the host's side of `selvedge test`.
 
+use std::io;
 use std::panic::{self, AssertUnwindSafe};
-use std::path::PathBuf;
 use std::process::{ExitCode, Termination};
 use std::sync::Arc;
-use std::{env, fs, io};
 
 use selvedge_confinement::calls::exit;
 use selvedge_engine::exec::Context;
 use selvedge_engine::executor::Body;
-use selvedge_engine::protocol::progress::Progress;
-use selvedge_engine::protocol::test_run::{Answer, Request, FILE_VARIABLE, PROGRESS_EXTENSION};
+use selvedge_engine::protocol::test_run::{Answer, RequestFile};
 use selvedge_engine::sim::panic::{catch_unwind, resume_unwind};
 use selvedge_engine::site::panic_text;
 use selvedge_engine::whole_test;
@@ -57,16 +55,14 @@ fn judge(test: impl Fn() -> ExitCode, expected: Expected) {
 
 fn answer_request(body: Body) -> ! {
     selvedge_confinement::files::leave_view();
-    let path = env::var_os(FILE_VARIABLE).expect("this executable runs only under `selvedge test`");
-    let progress_file = PathBuf::from(&path).with_added_extension(PROGRESS_EXTENSION);
-    let progress = |progress: Progress| _ = fs::write(&progress_file, progress.encode());
+    let file = RequestFile::of_this_process();
+    let progress = |progress| file.tell(progress);
     let answer = || -> io::Result<Answer> {
-        let request =
-            Request::decode(&fs::read_to_string(&path)?).ok_or(io::ErrorKind::InvalidData)?;
+        let request = file.read()?;
         // It stands if this process, which runs no code of the test's, should die.
         let message =
             "the process that searches its schedules ended before it had a verdict".to_owned();
-        fs::write(&path, Answer { message, ..Answer::default() }.encode())?;
+        file.answer(&Answer { message, ..Answer::default() })?;
         process::forget_output();
         let request = process::begin(request)?;
         let answer =
@@ -80,7 +76,7 @@ fn answer_request(body: Body) -> ! {
         message: format!("cannot set up its process: {error}"),
         ..Answer::default()
     });
-    exit(fs::write(&path, answer.encode()).is_err().into())
+    exit(file.answer(&answer).is_err().into())
 }
 
 #[cfg(test)]

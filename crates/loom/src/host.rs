@@ -4,19 +4,16 @@
 //! given the answer so far.
 
 use std::ffi::c_int;
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::UNIX_EPOCH;
-use std::{env, fs};
 
 use selvedge_confinement::calls::{self, Constructor, Hooks, Words};
 use selvedge_confinement::files::{self, outside_view};
 use selvedge_engine::check::{Check, Failure, Host};
 use selvedge_engine::exec::Rules;
 use selvedge_engine::executor::{Body, InProcess, Isolation};
-use selvedge_engine::protocol::progress::Progress;
-use selvedge_engine::protocol::test_run::{Answer, Request, FILE_VARIABLE, PROGRESS_EXTENSION};
+use selvedge_engine::protocol::test_run::{Answer, RequestFile};
 use selvedge_engine::whole_test::{both, LoomTest};
 
 /// All the schedules of a test run in one process, so they share one private view of the files.
@@ -31,11 +28,10 @@ extern "C" fn begin(_: c_int, _: Words, environment: Words) {
     calls::begin(environment, Hooks { now, on_trap: calls::make, on_refusal: |_| {} });
 }
 
-static TEST: LazyLock<(PathBuf, LoomTest)> = LazyLock::new(|| {
-    let file = env::var_os(FILE_VARIABLE);
-    let file = PathBuf::from(file.expect("this executable runs only under `selvedge test --loom`"));
-    let request = fs::read_to_string(&file).ok().and_then(|text| Request::decode(&text));
-    (file, LoomTest::new(request.expect("the command has left a request")))
+static TEST: LazyLock<(RequestFile, LoomTest)> = LazyLock::new(|| {
+    let file = RequestFile::of_this_process();
+    let request = file.read().expect("the command has left a request");
+    (file, LoomTest::new(request))
 });
 
 static MODELS_BEGUN: AtomicU32 = AtomicU32::new(0);
@@ -65,9 +61,7 @@ pub(crate) fn check() -> Check {
 
 pub(crate) fn run(check: Check, body: Body) -> Result<(), Failure> {
     let (file, test) = &*TEST;
-    let progress_file = file.with_added_extension(PROGRESS_EXTENSION);
-    let progress =
-        |progress: Progress| _ = outside_view(|| fs::write(&progress_file, progress.encode()));
+    let progress = |progress| outside_view(|| file.tell(progress));
     let ordinal = MODELS_BEGUN.fetch_add(1, Relaxed) + 1;
     let Some((answer, failure)) = test.run(check, &body, ordinal, &progress) else { return Ok(()) };
     if failure.is_some() {
@@ -75,7 +69,6 @@ pub(crate) fn run(check: Check, body: Body) -> Result<(), Failure> {
     }
     let mut so_far = ANSWER.lock().unwrap_or_else(PoisonError::into_inner);
     let answer = so_far.take().map_or_else(|| answer.clone(), |earlier| both(earlier, &answer));
-    outside_view(|| fs::write(file, so_far.insert(answer).encode()))
-        .expect("the request's file can be written");
+    outside_view(|| file.answer(so_far.insert(answer))).expect("the request's file can be written");
     failure.map_or(Ok(()), Err)
 }

@@ -76,8 +76,8 @@ impl<S: Strategy + ?Sized> OnCoroutines<S> {
             cx.begin(semantics, worker.job().reads_steps());
             drop(worker);
             self.coroutines.run(|| self.next(cx));
-            self.end_strategy(cx);
             worker = self.worker.borrow_mut();
+            worker.end_strategy(cx);
             worker.end_schedule(cx);
         }
         worker.deliver(cx.take_observations());
@@ -90,13 +90,6 @@ impl<S: Strategy + ?Sized> OnCoroutines<S> {
             Next::Run(thread) => Some(thread),
             Next::AllFinished => None,
             Next::Stuck => cx.abandon(),
-        }
-    }
-
-    fn end_strategy(&self, cx: &Context) {
-        let result = self.worker.borrow_mut().job().end(&cx.view());
-        if let Err(cause) = result {
-            cx.fail_afterwards(cause);
         }
     }
 }
@@ -126,8 +119,9 @@ impl<S: Strategy + ?Sized> Executor for OnCoroutines<S> {
     }
 
     fn give_up(&self, cx: &Context) {
-        self.end_strategy(cx);
-        self.worker.borrow_mut().give_up(cx);
+        let mut worker = self.worker.borrow_mut();
+        worker.end_strategy(cx);
+        worker.give_up(cx);
     }
 
     fn main_name(&self) -> Option<&'static str> {

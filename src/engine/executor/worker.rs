@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::plan::{Body, Expected};
 use crate::engine::exec::{Cause, Context, Executor, Fault, Heartbeat, Observations};
+use crate::engine::strategy::Strategy;
 use crate::site::panic_text;
 
 /// What all workers of a search share.
@@ -56,6 +57,14 @@ pub struct Worker<J> {
     results: mpsc::Sender<(usize, Message<J>)>,
     current: Option<JobResult<J>>,
     has_failed: bool,
+}
+
+impl<S: Strategy + ?Sized> Worker<Box<S>> {
+    /// Tells the strategy that its schedule has ended, which may show that it diverged.
+    pub fn end_strategy(&mut self, cx: &Context) {
+        let result = self.job().end(&cx.view());
+        result.unwrap_or_else(|cause| cx.fail_afterwards(cause));
+    }
 }
 
 impl<J> Worker<J> {

@@ -12,8 +12,8 @@ use crate::site::Site;
 /// How to read the stacks that a schedule kept.
 #[derive(Clone, Copy)]
 pub struct Symbols {
-    /// The functions at an address, innermost first.
-    pub resolve: fn(usize) -> Vec<Frame>,
+    /// The functions at each address, innermost first.
+    pub resolve: fn(&[usize]) -> Vec<Vec<Frame>>,
     /// Each step inside a dependency is shown.
     pub unfolds: bool,
 }
@@ -44,9 +44,11 @@ pub(super) struct Calls {
 
 impl Calls {
     pub fn new(scene: &Scene, Symbols { resolve, unfolds }: Symbols) -> Self {
-        let addresses = BTreeSet::from_iter(scene.stacks.iter().flatten());
-        let frames: BTreeMap<_, _> =
-            addresses.into_iter().map(|address| (address, resolve(*address))).collect();
+        if scene.stacks.is_empty() {
+            return Self::default();
+        }
+        let addresses = Vec::from_iter(BTreeSet::from_iter(scene.stacks.concat()));
+        let frames = BTreeMap::from_iter(addresses.iter().zip(resolve(&addresses)));
         let call = |stack: &[usize]| {
             let frames = stack.iter().flat_map(|address| &frames[address]);
             let users: Vec<_> = frames

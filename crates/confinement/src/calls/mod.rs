@@ -29,7 +29,7 @@ pub use symbols::original;
 pub use table::{is_about_locks, subject, Subject, NO_DESCRIPTOR};
 
 use crate::files::{self, with_view, Error};
-use selvedge_exec::protocol::test_run::{FILE_VARIABLE, REFUSAL, REFUSED_STATUS};
+use selvedge_protocol::protocol::test_run::{FILE_VARIABLE, REFUSAL, REFUSED_STATUS};
 use table::LAST_KNOWN;
 
 /// What a process that has died of `SIGSYS` did.

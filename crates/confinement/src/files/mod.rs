@@ -26,7 +26,7 @@ use std::path::Path;
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
-use selvedge_exec::protocol::test_run::Request;
+use selvedge_protocol::protocol::test_run::Request;
 
 pub use attributes::NewTime;
 pub use node::NodeId;

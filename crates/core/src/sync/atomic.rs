@@ -48,5 +48,5 @@ macro_rules! by_address {
     };
 }
 
-selvedge_engine::__selvedge_atomics!(by_address);
+selvedge_engine::__selvedge_atomics!(by_address, inline(never));
 selvedge_engine::__selvedge_atomic_constants!();

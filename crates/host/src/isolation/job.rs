@@ -239,8 +239,7 @@ impl Executor for InForks {
     fn give_up(&self, cx: &Context) {
         Context::pause(|| {
             let mut worker = self.worker.borrow_mut();
-            let result = worker.job().end(&cx.view());
-            result.unwrap_or_else(|cause| cx.fail_afterwards(cause));
+            worker.end_strategy(cx);
             let fault = cx.take_fault();
             if let Some(fault) = &fault {
                 if let Some(request) = process::request().filter(|_| self.shown_steps.is_some()) {

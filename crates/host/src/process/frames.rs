@@ -1,43 +1,61 @@
 //! A model thread's call stack, and whose code each frame is.
 
+use std::ffi::{c_int, c_void};
+use std::fs;
 use std::path::Path;
 
 use selvedge_engine::render::Frame;
+use selvedge_symbols::{Executable, Symbol};
 
 use super::{request, stack};
 
 /// Of a deeper stack, only the innermost frames are kept.
 const DEEPEST: usize = 400;
 
+/// Is given a frame, and returns 0 to be given the next.
+type Visit = extern "C" fn(*mut c_void, &mut Vec<usize>) -> c_int;
+
+// std links the unwinder that has these.
+unsafe extern "C" {
+    #[expect(improper_ctypes, reason = "it only passes the reference on")]
+    fn _Unwind_Backtrace(visit: Visit, addresses: &mut Vec<usize>) -> c_int;
+    fn _Unwind_GetIP(frame: *mut c_void) -> usize;
+    fn _Unwind_GetCFA(frame: *mut c_void) -> usize;
+}
+
 /// Return addresses, innermost first.
 pub(crate) fn capture() -> Box<[usize]> {
+    extern "C" fn visit(frame: *mut c_void, addresses: &mut Vec<usize>) -> c_int {
+        // SAFETY: the unwinder passes a frame that is valid until this returns.
+        let (address, place) = unsafe { (_Unwind_GetIP(frame), _Unwind_GetCFA(frame)) };
+        addresses.extend(stack::addresses().contains(&place).then_some(address));
+        (addresses.len() >= DEEPEST).into()
+    }
     let mut addresses = Vec::new();
-    backtrace::trace(|frame| {
-        if stack::addresses().contains(&frame.sp().addr()) {
-            addresses.push(frame.ip().addr());
-        }
-        addresses.len() < DEEPEST
-    });
+    // SAFETY: it only passes the reference on to `visit`.
+    unsafe { _Unwind_Backtrace(visit, &mut addresses) };
     addresses.into()
 }
 
-/// The functions at an address, innermost first, less those of std and of the stand-ins.
-pub(crate) fn resolve(address: usize) -> Vec<Frame> {
-    let mut frames = Vec::new();
-    backtrace::resolve(address as _, |symbol| {
-        let Some((file, line)) = symbol.filename().zip(symbol.lineno()) else { return };
-        // The command builds the stand-ins with their paths below `/rustc` too.
-        if file.starts_with("/rustc") || file.starts_with("/rust/deps") || file.is_relative() {
-            return;
-        }
-        let own = users_path(file);
-        frames.push(Frame {
-            function: symbol.name().map(|name| format!("{name:#}")).unwrap_or_default(),
-            line: format!("{}:{line}", own.unwrap_or(file).display()),
-            is_users: own.is_some(),
-        });
-    });
-    frames
+/// The functions at each address, innermost first, less those of std and of the stand-ins.
+pub(crate) fn resolve(addresses: &[usize]) -> Vec<Vec<Frame>> {
+    let bytes = fs::read("/proc/self/exe").unwrap_or_default();
+    let executable = Executable::parse(&bytes);
+    // The executable is not relocated, and a call ends just before its return address.
+    let symbols = |address: &usize| Some(executable.as_ref()?.symbols_at(address.checked_sub(1)?));
+    let frames = |address| symbols(address).into_iter().flatten().filter_map(frame).collect();
+    addresses.iter().map(frames).collect()
+}
+
+fn frame(Symbol { function, file, line }: Symbol) -> Option<Frame> {
+    let file = Path::new(&file);
+    // The command builds the stand-ins with their paths below `/rustc` too.
+    if file.starts_with("/rustc") || file.starts_with("/rust/deps") || file.is_relative() {
+        return None;
+    }
+    let own = users_path(file);
+    let line = format!("{}:{line}", own.unwrap_or(file).display());
+    Some(Frame { function, line, is_users: own.is_some() })
 }
 
 fn users_path(file: &Path) -> Option<&Path> {

@@ -67,6 +67,6 @@ macro_rules! watched {
     };
 }
 
-selvedge_engine::__selvedge_atomics!(watched);
+selvedge_engine::__selvedge_atomics!(watched, inline);
 
 impl<T> std::panic::UnwindSafe for AtomicPtr<T> {}

@@ -14,13 +14,14 @@ use crate::terminal::complain;
 /// Followed by a platform, and a test executable with its arguments.
 const RECORD: &str = "--record-for";
 const FOLDER_VARIABLE: &str = "SELVEDGE_RECORD_IN";
+/// The real one, which a build script that runs `$RUSTDOC` is given.
+const RUSTDOC_VARIABLE: &str = "SELVEDGE_RUSTDOC";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Invocation {
     pub platform: String,
-    pub is_rustdoc: bool,
-    /// Empty for rustdoc.
-    pub executable: PathBuf,
+    /// `None` for rustdoc.
+    pub executable: Option<PathBuf>,
     pub arguments: Vec<String>,
     pub folder: PathBuf,
     pub environment: Vec<(OsString, OsString)>,
@@ -48,8 +49,8 @@ pub(super) fn record_in(folder: &Path, platform: &str, cargo: &mut Command) -> i
 }
 
 /// Has that call record its calls of rustdoc too.
-pub(super) fn record_doctests(cargo: &mut Command) -> io::Result<()> {
-    cargo.env("RUSTDOC", env::current_exe()?);
+pub(super) fn record_doctests(rustdoc: &Path, cargo: &mut Command) -> io::Result<()> {
+    cargo.env("RUSTDOC", env::current_exe()?).env(RUSTDOC_VARIABLE, rustdoc);
     Ok(())
 }
 
@@ -71,22 +72,20 @@ pub fn serve_as_runner() -> Option<ExitCode> {
     let words = Vec::from_iter(env::args_os().skip(1));
     let text = Vec::from_iter(words.iter().map(|word| word.to_string_lossy().into_owned()));
     // rustdoc is told the runner, and so the platform.
-    let place = text.iter().position(|word| word == RECORD)?;
-    let is_rustdoc = place > 0;
-    let (platform, executable, arguments) = match is_rustdoc {
-        true => (text.get(place + 2)?.clone(), PathBuf::new(), text),
-        false => (text.get(1)?.clone(), words.get(2)?.into(), text[3..].to_vec()),
+    let Some(place) = text.iter().position(|word| word == RECORD) else {
+        let status = Command::new(env::var_os(RUSTDOC_VARIABLE)?).args(words).status();
+        return Some(ExitCode::from(
+            status.ok().and_then(|status| status.code()).unwrap_or(1) as u8
+        ));
+    };
+    let (platform, executable, arguments) = match place {
+        0 => (text.get(1)?.clone(), Some(words.get(2)?.into()), text[3..].to_vec()),
+        _ => (text.get(place + 2)?.clone(), None, text),
     };
     let record = || {
         let (own_folder, environment) = (env::current_dir()?, env::vars_os().collect());
-        let invocation = Invocation {
-            platform,
-            is_rustdoc,
-            executable,
-            arguments,
-            folder: own_folder,
-            environment,
-        };
+        let invocation =
+            Invocation { platform, executable, arguments, folder: own_folder, environment };
         // Cargo runs them one at a time.
         let number = fs::read_dir(&folder)?.count();
         fs::write(folder.join(number.to_string()), serde_json::to_vec(&invocation)?)

@@ -47,11 +47,6 @@ pub struct Suite {
 }
 
 impl Build<'_> {
-    fn has_flag(&self, flags: &[&str]) -> bool {
-        let mut names = self.for_cargo.iter().filter_map(|word| word.split('=').next());
-        names.any(|name| flags.contains(&name))
-    }
-
     fn run(&self, mut command: Command, signals: &Signals) -> Result<Vec<Artifact>, String> {
         command.args(self.for_cargo).arg("--").args(without(self.for_tests, &["--list"], &[]));
         let lines =
@@ -71,21 +66,15 @@ impl Build<'_> {
         let config = Config::load().map_err(unreadable)?;
         let platforms = config.build_target_for_config(values_of("--target", self.for_cargo));
         let records = private_folder()?;
-        let test = |flag: Option<&str>| {
-            let mut command = cargo();
-            command.args(["test", "--message-format=json-render-diagnostics"]).args(flag);
-            command
-        };
-        let is_default = !self.has_flag(&TARGET_FLAGS);
-        if is_default && self.on_stand_ins.is_none() {
-            // So that build scripts are run with the real rustdoc.
-            self.run(test(Some("--no-run")), signals)?;
-        }
-        // Neither examples nor doctests are built on the stand-ins.
-        let mut command = test((is_default && self.on_stand_ins.is_some()).then_some("--tests"));
+        let mut names = self.for_cargo.iter().filter_map(|word| word.split('=').next());
+        let is_default = !names.any(|name| TARGET_FLAGS.contains(&name));
+        let mut command = cargo();
+        command.args(["test", "--message-format=json-render-diagnostics"]);
+        let rustdoc = config.build.rustdoc.clone().unwrap_or("rustdoc".into());
         match self.on_stand_ins {
-            Some(change) => change(&mut command),
-            None => record_doctests(&mut command).map_err(cannot_run)?,
+            // Neither examples nor doctests are built on the stand-ins.
+            Some(change) => change(command.args(is_default.then_some("--tests"))),
+            None => record_doctests(&rustdoc, &mut command).map_err(cannot_run)?,
         }
         for platform in platforms.map_err(unreadable)? {
             record_in(records.path(), platform.triple(), &mut command).map_err(cannot_run)?;
@@ -102,9 +91,11 @@ impl Build<'_> {
             let runner = runner.filter(|_| self.on_stand_ins.is_none()).into_iter();
             let runner =
                 runner.flat_map(|runner| [runner.path.into()].into_iter().chain(runner.args));
-            match invocation.is_rustdoc {
-                true => tests.push(doctests(invocation, runner.collect(), &config)),
-                false => tests.extend(self.tests_of(invocation, runner.collect(), &artifacts)?),
+            match invocation.executable.clone() {
+                Some(path) => {
+                    tests.extend(self.tests_of(path, invocation, runner.collect(), &artifacts)?)
+                }
+                None => tests.push(doctests(invocation, runner.collect(), rustdoc.clone())),
             }
         }
         let (own, others): (Vec<_>, Vec<_>) =
@@ -122,16 +113,17 @@ impl Build<'_> {
 
     fn tests_of(
         &self,
+        executable: PathBuf,
         invocation: Invocation,
         runner: Vec<OsString>,
         artifacts: &[Artifact],
     ) -> Result<Vec<Test>, String> {
         let is_it = |artifact: &&Artifact| {
-            artifact.executable.as_ref().is_some_and(|path| *path == invocation.executable)
+            artifact.executable.as_ref().is_some_and(|path| *path == executable)
         };
         let artifact = artifacts.iter().find(is_it);
-        let artifact = artifact
-            .ok_or_else(|| format!("cargo did not build {}", invocation.executable.display()))?;
+        let artifact =
+            artifact.ok_or_else(|| format!("cargo did not build {}", executable.display()))?;
         let kind = match artifact.target.kind.first() {
             Some(
                 kind @ (TargetKind::Test
@@ -146,7 +138,7 @@ impl Build<'_> {
             self.package_of(artifact).unwrap_or("dependency"),
             artifact.target.name
         );
-        let target = Target::new(name, invocation, runner);
+        let target = Target::new(name, executable, invocation, runner);
         // A procedural macro is built for the compiler, on the real std.
         let is_opaque = self.on_stand_ins.is_some() && artifact.target.is_proc_macro();
         match has_libtest(artifact, &kind)? && !is_opaque {
@@ -157,13 +149,12 @@ impl Build<'_> {
 }
 
 /// One crate's. rustdoc builds and runs them, with the user's `runner` in place of the recording one.
-fn doctests(mut invocation: Invocation, runner: Vec<OsString>, config: &Config) -> Test {
+fn doctests(mut invocation: Invocation, runner: Vec<OsString>, rustdoc: PathBuf) -> Test {
     let name = values_of("--crate-name", &invocation.arguments).concat();
     let options = ["--test-runtool", "--test-runtool-arg"];
     invocation.arguments = without(&invocation.arguments, &[], &options);
     for (place, word) in runner.iter().enumerate() {
         invocation.arguments.push(format!("{}={}", options[place.min(1)], word.display()));
     }
-    invocation.executable = config.build.rustdoc.clone().unwrap_or("rustdoc".into());
-    Target::new(name, invocation, Vec::new()).into_whole(Scope::Doctests)
+    Target::new(name, rustdoc, invocation, Vec::new()).into_whole(Scope::Doctests)
 }

@@ -1,7 +1,7 @@
 //! A test executable, and the tests in it.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ use super::invocation::Invocation;
 pub struct Target {
     /// `PACKAGE/KIND/NAME`.
     name: String,
+    executable: PathBuf,
     invocation: Invocation,
     /// The words that the user's settings put before the executable.
     runner: Vec<OsString>,
@@ -35,12 +36,18 @@ pub enum Scope {
 }
 
 impl Target {
-    pub(super) fn new(name: String, invocation: Invocation, runner: Vec<OsString>) -> Self {
-        Self { name, invocation, runner }
+    pub(super) fn new(
+        name: String,
+        executable: PathBuf,
+        invocation: Invocation,
+        runner: Vec<OsString>,
+    ) -> Self {
+        Self { name, executable, invocation, runner }
     }
 
     fn command(&self, launcher: &[String]) -> Command {
-        let Invocation { executable, folder, environment, .. } = &self.invocation;
+        let (executable, Invocation { folder, environment, .. }) =
+            (&self.executable, &self.invocation);
         let before = launcher.iter().map(Path::new).chain(self.runner.iter().map(Path::new));
         let mut words = before.chain([executable.as_path()]);
         let mut command = Command::new(words.next().unwrap_or(executable));
@@ -92,7 +99,7 @@ impl Test {
     }
 
     pub fn executable(&self) -> &Path {
-        &self.target.invocation.executable
+        &self.target.executable
     }
 
     /// Runs it in cargo's environment, under the `launcher` if there is one.

@@ -44,5 +44,5 @@ macro_rules! with_handle {
     };
 }
 
-crate::__selvedge_atomics!(with_handle);
+crate::__selvedge_atomics!(with_handle, inline);
 crate::__selvedge_atomic_constants!();
