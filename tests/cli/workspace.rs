@@ -60,6 +60,11 @@ fn the_doctests_are_those_that_cargo_would_run() {
     scratch.write("one/a.rs", failing);
     scratch.write("two/Cargo.toml", &library("two", "shuttle", "test = false"));
     scratch.write("two/a.rs", &failing.replace("panic!();", ""));
+    let asks_rustdoc = r#"fn main() {
+        let output = std::process::Command::new(std::env::var("RUSTDOC").unwrap()).arg("-V").output();
+        assert!(output.unwrap().stdout.starts_with(b"rustdoc"));
+    }"#;
+    scratch.write("two/build.rs", asks_rustdoc);
     scratch.expect("", &["--bless"], 0, "blessed 4 models");
 
     scratch.write("two/a.rs", failing);

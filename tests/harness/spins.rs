@@ -135,6 +135,37 @@ fn a_back_off_may_succeed_in_its_last_turn_or_when_tried_again() {
 }
 
 #[test]
+fn a_back_off_may_succeed_half_way() {
+    assert_outcomes(&[false, true], || with_flag(|flag| matches!(poll(flag, 40), Some(15..25))));
+}
+
+#[test]
+fn a_back_off_that_ends_in_endless_yields_is_a_livelock() {
+    let failure = Check::exhaustive().run(|| {
+        with_flag(|flag| {
+            if poll(flag, 10).is_none() {
+                loop {
+                    thread::yield_now();
+                }
+            }
+        })
+    });
+    assert_eq!(failure.unwrap_err().kind(), FailureKind::Livelock);
+}
+
+#[test]
+fn a_thread_that_polls_counts_as_blocked_in_the_end() {
+    assert_outcomes(&[()], || {
+        let flag = AtomicBool::new(false);
+        thread::scope(|scope| {
+            scope.spawn(|| while !flag.load(SeqCst) && (thread::yield_now(), true).1 {});
+            selvedge::sim::wait_until_blocked();
+            flag.store(true, SeqCst);
+        })
+    });
+}
+
+#[test]
 fn a_spin_that_watches_the_clock_may_run_out() {
     fn gives_up_after(limit: Duration) -> bool {
         let start = Instant::now();

@@ -19,6 +19,7 @@ fn a_hang_is_a_failure_with_a_token() {
         ("always_behind_a_heartbeat", "livelock", "never happens"),
         ("in_a_race_behind_a_heartbeat", "livelock", "never happens"),
         ("polls_slowly_behind_a_heartbeat", "livelock", "never happens"),
+        ("spins_alone", "livelock", "never happens"),
         ("counts_in_a_race", "livelock", "far longer than another"),
         ("counts_in_the_first_schedule", "livelock", "far longer than another"),
         ("computes_after_a_long_set_up", "stall", "main never stops computing at src/lib.rs"),

@@ -60,6 +60,12 @@ mod failed {
     }
 
     #[test]
+    fn spins_alone() {
+        let never = AtomicUsize::new(0);
+        while never.load(SeqCst) == 0 {}
+    }
+
+    #[test]
     fn counts_in_a_race() {
         loses_an_update().then(count_for_ever);
     }

@@ -65,8 +65,8 @@ mod single {
     #[test]
     fn watches_the_clock() {
         let start = Instant::now();
-        while start.elapsed() < 20 * MS {}
-        assert!(start.elapsed() < 22 * MS);
+        while start.elapsed() < 500 * MS {}
+        assert!(start.elapsed() < 502 * MS);
     }
 
     #[test]
@@ -227,6 +227,23 @@ mod long {
             flag.store(true, SeqCst);
         };
         both(set, || while !flag.load(SeqCst) {});
+    }
+
+    /// Its turn has four operations, so slices of one length would all end within the lock.
+    #[test]
+    fn polls_under_a_lock() {
+        let (flag, other) = (Mutex::new(false), AtomicUsize::new(0));
+        let set = || {
+            sleep(MS);
+            while flag.try_lock().map(|mut flag| *flag = true).is_err() {}
+        };
+        both(set, || loop {
+            let flag = flag.lock().unwrap();
+            if *flag {
+                break;
+            }
+            (0..3).for_each(|_| _ = other.load(SeqCst));
+        });
     }
 
     #[test]
