@@ -54,14 +54,14 @@ pub use library::{check, sim};
 /// `selvedge test` builds this crate on its stand-in for std, whose engine is the one that runs.
 #[cfg(all(feature = "shuttle", selvedge_hosted))]
 #[doc(hidden)]
-pub use core::__selvedge::engine;
+pub use __selvedge::__support::engine;
 #[cfg(all(feature = "shuttle", selvedge_hosted))]
 pub use engine::check;
 
 /// The production backend is then in the model too.
 #[cfg(all(feature = "shuttle", selvedge_hosted))]
 pub mod sim {
-    pub use core::__selvedge::sim::*;
+    pub use __selvedge::__support::sim::*;
 
     pub use crate::Native as Sim;
 }

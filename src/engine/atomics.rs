@@ -345,11 +345,14 @@ macro_rules! __selvedge_atomics {
             }
         }
 
-        /// Formatting is not a scheduling point.
+        /// In a model, formatting is not a scheduling point. In an unmodified test it is a load.
         impl $(<$generic>)? fmt::Debug for $name $(<$generic>)? {
             #[inline]
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                fmt::Debug::fmt(&self.real, f)
+                match $crate::engine::exec::Context::formats_as_std() {
+                    true => fmt::Debug::fmt(&self.load(Ordering::Relaxed), f),
+                    false => fmt::Debug::fmt(&self.real, f),
+                }
             }
         }
         };

@@ -66,10 +66,10 @@ pub struct Request {
     pub deny_lost_wakeups: bool,
     pub stale_reads: u32,
     pub is_sequential: bool,
-    /// The budgets that follow are only for such a request.
+    pub spurious_wakeups: u32,
+    /// The two budgets that follow are only for such a request.
     pub is_for_loom: bool,
     pub early_timeouts: u32,
-    pub spurious_wakeups: u32,
     pub weak_failures: u32,
     pub workers: usize,
     /// Answer [`Verdict::NeedsSearch`] if one schedule is not enough.

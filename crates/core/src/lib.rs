@@ -9,6 +9,11 @@ pub mod sync {
 pub mod arch {
     pub use ::core::arch::*;
     pub use selvedge_macros::asm;
+
+    pub mod x86_64 {
+        pub use ::core::arch::x86_64::*;
+        pub use selvedge_host::{__rdtscp, _rdtsc};
+    }
 }
 
 pub mod hint {
@@ -44,13 +49,15 @@ macro_rules! preludes {
 
 preludes!(v1 rust_2015 rust_2018 rust_2021 rust_2024);
 
-/// What the attributes expand to, and what a crate's own `selvedge` re-exports.
+/// What the attributes expand to, and what a crate's own `selvedge` re-exports. Every crate knows this
+/// one as `__selvedge` too, since it may have another `core`.
 #[doc(hidden)]
-pub mod __selvedge {
+pub mod __support {
     pub use ::core::arch::asm as real_asm;
     pub use ::core::prelude::v1::test as real_test;
     pub use selvedge_engine as engine;
-    pub use selvedge_host::{run_test, set_users_allocator, Expected};
+    pub use selvedge_host::{enter_test, set_users_allocator, Expected};
+    pub use selvedge_macros::entry;
 
     /// The engine's, with the atomics that have std's layout.
     pub mod sim {

@@ -9,8 +9,9 @@ mod process;
 mod system;
 mod test;
 
+pub use process::counter::{__rdtscp, _rdtsc};
 pub use process::heap::expect_live;
 pub use process::hook::{set_hook, take_hook};
 pub use process::{set_users_allocator, System};
-pub use system::note_volatile_read;
-pub use test::{run_test, Expected};
+pub use system::{available_parallelism, environment, note_volatile_read, output};
+pub use test::{enter_test, Expected};

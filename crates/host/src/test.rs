@@ -3,10 +3,10 @@
 use std::io;
 use std::panic::{self, AssertUnwindSafe};
 use std::process::{ExitCode, Termination};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::Arc;
 
 use selvedge_confinement::calls::exit;
-use selvedge_engine::exec::Context;
 use selvedge_engine::executor::Body;
 use selvedge_engine::protocol::test_run::{Answer, RequestFile};
 use selvedge_engine::sim::panic::{catch_unwind, resume_unwind};
@@ -22,12 +22,17 @@ pub enum Expected {
     Panic(&'static str),
 }
 
-/// Checks the test and ends the process. It returns only if a test calls another as a function.
-pub fn run_test<R: Termination + 'static>(test: fn() -> R, expected: Expected) -> R {
-    if Context::current().is_some() {
-        return test();
+/// Begins each test's function. The first call checks the test, which calls that function again for
+/// each schedule, and ends the process. Every later call returns at once.
+pub fn enter_test<R: Termination + 'static>(test: fn() -> R, expected: Expected) {
+    if is_first_entry() {
+        answer_request(Arc::new(move || judge(|| test().report(), expected)))
     }
-    answer_request(Arc::new(move || judge(|| test().report(), expected)))
+}
+
+fn is_first_entry() -> bool {
+    static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
+    !HAS_BEGUN.swap(true, Relaxed)
 }
 
 /// Panics if libtest would fail the test.

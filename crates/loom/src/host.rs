@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::UNIX_EPOCH;
 
-use selvedge_confinement::calls::{self, Constructor, Hooks, Words};
+use selvedge_confinement::calls::{self, Call, Constructor, Hooks, Origin, Words};
 use selvedge_confinement::files::{self, outside_view};
 use selvedge_engine::check::{Check, Failure, Host};
 use selvedge_engine::exec::Rules;
@@ -25,7 +25,15 @@ static AT_START: Constructor = begin;
 extern "C" fn begin(_: c_int, _: Words, environment: Words) {
     selvedge_engine::set_host(&(&ForLoom as &dyn Host));
     let now = || UNIX_EPOCH.elapsed().unwrap_or_default();
-    calls::begin(environment, Hooks { now, on_trap: calls::make, on_refusal: |_| {} });
+    calls::begin(environment, Hooks { now, traps: |_| false, on_trap, on_refusal: |_| {} });
+}
+
+/// # Safety
+/// As for [`calls::make`].
+#[expect(unsafe_code, reason = "it makes a system call")]
+unsafe fn on_trap(call: Call, _: Origin) -> isize {
+    // SAFETY: the caller makes the same promise.
+    unsafe { calls::make(call) }
 }
 
 static TEST: LazyLock<(RequestFile, LoomTest)> = LazyLock::new(|| {

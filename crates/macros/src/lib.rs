@@ -4,37 +4,51 @@
 //! compiler accepts is accepted here.
 
 use proc_macro::TokenStream;
-use proc_macro2::TokenStream as Tokens;
-use quote::{quote, ToTokens};
-use syn::parse::{Parse, ParseStream};
+use proc_macro2::{Span, TokenStream as Tokens, TokenTree};
+use quote::{quote, quote_spanned, ToTokens};
+use syn::parse::{Parse, ParseStream, Parser};
 use syn::punctuated::Punctuated;
 use syn::{Attribute, Ident, Meta, MetaNameValue, Token, Visibility};
 
-/// Those that libtest reads. Any other may be a macro that changes the test's body.
-const FOR_LIBTEST: [&str; 2] = ["ignore", "should_panic"];
-
+/// A function with no arguments.
 struct Test {
     attributes: Vec<Attribute>,
     visibility: Visibility,
     name: Ident,
-    /// From the return type to just before the body.
-    result: Tokens,
-    /// All of the function after its attributes.
-    function: Tokens,
+    /// From its ABI or `fn` to just before its body. A test cannot stay `const`.
+    head: Tokens,
+    inner_attributes: Vec<Attribute>,
+    statements: Tokens,
+    braces: Span,
 }
 
 impl Parse for Test {
     fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
-        let attributes = Attribute::parse_outer(input)?;
-        let (function, visibility) = (input.fork().parse()?, input.parse()?);
+        let (attributes, visibility) = (Attribute::parse_outer(input)?, input.parse()?);
         input.parse::<Option<Token![const]>>()?;
-        input.parse::<Option<syn::Abi>>()?;
-        input.parse::<Token![fn]>()?;
-        let (name, _, _): (_, syn::Generics, proc_macro2::Group) =
-            (input.parse()?, input.parse()?, input.parse()?);
-        let mut rest = Vec::from_iter(input.parse::<Tokens>()?);
-        rest.pop();
-        Ok(Self { attributes, visibility, name, result: rest.into_iter().collect(), function })
+        let mut head = Vec::from_iter(input.fork().parse::<Tokens>()?);
+        let (_, _, name, _): (Option<syn::Abi>, Token![fn], _, Tokens) =
+            (input.parse()?, input.parse()?, input.parse()?, input.parse()?);
+        let Some(TokenTree::Group(body)) = head.pop() else {
+            return Err(input.error("it has no body"));
+        };
+        // A macro's `$body:block` comes wrapped in a group that has no delimiters.
+        let parts = |input: ParseStream<'_>| {
+            let inside;
+            syn::braced!(inside in input);
+            Ok((Attribute::parse_inner(&inside)?, inside.parse()?))
+        };
+        let (inner_attributes, statements) = parts.parse2(body.to_token_stream())?;
+        let head = head.into_iter().collect();
+        Ok(Self {
+            attributes,
+            visibility,
+            name,
+            head,
+            inner_attributes,
+            statements,
+            braces: body.span(),
+        })
     }
 }
 
@@ -50,34 +64,42 @@ fn expected_text(attribute: &Attribute) -> syn::Result<Tokens> {
     })
 }
 
-fn expand_test(item: Tokens) -> syn::Result<Tokens> {
-    let Test { attributes, visibility, name, result, function } = syn::parse2(item)?;
-    let is_for_libtest =
-        |own: &&Attribute| FOR_LIBTEST.iter().any(|name| own.path().is_ident(name));
-    let (outer, inner): (Vec<_>, Vec<_>) = attributes.iter().partition(is_for_libtest);
-    let expected = match outer.iter().find(|own| own.path().is_ident("should_panic")) {
-        Some(attribute) => expected_text(attribute).map(|text| quote!(Panic(#text)))?,
-        None => quote!(Success),
-    };
-    Ok(quote! {
-        #[::core::__selvedge::real_test]
-        #(#outer)*
-        #visibility fn #name() #result {
-            #(#inner)*
-            #function
-            ::core::__selvedge::run_test(|| #name(), ::core::__selvedge::Expected::#expected)
-        }
-    })
-}
-
-/// Moves the function inside a real test of the same name, which hands it to the host.
+/// A real test, whose last attribute is [`entry`]. Any other may be a macro that wraps the test's body,
+/// and all of that is to run in the model.
 #[proc_macro_attribute]
 pub fn test(_: TokenStream, item: TokenStream) -> TokenStream {
-    let item = Tokens::from(item);
+    let expand = |input: ParseStream<'_>| {
+        let (attributes, rest) = (Attribute::parse_outer(input)?, input.parse::<Tokens>()?);
+        let expected = match attributes.iter().find(|own| own.path().is_ident("should_panic")) {
+            Some(attribute) => expected_text(attribute).map(|text| quote!(Panic(#text)))?,
+            None => quote!(Success),
+        };
+        Ok(quote!(#(#attributes)* #[::__selvedge::__support::entry(#expected)] #rest))
+    };
     // The compiler has the right words for an item that is no test.
-    expand_test(item.clone())
-        .unwrap_or_else(|_| quote!(#[::core::__selvedge::real_test] #item))
-        .into()
+    let item = expand.parse(item.clone()).unwrap_or_else(|_| item.into());
+    quote!(#[::__selvedge::__support::real_test] #item).into()
+}
+
+/// Has a test's function begin by handing itself to the host. It keeps its own name and path.
+#[proc_macro_attribute]
+pub fn entry(expected: TokenStream, item: TokenStream) -> TokenStream {
+    let Ok(Test { attributes, visibility, name, head, inner_attributes, statements, braces }) =
+        syn::parse(item.clone())
+    else {
+        return item;
+    };
+    // In a block of their own, the test's items cannot hide its name.
+    let (expected, body) = (Tokens::from(expected), quote_spanned!(braces=> { #statements }));
+    let expanded = quote! {
+        #(#attributes)*
+        #visibility #head {
+            #(#inner_attributes)*
+            ::__selvedge::__support::enter_test(|| #name(), ::__selvedge::__support::Expected::#expected);
+            #body
+        }
+    };
+    expanded.into()
 }
 
 struct Static(Ident);
@@ -103,7 +125,7 @@ pub fn global_allocator(_: TokenStream, item: TokenStream) -> TokenStream {
                     #[unsafe(link_section = ".init_array")]
                     static __SELVEDGE_AT_START: extern "C" fn() = __selvedge_register;
                     extern "C" fn __selvedge_register() {
-                        ::core::__selvedge::set_users_allocator(&#name)
+                        ::__selvedge::__support::set_users_allocator(&#name)
                     }
                 };
             }
@@ -116,10 +138,10 @@ pub fn global_allocator(_: TokenStream, item: TokenStream) -> TokenStream {
 pub fn asm(arguments: TokenStream) -> TokenStream {
     let (text, arguments) = (arguments.to_string(), Tokens::from(arguments));
     let mut words = text.split(|letter: char| !letter.is_alphanumeric());
-    let real = quote!(::core::__selvedge::real_asm!(#arguments));
+    let real = quote!(::__selvedge::__support::real_asm!(#arguments));
     match words.any(|word| ["lock", "mfence", "xchg"].contains(&word)) {
         true => {
-            quote!({ ::core::__selvedge::full_fence(); #real; ::core::__selvedge::full_fence(); })
+            quote!({ ::__selvedge::__support::full_fence(); #real; ::__selvedge::__support::full_fence(); })
         }
         false => real,
     }

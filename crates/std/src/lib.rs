@@ -1,12 +1,10 @@
 //! Stands in for `std`: the same, with the simulated threads, locks and atomics.
 //!
-//! `time` is std's own, since the host defines the C function that it calls.
+//! `time` is std's own, since the host defines the C function that it calls. So are thread-locals,
+//! since each model thread is a thread to the C library.
 
 pub use ::std::*;
-// For `extern crate std as core`.
-#[doc(hidden)]
-pub use selvedge_core::__selvedge;
-pub use selvedge_core::__selvedge::sim::{sync, thread_local};
+pub use selvedge_core::__support::sim::sync;
 pub use selvedge_core::ptr;
 
 pub mod alloc {
@@ -16,8 +14,25 @@ pub mod alloc {
 
 pub mod arch {
     pub use ::std::arch::*;
-    pub use selvedge_macros::asm;
+    pub use selvedge_core::arch::{asm, x86_64};
 }
+
+pub mod env {
+    pub use ::std::env::*;
+    pub use selvedge_host::environment::{
+        home_dir, remove_var, set_var, temp_dir, var, var_os, vars, vars_os,
+    };
+}
+
+pub mod io {
+    pub use ::std::io::*;
+    pub use selvedge_host::output::{
+        stderr, stdout, IsTerminal, Stderr, StderrLock, Stdout, StdoutLock,
+    };
+}
+
+#[doc(hidden)]
+pub use selvedge_host::output as __output;
 
 pub mod hint {
     pub use ::std::hint::*;
@@ -31,14 +46,44 @@ pub mod panic {
 }
 
 pub mod thread {
-    use ::std::num::NonZeroUsize;
+    pub use ::std::thread::{AccessError, LocalKey};
 
     pub use selvedge_engine::sim::thread::*;
+    pub use selvedge_host::available_parallelism;
+}
 
-    /// The same on every machine, so that a token replays anywhere.
-    pub fn available_parallelism() -> ::std::io::Result<NonZeroUsize> {
-        Ok(NonZeroUsize::MIN.saturating_add(1))
-    }
+#[macro_export]
+macro_rules! print {
+    ($($text:tt)*) => {{
+        $crate::__output::print($crate::format_args!($($text)*));
+    }};
+}
+
+#[macro_export]
+macro_rules! println {
+    () => {
+        $crate::print!("\n")
+    };
+    ($($text:tt)*) => {
+        $crate::print!("{}\n", $crate::format_args!($($text)*))
+    };
+}
+
+#[macro_export]
+macro_rules! eprint {
+    ($($text:tt)*) => {{
+        $crate::__output::eprint($crate::format_args!($($text)*));
+    }};
+}
+
+#[macro_export]
+macro_rules! eprintln {
+    () => {
+        $crate::eprint!("\n")
+    };
+    ($($text:tt)*) => {
+        $crate::eprint!("{}\n", $crate::format_args!($($text)*))
+    };
 }
 
 macro_rules! preludes {
@@ -48,7 +93,7 @@ macro_rules! preludes {
                 pub use ::std::prelude::$edition::*;
                 pub use selvedge_macros::{global_allocator, test};
 
-                pub use crate::thread_local;
+                pub use crate::{eprint, eprintln, print, println};
             }
         )*}
     };

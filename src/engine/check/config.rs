@@ -90,6 +90,7 @@ impl Check {
                 deny_lost_wakeups: false,
                 refinements: Refinements::default(),
                 eager: true,
+                random_seed: 0,
             },
             label: None,
             required: Vec::new(),

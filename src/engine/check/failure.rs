@@ -27,7 +27,7 @@ pub(crate) struct Details {
     pub remark: Option<&'static str>,
     /// The other failures that were found around a token of an earlier version, with their tokens.
     pub alternatives: Vec<(FailureKind, String)>,
-    /// Which of a specification's programs this was shrunk from.
+    /// Which of a specification's programs this was shrunk from, or what a first schedule's failure may come from.
     pub origin: Option<String>,
     /// The call that could not be modelled.
     pub unsupported: Option<String>,

@@ -20,6 +20,8 @@ pub enum Cut {
     IdenticalThreads,
     /// A weak ordering on a shared atomic was taken as `SeqCst`.
     WeakOrdering,
+    /// Random bytes had one value, where they could have had any.
+    Draws,
     /// A specification's call was taken as blocked while some thread was still polling.
     Polling,
     /// A loop whose turns may be new, or have effects, ran some without interleaving.
@@ -28,7 +30,7 @@ pub enum Cut {
     Timeout,
     /// A combinator polled a timer, or a task's handle, with a waker of its own.
     ForeignWaker,
-    /// The end of a time slice, a panic hook or C's buffered I/O forced an order on threads.
+    /// A time slice, or a lock or an instruction that is no step, forced an order on threads.
     ForcedOrder,
     /// The model asked for only one order of some of its steps.
     SkippedOptions,

@@ -28,8 +28,8 @@ pub enum ObjectKind {
     Slot,
     Task,
     History,
-    /// All the files, pipes and sockets of the process.
-    Descriptors,
+    /// A file, a pipe, a socket, or anything else that the kernel keeps.
+    Descriptor,
 }
 
 /// A primitive's state. The scheduler knows only the conditions derived from it.

@@ -20,8 +20,8 @@ pub struct Observations {
     pub cuts: Cuts,
     /// The first panic that nobody received, where that is allowed.
     pub detached_panic: Option<Panic>,
-    /// It took a fixed port, so two schedules at once could meet.
-    pub has_outside_effects: bool,
+    /// By [`Simulated`]: whether the body used it.
+    pub simulated: [bool; Simulated::ALL.len()],
     /// The body began a check of its own.
     pub has_searched: bool,
     /// The body called `choose`.
@@ -30,6 +30,18 @@ pub struct Observations {
     pub longest: Length,
     /// The checks that the body ran itself.
     pub inner_checks: Vec<InnerCheck>,
+}
+
+/// What an unmodified test is given in place of the real machine's.
+#[derive(Clone, Copy, Debug)]
+pub enum Simulated {
+    Time,
+    Network,
+    Processors,
+}
+
+impl Simulated {
+    pub const ALL: [Self; 3] = [Self::Time, Self::Network, Self::Processors];
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -73,6 +85,11 @@ impl Observations {
         }
     }
 
+    /// Whether the body asked the operating system for random bytes.
+    pub fn has_draws(&self) -> bool {
+        self.cuts.iter().any(|(cut, _)| cut == Cut::Draws)
+    }
+
     pub fn absorb(&mut self, other: Self) {
         other.reached.iter().for_each(|point| self.reach(point));
         self.needs.include(other.needs);
@@ -80,7 +97,8 @@ impl Observations {
         self.is_active |= other.is_active;
         self.is_contended |= other.is_contended;
         self.cuts.include(other.cuts);
-        self.has_outside_effects |= other.has_outside_effects;
+        self.simulated =
+            std::array::from_fn(|index| self.simulated[index] | other.simulated[index]);
         self.has_searched |= other.has_searched;
         self.has_choices |= other.has_choices;
         self.detached_panic = self.detached_panic.take().or(other.detached_panic);

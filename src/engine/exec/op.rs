@@ -132,7 +132,7 @@ impl From<site::Op> for Op {
 
 /// How long an operation may wait.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum WaitLimit {
+pub enum WaitLimit {
     Never,
     For(Duration),
     Unlimited,

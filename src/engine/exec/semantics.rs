@@ -81,6 +81,8 @@ pub struct Semantics {
     /// Steps that conflict with nothing run at once, without a decision.
     pub eager: bool,
     pub refinements: Refinements,
+    /// Of the random bytes that the operating system gives. Only samples have one that is not 0.
+    pub random_seed: u32,
 }
 
 impl Semantics {
@@ -116,6 +118,8 @@ pub struct Refinements {
     pub weak_memory: bool,
     /// A stale value is offered even if another order of the same steps finds it fresh.
     pub every_stale_read: bool,
+    /// Taking the lock of stdout or stderr is a step.
+    pub output_steps: bool,
 }
 
 impl Refinements {
@@ -128,6 +132,7 @@ impl Refinements {
         self.distinct_threads |= needed.distinct_threads;
         self.usual_timing |= needed.usual_timing;
         self.weak_memory |= needed.weak_memory;
+        self.output_steps |= needed.output_steps;
         *self != before
     }
 }

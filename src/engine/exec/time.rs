@@ -15,10 +15,15 @@ use super::semantics::Semantics;
 use crate::site::Site;
 
 const OVERSHOOT: Duration = Duration::from_nanos(1);
-/// What reading the clock takes, if computing takes time.
+/// What reading the clock takes, if computing takes time. Work between two readings cannot be seen,
+/// so the first readings after an idle moment take long enough to measure.
 const TICK: Duration = Duration::from_nanos(50);
-/// Deadlines this close pass together, so that overshoots do not order them.
+const LONG_TICK: Duration = Duration::from_micros(1);
+const LONG_TICKS: u32 = 2_000;
+/// Deadlines this close pass together, so that overshoots do not order them,
 const TIE: Duration = Duration::from_micros(1);
+/// and nor do readings that take time.
+const TIE_WITH_TICKS: Duration = Duration::from_micros(20);
 
 /// A timer that belongs to no thread, and never fires early. The thread for its
 /// action starts only if it fires, so an unused one costs no schedules.
@@ -35,6 +40,9 @@ pub(super) struct Time {
     max_delay: Option<Duration>,
     /// The latest deadline that may pass early.
     horizon: Duration,
+    /// Since the latest idle moment.
+    ticks: u32,
+    tie: Duration,
     fired_early: Who,
     /// Those that compared the clock with a deadline of their own.
     compared: Who,
@@ -54,6 +62,8 @@ impl Default for Time {
             now: Duration::ZERO,
             max_delay: None,
             horizon: Duration::MAX,
+            ticks: 0,
+            tie: TIE,
             fired_early: Who::Nobody,
             compared: Who::Nobody,
             is_order_observed: false,
@@ -71,6 +81,7 @@ impl Time {
         self.now = Duration::ZERO;
         self.max_delay = semantics.max_delay;
         self.denies_lost_wakeups = semantics.deny_lost_wakeups;
+        self.tie = if semantics.rules.computing_takes_time() { TIE_WITH_TICKS } else { TIE };
         self.renew_horizon();
         self.fired_early = Who::Nobody;
         self.compared = Who::Nobody;
@@ -83,6 +94,7 @@ impl Time {
 
     /// Says that no thread has been held up until now.
     pub fn renew_horizon(&mut self) {
+        self.ticks = 0;
         self.horizon = self.max_delay.map_or(Duration::MAX, |delay| self.now.saturating_add(delay));
     }
 
@@ -96,8 +108,12 @@ impl Time {
         self.horizon.saturating_sub(self.now)
     }
 
-    pub fn tick(&mut self) {
-        self.now += TICK;
+    /// Returns the time that a reading has taken.
+    pub fn tick(&mut self) -> Duration {
+        let time = if self.ticks < LONG_TICKS { LONG_TICK } else { TICK };
+        self.ticks = self.ticks.saturating_add(1);
+        self.now += time;
+        time
     }
 
     pub fn origin(&self) -> Instant {
@@ -176,7 +192,7 @@ impl Time {
         self.now = earliest.max(self.now + stretch);
         // A timer begun after another's early timeout has a later deadline.
         self.is_order_observed |= deadlines.len() > 1 && self.fired_early != Who::Nobody;
-        let due_by = self.now + TIE;
+        let due_by = self.now + self.tie;
         let latest_due = deadlines.iter().filter(|&&deadline| deadline <= due_by).max();
         self.now = self.now.max(latest_due.map_or(self.now, |&deadline| deadline + OVERSHOOT));
         due_by
@@ -240,6 +256,15 @@ mod tests {
         assert_eq!((time.delay_left(), time.is_near(SECOND * 4)), (SECOND, false));
         time.renew_horizon();
         assert_eq!((time.delay_left(), time.is_near(SECOND * 4)), (SECOND * 3, true));
+    }
+
+    #[test]
+    fn only_the_first_readings_after_an_idle_moment_take_a_microsecond() {
+        let mut time = clock(None);
+        (0..LONG_TICKS + 20).for_each(|_| _ = time.tick());
+        assert_eq!(time.now(), Duration::from_micros(2_001));
+        time.renew_horizon();
+        assert_eq!(time.tick(), LONG_TICK);
     }
 
     #[test]

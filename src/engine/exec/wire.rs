@@ -12,7 +12,7 @@ use super::{SpinEnd, StackId, Untaken, Value};
 use crate::engine::wire::wire;
 
 wire!(plain
-    Access, Crash, Divergence, Length, Miss, ObjectId, ObjectKind, Op, OpKind, Refinements, Semantics,
+    [bool; 3], Access, Crash, Divergence, Length, Miss, ObjectId, ObjectKind, Op, OpKind, Refinements, Semantics,
     Sequel, SpinEnd, StackId, ThreadId, Touch, Transition, Value, WakeReason
 );
 wire!(struct Event { thread, site, stack, kind });
@@ -20,7 +20,7 @@ wire!(struct Fault { cause, scene });
 wire!(struct InnerCheck { schedules, is_exhaustive, is_sampled, warnings });
 wire!(struct ObjectInfo { kind, created, name });
 wire!(struct Observations {
-    reached, needs, most_threads, is_active, is_contended, cuts, detached_panic, has_outside_effects,
+    reached, needs, most_threads, is_active, is_contended, cuts, detached_panic, simulated,
     has_searched, has_choices, longest, inner_checks
 });
 wire!(struct Panic { thread, order, message, location });

@@ -1,7 +1,7 @@
 //! Model threads as coroutines on one OS thread.
 //!
 //! A thread that is picked to go on does so with no switch. Any other switch goes through
-//! [`Coroutines::run`]. A new thread gets the first free stack that is large enough, so its
+//! [`Coroutines::run`]. A new thread gets the first free stack of its size, so its
 //! addresses depend only on the schedule.
 
 use std::cell::{Cell, RefCell};
@@ -50,16 +50,17 @@ impl<S: Stack + 'static> Coroutines<S> {
         Ok(stacks.len() - 1)
     }
 
-    /// Adds the schedule's next thread. After an error nothing has changed.
-    pub fn spawn(&self, size: usize, body: impl FnOnce() + 'static) -> io::Result<()> {
-        let fits = |(own, stack): &(usize, Option<S>)| stack.is_some() && *own >= size;
+    /// Adds the schedule's next thread, which is told the lowest address of its stack. After an error
+    /// nothing has changed.
+    pub fn spawn(&self, size: usize, body: impl FnOnce(usize) + 'static) -> io::Result<()> {
+        let fits = |(own, stack): &(usize, Option<S>)| stack.is_some() && *own == size;
         let free = self.stacks.borrow().iter().position(fits);
         let index = free.map_or_else(|| self.add_stack(size), Ok)?;
         let stack = self.stacks.borrow_mut()[index].1.take().expect("the stack is free");
         let (limit, exit) = (stack.limit().get(), self.exit.clone());
         let coroutine = Coroutine::with_stack(stack, move |own: &Exit, ()| {
             exit.set(Some(own.into()));
-            body();
+            body(limit);
             exit.set(None);
         });
         let coroutine = Some(ManuallyDrop::new(coroutine));

@@ -68,7 +68,7 @@ impl<S: Strategy + ?Sized> OnCoroutines<S> {
         let mut worker = self.worker.borrow_mut();
         while let Some(semantics) = worker.may_continue().then(|| worker.job().begin()).flatten() {
             let (body, shared) = (worker.body(), cx.clone());
-            let main = move || shared.run_main(&*body);
+            let main = move |_| shared.run_main(&*body);
             if let Err(error) = self.coroutines.spawn(worker.stack_size(None), main) {
                 return worker.fail_and_deliver(Cause::NoStack(error.to_string()));
             }
@@ -107,7 +107,7 @@ impl<S: Strategy + ?Sized> Executor for OnCoroutines<S> {
         body: Box<dyn FnOnce()>,
     ) -> io::Result<()> {
         let stack_size = self.worker.borrow().stack_size(stack_size);
-        self.coroutines.spawn(stack_size, body)
+        self.coroutines.spawn(stack_size, |_| body())
     }
 
     fn choose(&self, execution: &Execution, choice: Choice) -> Result<usize, Divergence> {

@@ -4,7 +4,7 @@
 //! A budget that only ended a loop of retries, as it must, gets a note.
 
 use super::{source_line, Explanation};
-use crate::engine::exec::{Cut, Cuts};
+use crate::engine::exec::{Cut, Cuts, Observations, Simulated};
 use crate::engine::search::coverage::{is_stated, Gap};
 use crate::engine::search::shrink::Doubt;
 use crate::engine::search::Limit;
@@ -47,11 +47,12 @@ pub(crate) fn cut(cut: Cut, site: Option<Site>) -> String {
         Cut::Cancellation => spent("yields, which also limits cancellations,"),
         Cut::IdenticalThreads => format!("threads declared identical came to {at} in one order only"),
         Cut::WeakOrdering => format!("weak orderings were taken as SeqCst, as on the atomic at {at}"),
+        Cut::Draws => "the proof fixed its random draws, such as a `HashMap`'s order; only samples vary them".to_owned(),
         Cut::Polling => "a call that had not returned was taken as blocked, though a thread was still polling".to_owned(),
         Cut::Loop => format!("the later turns of the loop at {at} were not interleaved with other threads"),
         Cut::Timeout => format!("the wait at {at} could not time out early, because its thread had spent the budget on another"),
         Cut::ForeignWaker => format!("a combinator polled the future of {at} with a waker of its own"),
-        Cut::ForcedOrder => "a time slice, a panic hook or C's buffered I/O forced an order on its threads".to_owned(),
+        Cut::ForcedOrder => "a time slice, a lock inside the C library or `rdtsc` in assembly forced an order on its threads".to_owned(),
         Cut::SkippedOptions => "the model stopped exploring".to_owned(),
         Cut::Divergence => "the same decisions did not always lead to the same steps".to_owned(),
     }
@@ -125,6 +126,25 @@ pub(crate) fn scouting_stopped(why: &Explanation) -> String {
 
 pub(crate) fn preemptions_covered(most: usize) -> String {
     format!("no failure with up to {}", counted(most as u64, "preemption"))
+}
+
+/// For a test that fails with no thread interrupted.
+pub(crate) fn differences(seen: &Observations) -> String {
+    let used = Simulated::ALL.into_iter().filter(|&own| seen.simulated[own as usize]);
+    let used = used.map(|own| match own {
+        Simulated::Time => "time is virtual, it is the year 2035, and computing takes almost none",
+        Simulated::Network => "loopback is private, so no other process is listening",
+        Simulated::Processors => "there are two CPUs",
+    });
+    let order = "a thread runs until it has to wait, so a new one starts late";
+    let mut all = Vec::from_iter((seen.most_threads > 1).then_some(order).into_iter().chain(used));
+    all.extend(seen.has_draws().then_some("random bytes come from a seed"));
+    all.push("the test has a process to itself, with a private view of the files");
+    format!(
+        "it failed in its first schedule, with no thread interrupted. If it passes under `cargo test`, \
+         these differ here: {}",
+        all.join("; ")
+    )
 }
 
 pub(crate) fn doubt(doubt: Doubt) -> &'static str {

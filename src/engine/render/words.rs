@@ -131,7 +131,7 @@ pub(super) fn noun(kind: ObjectKind) -> &'static str {
         ObjectKind::Slot => "slot",
         ObjectKind::Task => "task",
         ObjectKind::History => "history",
-        ObjectKind::Descriptors => "descriptor",
+        ObjectKind::Descriptor => "descriptor",
     }
 }
 

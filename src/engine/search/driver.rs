@@ -232,12 +232,13 @@ impl Driver<'_> {
     }
 
     /// A proof knows nothing of hidden state, such as the counts of an `Arc`. These schedules also
-    /// test a declaration of identical threads.
+    /// vary the random draws, and test a declaration of identical threads.
     fn look_for_hidden_races(&mut self, proof: &Proof, sampler: Sampler) {
         let seen = &self.found.seen;
+        let has_draws = seen.has_draws() && !seen.has_searched;
         let has_identical_threads = seen.cuts.iter().any(|(cut, _)| cut == Cut::IdenticalThreads);
-        if !has_identical_threads && (seen.most_threads == 1 || proof.sampled.hidden_switches == 0)
-        {
+        let has_hidden_races = seen.most_threads > 1 && proof.sampled.hidden_switches > 0;
+        if !(has_draws || has_identical_threads || has_hidden_races) {
             return;
         }
         let samples =
@@ -247,7 +248,7 @@ impl Driver<'_> {
         let mut tree =
             Frontier::new(hidden.unreduced(), Pruning::Preemptions(HIDDEN_PREEMPTIONS as usize));
         self.run(&mut tree, self.shares.hidden_schedules);
-        if !tree.is_exhausted() {
+        if has_draws || !tree.is_exhausted() {
             self.run(&mut sampler.always_switching(), samples.min(self.plan.max_schedules));
         }
     }

@@ -10,7 +10,7 @@
 //! | The check's identity, flags that include its rules, and budgets of early timeouts, spurious wake-ups and yields | Yes | Yes |
 //! | The budget of new turns, and one more than that of hidden switches | | Yes |
 //! | Whether the step limit was reached | 0 or 1 | 0, or the limit |
-//! | If their flags say so, the longest delay in seconds and nanoseconds, the time slice (in `s2-` alone), and the budgets of stale reads and weak failures | | Yes |
+//! | If their flags say so, the longest delay in seconds and nanoseconds, the time slice (in `s2-` alone), the budgets of stale reads and weak failures, and the seed of random bytes (from `s3-` on) | | Yes |
 //! | The steps, and their hash | Yes | Yes |
 //! | A (gap, option) pair for each departure, and a checksum of all that | Yes | Yes |
 
@@ -43,7 +43,9 @@ const EVERY_STALE_READ: u32 = 4096;
 const SEQUENTIAL: u32 = 8192;
 const ENDS_COMPUTING: u32 = 16384;
 const LOOM: u32 = 32768;
-const FIRST_UNKNOWN_FLAG: u32 = 65536;
+const OUTPUT_STEPS: u32 = 1 << 16;
+const RANDOM_SEED: u32 = 1 << 17;
+const FIRST_UNKNOWN_FLAG: u32 = 1 << 18;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Token {
@@ -90,6 +92,8 @@ impl Token {
             (SEQUENTIAL, semantics.is_sequential),
             (ENDS_COMPUTING, self.ends_computing),
             (EAGER, semantics.eager),
+            (OUTPUT_STEPS, semantics.refinements.output_steps),
+            (RANDOM_SEED, semantics.random_seed != 0),
             (RELEASE_STEPS, semantics.refinements.release_steps),
             (ALLOW_BLOCKED, semantics.allow_blocked),
             (CLOCK_STEPS, semantics.refinements.clock_steps),
@@ -119,6 +123,7 @@ impl Token {
         if weak_memory {
             numbers.extend([semantics.stale_reads, semantics.weak_failures]);
         }
+        numbers.extend(Some(semantics.random_seed).filter(|&seed| seed != 0));
         numbers.extend([log.steps(), log.short_hash()]);
         let mut next = 0;
         for &(decision, option) in log.departures() {
@@ -140,6 +145,10 @@ impl Token {
         let rest = rest.get(usize::from(version == 2 && flags & UNMODIFIED != 0)..)?;
         let (&[stale_reads, weak_failures], rest) = match flags & WEAK_MEMORY {
             0 => (&[STALE_READS, WEAK_FAILURES], rest),
+            _ => rest.split_first_chunk()?,
+        };
+        let (&[random_seed], rest) = match flags & RANDOM_SEED {
+            0 => (&[0], rest),
             _ => rest.split_first_chunk()?,
         };
         let (&[steps, hash], pairs) = rest.split_first_chunk()?;
@@ -179,12 +188,14 @@ impl Token {
             allow_detached_panics: flags & ALLOW_DETACHED_PANICS != 0,
             deny_lost_wakeups: flags & DENY_LOST_WAKEUPS != 0,
             eager: flags & EAGER != 0,
+            random_seed,
             refinements: Refinements {
                 release_steps: flags & RELEASE_STEPS != 0,
                 clock_steps: flags & CLOCK_STEPS != 0,
                 timeout_results: flags & TIMEOUT_RESULTS != 0,
                 weak_memory: flags & WEAK_MEMORY != 0,
                 every_stale_read: flags & EVERY_STALE_READ != 0,
+                output_steps: flags & OUTPUT_STEPS != 0,
                 usual_timing: flags & USUAL_TIMING != 0,
                 distinct_threads: flags & IDENTICAL_THREADS == 0,
             },
@@ -315,6 +326,7 @@ mod tests {
             allow_detached_panics: _,
             deny_lost_wakeups: _,
             eager: _,
+            random_seed: _,
             // It picks among the options, and changes none.
             skips_weak_outcomes: _,
             refinements:
@@ -326,9 +338,12 @@ mod tests {
                     usual_timing: _,
                     weak_memory: _,
                     every_stale_read: _,
+                    output_steps: _,
                 },
         } = usual();
-        let changes: [fn(&mut Semantics); 22] = [
+        let changes: [fn(&mut Semantics); 24] = [
+            |own| own.random_seed = 77,
+            |own| own.refinements.output_steps = true,
             |own| own.rules = Rules::Unmodified,
             |own| own.rules = Rules::Loom,
             |own| own.early_timeouts = 3,

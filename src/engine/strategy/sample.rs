@@ -24,9 +24,13 @@ const BACK_OFF_SHARE: u64 = 4;
 const ENDLESS_SHARE: usize = 256;
 /// In a schedule, one atomic operation in this many has a weak outcome, if it can.
 const WEAK_ODDS: [Option<usize>; 4] = [Some(2), Some(8), Some(32), None];
+/// Few enough to keep a token short.
+const BITS_OF_SEED: u32 = 24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sampling {
+    /// Only the random bytes vary.
+    Draws,
     Pct,
     Random,
     /// Each schedule by one of the ways in `MIXTURE`.
@@ -193,12 +197,16 @@ impl Strategy for Samples {
             Sampling::Mixed => MIXTURE[number as usize % MIXTURE.len()],
             only => only,
         };
-        (self.decisions, self.is_plain) = (0, false);
+        (self.decisions, self.is_plain) = (0, self.way == Sampling::Draws);
         let typical_decisions = self.typical_decisions[usize::from(self.has_hidden_switches)];
         self.priorities.reset(&mut self.rng, if number > 0 { typical_decisions } else { 0 });
         let hidden_switches =
             if self.has_hidden_switches { self.semantics.hidden_switches } else { 0 };
-        Some(Semantics { hidden_switches, ..self.semantics })
+        let random_seed = match self.semantics.rules.sees_std() {
+            true => (mix(mix(2, self.seed), number + 1) >> (u64::BITS - BITS_OF_SEED)) as u32,
+            false => 0,
+        };
+        Some(Semantics { hidden_switches, random_seed, ..self.semantics })
     }
 
     fn pick(&mut self, execution: &Execution) -> Result<usize, Divergence> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::answer::{bare, failed, passed};
-use super::first::{first_schedule, plain_schedule};
+use super::first::{first_schedule, passes_with_other_draws, plain_schedule, vary_draws};
 use crate::engine::check::{Check, Failure, Identity};
 use crate::engine::exec::{Cause, Fault, Semantics};
 use crate::engine::executor::{Body, Plan};
@@ -17,8 +17,9 @@ use crate::protocol::progress::Progress;
 use crate::protocol::test_run::{Answer, Request, Verdict, LEAVES_STATE};
 use crate::protocol::text::grouped;
 
-/// As much as a main thread has, since debug builds have large frames.
-const STACK_SIZE: usize = 8 << 20;
+/// std's, unless `RUST_MIN_STACK` gives another.
+const STACK_SIZE: usize = 2 << 20;
+const SMALLEST_STACK: usize = 64 << 10;
 /// `max_delay` is what bounds them; this only ends a loop of short waits.
 const EARLY_TIMEOUTS: u32 = 3;
 const SHRINK_LIMIT: Duration = Duration::from_secs(4);
@@ -47,16 +48,16 @@ struct Test<'a> {
 }
 
 pub fn answer(request: &Request, body: &Body, progress: &dyn Fn(Progress)) -> Answer {
+    let least_stack = std::env::var("RUST_MIN_STACK").ok().and_then(|size| size.parse().ok());
     let check = super::check_for(request)
         .max_delay(request.max_delay)
         .early_timeouts(EARLY_TIMEOUTS)
-        // No load on a machine causes one.
-        .spurious_wakeups(0)
+        .spurious_wakeups(request.spurious_wakeups)
         .allow_blocked_threads()
         .allow_detached_panics()
         .max_steps(u32::MAX)
         .shrink_limit(SHRINK_LIMIT)
-        .stack_size(STACK_SIZE)
+        .stack_size(least_stack.unwrap_or(STACK_SIZE).max(SMALLEST_STACK))
         .workers(request.workers);
     let test =
         Test { request, check, identity: Identity { test: request.test.clone(), ordinal: 0 } };
@@ -88,8 +89,13 @@ impl Test<'_> {
         let first = first_schedule(&mut semantics, &mut plan);
         let is_alone = first.seen.most_threads == 1 && !first.seen.has_choices;
         let is_spent = plan.is_out_of_time() || plan.max_schedules == 1;
-        let mut found = if is_alone || is_spent || first.fault.is_some() {
-            Findings::of(first, Extent::Whole, is_alone)
+        // A check that the test runs varies its own draws.
+        let has_draws = first.seen.has_draws() && !first.seen.has_searched;
+        let mut found = if is_spent || first.fault.is_some() || (is_alone && !has_draws) {
+            Findings::of(first, Extent::Whole, is_alone && !has_draws)
+        } else if is_alone {
+            let samples = vary_draws(first, semantics, self.request.seed, &plan);
+            Findings::of(samples, Extent::Sample, true)
         } else if self.request.is_trial {
             return bare(Verdict::NeedsSearch, "");
         } else {
@@ -111,6 +117,7 @@ impl Test<'_> {
                 self.check.failure(fault, &self.identity, found.schedules + found.scouted);
             failure.0.remark =
                 doubt.filter(|&doubt| doubt == Doubt::NotRepeatable).map(render::doubt);
+            failure.0.origin = (failure.0.schedules == 1).then(|| render::differences(&found.seen));
             self.reworded(failure, &fault.cause, found)
         };
         let schedules = found.schedules + found.scouted;
@@ -127,11 +134,6 @@ impl Test<'_> {
         // Each run of a hang may take seconds, so it is run only once more, and not shrunk.
         let again = if is_hang { shown(&fault, &plan) } else { repeated(&fault, &plan) };
         let repeats = again.is_some();
-        if !repeats && plan.workers > 1 && schedules > 1 {
-            // Two schedules at once may have wanted the same port.
-            let alone = self.check.plan(plan.body, plan.progress);
-            return self.search(Plan { workers: 1, ..alone });
-        }
         if schedules > 1 && plain_schedule(self.check.tree_semantics(), &plan).fault.is_some() {
             // After several passes, it is the failure that left something behind.
             return match schedules {
@@ -145,7 +147,10 @@ impl Test<'_> {
         let is_alone =
             found.seen.most_threads == 1 && !found.seen.has_choices && !found.seen.has_searched;
         if is_alone
+            && schedules == 1
             && matches!(fault.cause, Cause::Panic { .. })
+            && !(found.seen.has_draws()
+                && passes_with_other_draws(self.check.tree_semantics(), &plan))
             && plan.isolation.passes_outside_model(plan.body, plan.stall_limit)
         {
             let why = describe(&fault, None).message;
@@ -153,7 +158,7 @@ impl Test<'_> {
             return bare(Verdict::Unsupported, message);
         }
         let (fault, doubt) = match repeats {
-            true if schedules == 1 => (fault, None),
+            true if schedules == 1 || is_alone => (fault, None),
             true => shrink(fault, found.seen.needs, SHRINK_LIMIT, &plan),
             false => (fault, Some(Doubt::NotRepeatable)),
         };

@@ -59,3 +59,13 @@ pub(super) unsafe fn on_real(call: Call, path: &Path) -> isize {
     // SAFETY: the path outlives the call, and the caller promises the rest.
     unsafe { call.with(0, path.as_ptr().addr()).make() }
 }
+
+/// Whether a call of `bind` would make a file.
+///
+/// # Safety
+/// The arguments must be valid for the call.
+pub(super) unsafe fn has_path(call: Call) -> bool {
+    // SAFETY: the address is null, or has more than three bytes.
+    let start = (call.int(2) > 2).then(|| unsafe { call.pointer::<[u8; 3]>(1).as_ref() }).flatten();
+    matches!(start, Some(&[family, 0, 1..=u8::MAX]) if i32::from(family) == libc::AF_UNIX)
+}

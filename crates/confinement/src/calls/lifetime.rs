@@ -1,15 +1,6 @@
 //! Ending a process with its parent, so that no test outlives a command that is killed.
 
-use std::ffi::c_long;
-
 use super::raw::Call;
-
-/// The kernel forgets the request of [`end_with`] at these calls.
-pub(super) fn changes_user(number: c_long) -> bool {
-    use libc::*;
-    [SYS_setuid, SYS_setreuid, SYS_setresuid, SYS_setfsuid].contains(&number)
-        || [SYS_setgid, SYS_setregid, SYS_setresgid, SYS_setfsgid].contains(&number)
-}
 
 pub fn own_id() -> isize {
     // SAFETY: it has no arguments.
@@ -33,7 +24,7 @@ pub fn end_with(parent: isize) {
     }
 }
 
-/// Makes a call that [changes the user](changes_user).
+/// Makes a call that changes the user, at which the kernel forgets the request of [`end_with`].
 pub(super) fn change_user(call: Call) -> isize {
     let parent = parent_id();
     // SAFETY: none of these calls takes a pointer.

@@ -8,33 +8,30 @@
 mod arguments;
 mod filter;
 mod lifetime;
-mod local_sockets;
-mod names;
 mod on_descriptors;
 mod on_paths;
 mod raw;
+mod signals;
 mod symbols;
 mod table;
 
-use std::ffi::{c_char, c_int};
+use std::ffi::{c_char, c_int, c_long};
 use std::sync::OnceLock;
 use std::time::Duration;
 
 pub use arguments::text;
+pub use filter::LAST_MODEL_ADDRESS;
 pub use lifetime::{end_with, own_id};
-pub use local_sockets::path_in;
-pub use names::name_of;
 pub use raw::{error, keeping_errno, Call};
 pub use symbols::original;
-pub use table::{is_about_locks, subject, Subject, NO_DESCRIPTOR};
+pub use table::{is_about_locks, subject, Subject, LAST_KNOWN, NO_DESCRIPTOR};
 
 use crate::files::{self, with_view, Error};
 use selvedge_protocol::protocol::test_run::{FILE_VARIABLE, REFUSAL, REFUSED_STATUS};
-use table::LAST_KNOWN;
 
 /// What a process that has died of `SIGSYS` did.
 pub const UNREDIRECTED: &str =
-    "a call about files that could not be redirected, since SIGSYS was blocked or had another handler";
+    "a system call that could not be redirected, since SIGSYS was blocked";
 
 /// `malloc` reads these while it holds its lock, and the view allocates.
 const READ_BY_MALLOC: [&[u8]; 4] = [
@@ -48,10 +45,20 @@ const READ_BY_MALLOC: [&[u8]; 4] = [
 pub struct Hooks {
     /// The time since 1970 to give a file that changes now.
     pub now: fn() -> Duration,
+    /// Whether a call is to be trapped, besides those that are about files.
+    pub traps: fn(c_long) -> bool,
     /// Does a trapped call, in the end by [`make`]. It has the same contract.
-    pub on_trap: unsafe fn(Call) -> isize,
+    pub on_trap: unsafe fn(Call, Origin) -> isize,
     /// Ends the schedule as unsupported. It returns if none is running.
     pub on_refusal: fn(&str),
+}
+
+/// Whose instruction made a trapped call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    Executable,
+    /// Most often the C library.
+    SharedLibrary,
 }
 
 /// The arguments or the environment of a process, as the C library passes them to a constructor.
@@ -74,8 +81,8 @@ pub fn begin(environment: Words, hooks: Hooks) {
         return;
     }
     end_with(lifetime::parent_id());
-    let now = HOOKS.get_or_init(|| hooks).now;
-    if let Err(error) = files::begin(now).and_then(|()| filter::install(on_trap)) {
+    let &Hooks { now, traps, .. } = HOOKS.get_or_init(|| hooks);
+    if let Err(error) = files::begin(now).and_then(|()| filter::install(traps, on_trap)) {
         eprintln!("cannot keep the test from writing to real files, which needs seccomp and /proc: {error}");
         exit(2);
     }
@@ -103,15 +110,14 @@ fn refuse(what: &str) -> ! {
 
 /// # Safety
 /// As for [`make`].
-unsafe fn on_trap(call: Call) -> isize {
+unsafe fn on_trap(call: Call, origin: Origin) -> isize {
     // SAFETY: the caller makes the same promise.
     keeping_errno(|| unsafe {
         let is_from_malloc = call.number() == libc::SYS_openat
             && call.int(2) & !libc::O_CLOEXEC == libc::O_RDONLY
             && text(call, 1).is_ok_and(|path| READ_BY_MALLOC.contains(&path));
         match HOOKS.get().filter(|_| !is_from_malloc) {
-            _ if lifetime::changes_user(call.number()) => lifetime::change_user(call),
-            Some(hooks) => (hooks.on_trap)(call),
+            Some(hooks) => (hooks.on_trap)(call, origin),
             None => call.make(),
         }
     })
@@ -125,15 +131,19 @@ pub unsafe fn make(call: Call) -> isize {
     // SAFETY: the caller makes the same promise.
     let result = keeping_errno(|| unsafe {
         match subject(call.number()) {
-            _ if lifetime::changes_user(call.number()) => Ok(lifetime::change_user(call)),
+            Some((_, Subject::User)) => Ok(lifetime::change_user(call)),
+            Some((_, Subject::Signals)) => signals::make(call),
             _ if !files::is_in_view() => Ok(call.make()),
             Some((_, Subject::Path(_))) => with_view(|view| on_paths::make(view, call)),
             Some((_, Subject::Descriptor(_))) => on_descriptors::make(call),
             Some((name, Subject::Refused)) => Err(Error::Refused((*name).to_owned())),
             None if !(0..=LAST_KNOWN).contains(&call.number()) => {
-                Err(Error::Refused(name_of(call.number())))
+                Err(Error::Refused(format!("system call {}", call.number())))
             }
-            Some((_, Subject::Socket)) | None => local_sockets::make(call),
+            Some((_, Subject::Socket)) if arguments::has_path(call) => Err(Error::Refused(
+                "a socket with a path, outside a schedule of `selvedge test`".to_owned(),
+            )),
+            Some((_, Subject::Socket)) | None => Ok(call.make()),
         }
     });
     match result {

@@ -2,7 +2,7 @@
 //!
 //! Each is unsafe as the C function of its name is.
 
-use std::ffi::{c_int, CStr};
+use std::ffi::CStr;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 type Original = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> isize;
@@ -10,8 +10,16 @@ type Original = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -
 /// The C library's own function. `known` remembers it.
 pub fn original(name: &CStr, known: &AtomicUsize) -> Original {
     if known.load(Relaxed) == 0 {
-        // SAFETY: the name ends in a NUL.
-        known.store(unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) }.addr(), Relaxed);
+        // SAFETY: the names end in a NUL.
+        let address = unsafe {
+            // These have an older version too, which some releases of `dlsym` would give.
+            match name.to_bytes().starts_with(b"pthread_cond_") && name != c"pthread_cond_clockwait"
+            {
+                true => libc::dlvsym(libc::RTLD_NEXT, name.as_ptr(), c"GLIBC_2.3.2".as_ptr()),
+                false => libc::dlsym(libc::RTLD_NEXT, name.as_ptr()),
+            }
+        };
+        known.store(address.addr(), Relaxed);
     }
     // SAFETY: it is null, or a C function with at most six arguments that are words.
     unsafe { std::mem::transmute::<usize, Option<Original>>(known.load(Relaxed)) }
@@ -35,38 +43,3 @@ macro_rules! starts_a_process {
 }
 
 starts_a_process!(posix_spawn posix_spawnp system popen);
-
-/// `SIGSYS` is never blocked, since a call about files would then end the process.
-#[no_mangle]
-unsafe extern "C-unwind" fn pthread_sigmask(
-    how: usize,
-    set: *const libc::sigset_t,
-    old: usize,
-) -> c_int {
-    static KNOWN: AtomicUsize = AtomicUsize::new(0);
-    // SAFETY: the set is valid or null, and its copy outlives the call.
-    unsafe {
-        let mut set = set.as_ref().copied();
-        let set = set.as_mut().map_or(0, |set| {
-            libc::sigdelset(set, libc::SIGSYS);
-            (&raw const *set).addr()
-        });
-        original(c"pthread_sigmask", &KNOWN)(how, set, old, 0, 0, 0) as c_int
-    }
-}
-
-#[no_mangle]
-unsafe extern "C-unwind" fn sigprocmask(
-    how: usize,
-    set: *const libc::sigset_t,
-    old: usize,
-) -> c_int {
-    // SAFETY: the caller makes the same promise, and the pointer is this thread's own.
-    unsafe {
-        let number = pthread_sigmask(how, set, old);
-        if number != 0 {
-            *libc::__errno_location() = number;
-        }
-        -c_int::from(number != 0)
-    }
-}

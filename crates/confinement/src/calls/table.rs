@@ -1,11 +1,11 @@
-//! The system calls that are about files.
+//! The system calls that are about files, or could undo the confinement.
 //!
 //! - Complete: it lists every call that names a path, or can change a file through a descriptor.
 
 use std::ffi::{c_int, c_long};
 
 /// As of Linux 6.6. Later calls are refused, since some of them change files.
-pub(super) const LAST_KNOWN: c_long = libc::SYS_fchmodat2;
+pub const LAST_KNOWN: c_long = libc::SYS_fchmodat2;
 
 /// What a call is about.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -16,6 +16,10 @@ pub enum Subject {
     Descriptor(usize),
     /// An address, which may be a path.
     Socket,
+    /// The process's user or group.
+    User,
+    /// Which signals are blocked, or their handlers.
+    Signals,
     /// Files, in a way that the view has no counterpart of.
     Refused,
 }
@@ -23,7 +27,7 @@ pub enum Subject {
 /// A call's name in reports, and what it is about.
 pub fn subject(number: c_long) -> Option<(&'static &'static str, Subject)> {
     use libc::*;
-    use Subject::{Descriptor, Path, Refused, Socket};
+    use Subject::{Descriptor, Path, Refused, Signals, Socket, User};
     #[expect(non_upper_case_globals, reason = "they are the kernel's names")]
     Some(match number {
         SYS_open | SYS_creat => (&"open", Path(0)),
@@ -82,7 +86,11 @@ pub fn subject(number: c_long) -> Option<(&'static &'static str, Subject)> {
         SYS_close => (&"close", Descriptor(0)),
         SYS_close_range => (&"close_range", Descriptor(0)),
         SYS_dup2 | SYS_dup3 => (&"dup2", Descriptor(1)),
-        SYS_bind | SYS_connect | SYS_sendto | SYS_sendmsg | SYS_sendmmsg => (&"socket", Socket),
+        SYS_bind => (&"bind", Socket),
+        SYS_setuid | SYS_setreuid | SYS_setresuid | SYS_setfsuid => (&"setuid", User),
+        SYS_setgid | SYS_setregid | SYS_setresgid | SYS_setfsgid => (&"setgid", User),
+        SYS_rt_sigprocmask | SYS_rt_sigaction => (&"sigaction", Signals),
+        SYS_vfork => (&"vfork, to start a process", Refused),
         SYS_execve | SYS_execveat => (&"execve", Refused),
         SYS_setxattr | SYS_lsetxattr | SYS_fsetxattr => (&"setxattr", Refused),
         SYS_removexattr | SYS_lremovexattr | SYS_fremovexattr => (&"removexattr", Refused),

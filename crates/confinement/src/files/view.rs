@@ -72,8 +72,11 @@ impl View {
 
     /// Whether a descriptor stands for a file or a folder, which never makes its user wait.
     pub fn is_file(&self, descriptor: RawFd) -> bool {
-        let kind = self.node_of(descriptor).map(|node| self.nodes[node].kind());
-        matches!(kind, Some(libc::S_IFREG | libc::S_IFDIR))
+        self.node_of(descriptor).is_some_and(|node| self.is_file_node(node))
+    }
+
+    pub fn is_file_node(&self, node: NodeId) -> bool {
+        matches!(self.nodes[node].kind(), libc::S_IFREG | libc::S_IFDIR)
     }
 
     /// Whether a descriptor stands for a memory file that the test made for itself.

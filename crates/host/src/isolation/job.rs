@@ -20,8 +20,10 @@ use super::cannot_fork;
 use super::hang::{Action, Judge, Limits};
 use super::message::{self, ScheduleEnd};
 use crate::process::child::{Channel, Child, Ending, Forked, Sender};
-use crate::process::stack::{is_full, Stack};
+use crate::process::stack::{is_full, usable_part, Stack};
+use crate::process::thread::{self, ControlBlock};
 use crate::process::{self, frames, heap, hook, signals};
+use crate::system::{self, output};
 
 /// Made before the fork, so that most schedules need make none.
 const READY_STACKS: usize = 3;
@@ -79,11 +81,28 @@ impl InForks {
         }
         signals::catch(self.limits.steps_before_stuck())?;
         hook::install();
-        // Its first use registers a destructor, which is slow.
-        Context::set_current(None);
+        thread::prepare()?;
         let (size, body, cx) = (worker.stack_size(None), worker.body(), cx.clone());
         (0..READY_STACKS).try_for_each(|_| self.coroutines.add_stack(size).map(drop))?;
-        self.coroutines.spawn(size, move || Context::unpause(|| cx.run_main(&*body)))
+        self.add_thread(cx.clone(), ThreadId::MAIN, size, move || cx.run_main(&*body))
+    }
+
+    fn add_thread(
+        &self,
+        cx: Rc<Context>,
+        id: ThreadId,
+        size: usize,
+        body: impl FnOnce() + 'static,
+    ) -> io::Result<()> {
+        let block = ControlBlock::for_thread(id)?;
+        self.coroutines.spawn(size, move |limit| {
+            block.run(|locals| {
+                heap::adopt();
+                cx.forget_atomics(locals);
+                system::begin_thread(cx, usable_part(limit, size));
+                Context::unpause(body);
+            })
+        })
     }
 
     fn run_schedules(&self, cx: &Rc<Context>) -> io::Result<()> {
@@ -157,8 +176,6 @@ impl InForks {
             cx.fail_afterwards(cannot_fork(error));
             cx.abandon();
         }
-        heap::adopt();
-        Context::set_current(Some(cx.clone()));
         self.coroutines.run(|| Some(self.next(cx)));
         unreachable!("the process ends with its schedule")
     }
@@ -186,7 +203,7 @@ fn watch(child: &Child<'_>, limits: Limits, is_late: bool) -> Option<Cause> {
         child.hurry();
     }
     if let Some(call) = (usage.blocked >= LONGEST_BLOCKED).then(|| child.system_call()).flatten() {
-        let name = calls::name_of(call);
+        let name = system::name_of(call);
         let call = format!("{name}, in which the test waits for something outside the model");
         return Some(Cause::Unsupported { call, stack: None });
     }
@@ -214,18 +231,26 @@ impl Executor for InForks {
         if is_full(self.coroutines.room_left()) {
             cx.crash(Crash::StackOverflow);
         }
-        calls::keeping_errno(|| Context::pause(|| self.coroutines.switch(me, self.next(cx))));
+        if output::is_held_by_this_thread() {
+            cx.need_output_steps();
+        }
+        let step = || match self.next(cx) {
+            next if next == me => {}
+            next => thread::coming_back(|| self.coroutines.switch(me, next)),
+        };
+        calls::keeping_errno(|| Context::pause(step));
     }
 
     fn spawn(
         &self,
         _: &Context,
-        _: ThreadId,
+        thread: ThreadId,
         stack_size: Option<usize>,
         body: Box<dyn FnOnce()>,
     ) -> io::Result<()> {
-        let stack_size = self.worker.borrow().stack_size(stack_size);
-        Context::pause(|| self.coroutines.spawn(stack_size, || Context::unpause(body)))
+        let size = stack_size.unwrap_or_else(|| self.worker.borrow().stack_size(None));
+        let cx = Context::current_even_if_paused().expect("a model thread spawns");
+        Context::pause(|| self.add_thread(cx, thread, size.max(libc::PTHREAD_STACK_MIN), body))
     }
 
     fn choose(&self, execution: &Execution, choice: Choice) -> Result<usize, Divergence> {
@@ -244,7 +269,7 @@ impl Executor for InForks {
             if let Some(fault) = &fault {
                 if let Some(request) = process::request().filter(|_| self.shown_steps.is_some()) {
                     // A thread that was stopped where it stood may have been printing.
-                    if !fault.ends_computing() {
+                    if !fault.ends_computing() && !output::is_held() {
                         let _ = io::stdout().flush();
                     }
                     files::keep(request);

@@ -127,6 +127,33 @@ unsafe impl GlobalAlloc for Router {
         }
     }
 
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        let caller = USERS
+            .get()
+            .filter(|_| !reserve::is_open())
+            .and_then(|users| Some((users, Context::of_caller()?)));
+        // SAFETY: the caller makes the same promise, and the ledger says whose block it is.
+        unsafe {
+            if let Some((users, cx)) =
+                caller.filter(|_| with_ledger(|ledger| ledger.live.remove(&block.addr())))
+            {
+                let new = Context::pause(|| users.realloc(block, layout, size));
+                with_ledger(|ledger| {
+                    ledger.live.insert(if new.is_null() { block } else { new }.addr())
+                });
+                let kept = if new == block { layout.size().min(size) } else { 0 };
+                cx.forget_atomics(new.addr() + kept..new.addr() + size);
+                return new;
+            }
+            let new = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
+            if !new.is_null() {
+                new.copy_from_nonoverlapping(block, layout.size().min(size));
+                self.dealloc(block, layout);
+            }
+            new
+        }
+    }
+
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         if reserve::is_open() {
             return;

@@ -1,13 +1,12 @@
 //! Forking a child, and getting bytes back from it.
 
-use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::panic::{catch_unwind, AssertUnwindSafe};
 use std::process::ExitStatus;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 use std::time::Duration;
 use std::{fs, io, ptr, slice};
 
@@ -57,10 +56,8 @@ impl Header {
     }
 }
 
-thread_local! {
-    /// Of the channel to this process's parent.
-    static OWN_HEADER: Cell<Option<&'static Header>> = const { Cell::new(None) };
-}
+/// Of the channel to this process's parent.
+static OWN_HEADER: AtomicPtr<Header> = AtomicPtr::new(ptr::null_mut());
 
 /// For one child after another.
 pub(crate) struct Channel {
@@ -128,7 +125,7 @@ impl Channel {
         let id = parent.map_or(0, |_| fork());
         if id == 0 {
             parent.into_iter().for_each(end_with);
-            OWN_HEADER.set(Some(self.header));
+            OWN_HEADER.store(ptr::from_ref(self.header).cast_mut(), Relaxed);
             return Ok(Forked::Child(Sender { header: self.header }));
         }
         // SAFETY: no pointer is passed.
@@ -255,9 +252,10 @@ impl Sender {
 
 /// Runs a search within a schedule.
 pub(crate) fn while_searching<R>(search: impl FnOnce() -> R) -> R {
-    let say = |is_searching| {
-        OWN_HEADER.get().inspect(|header| header.is_searching.store(is_searching, SeqCst))
-    };
+    // SAFETY: a child never unmaps the channel to its parent.
+    let header = unsafe { OWN_HEADER.load(Relaxed).as_ref() };
+    let say =
+        |is_searching| header.inspect(|header| header.is_searching.store(is_searching, SeqCst));
     say(true);
     let result = search();
     say(false);

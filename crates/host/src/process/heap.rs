@@ -46,7 +46,7 @@ pub(super) fn reserve() -> io::Result<()> {
     map(ADDRESSES.start, ADDRESSES.len(), libc::MAP_PRIVATE).map(drop)
 }
 
-/// Says that this OS thread runs a schedule. No other touches the heap, so no fork finds it locked.
+/// Says that this is a model thread. No real one touches the heap, so no fork finds it locked.
 pub(crate) fn adopt() {
     IS_OWNER.set(true);
 }

@@ -1,5 +1,4 @@
-//! The panic hook. A test's own is kept here, and not by std, which counts the panics
-//! of all model threads as one thread's.
+//! The panic hook. A test's own is kept here, so that it cannot replace the one that tells the search.
 
 use std::panic::{self, PanicHookInfo};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -22,9 +21,8 @@ pub(crate) fn install() {
         }
         Context::current_even_if_paused().inspect(|cx| cx.note_panic(info));
         let own = own_hook().clone();
-        if let Some((cx, hook)) = Context::of_caller().zip(own) {
-            // std aborts if another model thread panics meanwhile.
-            cx.uninterrupted(|| hook(info));
+        if let Some((_, hook)) = Context::of_caller().zip(own) {
+            hook(info);
         }
     }));
 }

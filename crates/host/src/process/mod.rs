@@ -7,12 +7,15 @@
 mod allocator;
 pub(crate) mod child;
 mod code;
+pub(crate) mod counter;
 pub(crate) mod frames;
 pub(crate) mod heap;
 pub(crate) mod hook;
 mod reserve;
 pub(crate) mod signals;
 pub(crate) mod stack;
+pub(crate) mod thread;
+mod vdso;
 
 use std::io;
 use std::sync::OnceLock;
@@ -23,6 +26,7 @@ use selvedge_engine::protocol::test_run::Request;
 
 /// The heap grows up from here and the stacks down, so the first of each share a page table.
 const MIDDLE: usize = 0x1000_2010_0000;
+const _: () = assert!(MIDDLE <= selvedge_confinement::calls::LAST_MODEL_ADDRESS);
 const PAGE: usize = 4096;
 
 static REQUEST: OnceLock<Request> = OnceLock::new();
@@ -41,8 +45,10 @@ pub(crate) fn begin(request: Request) -> io::Result<&'static Request> {
         code::move_to_huge_pages();
     }
     let request = REQUEST.get_or_init(|| request);
-    // Once, and not in each schedule.
+    vdso::redirect();
+    // Once, and not in each schedule. The unwinder sets itself up at its first use.
     test_number();
+    frames::capture();
     Ok(request)
 }
 

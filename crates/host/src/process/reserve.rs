@@ -4,40 +4,39 @@
 //! comes from here, and nothing is freed.
 
 use std::alloc::Layout;
-use std::cell::Cell;
 use std::io;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use super::map;
 
 const SIZE: usize = 1 << 30;
 
-thread_local! {
-    static FREE: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
-    static IS_OPEN: Cell<bool> = const { Cell::new(false) };
-}
+static NEXT: AtomicUsize = AtomicUsize::new(0);
+static END: AtomicUsize = AtomicUsize::new(0);
+static IS_OPEN: AtomicBool = AtomicBool::new(false);
 
-/// For this thread and its forks.
+/// For a job's process and its forks.
 pub(super) fn set_aside() -> io::Result<()> {
     let start = map(0, SIZE, libc::MAP_PRIVATE)?.addr();
-    FREE.set((start, start + SIZE));
+    NEXT.store(start, Relaxed);
+    END.store(start + SIZE, Relaxed);
     Ok(())
 }
 
 pub(super) fn open() {
-    IS_OPEN.set(true);
+    IS_OPEN.store(true, Relaxed);
 }
 
 #[inline]
 pub(super) fn is_open() -> bool {
-    IS_OPEN.get()
+    IS_OPEN.load(Relaxed)
 }
 
 pub(super) fn allocate(layout: Layout) -> *mut u8 {
-    let (next, end) = FREE.get();
-    let start = next.next_multiple_of(layout.align());
-    if start.saturating_add(layout.size()) > end {
+    let room = layout.size() + layout.align();
+    let next = NEXT.fetch_add(room, Relaxed);
+    if next.saturating_add(room) > END.load(Relaxed) {
         return std::ptr::null_mut();
     }
-    FREE.set((start + layout.size(), end));
-    start as *mut u8
+    next.next_multiple_of(layout.align()) as *mut u8
 }

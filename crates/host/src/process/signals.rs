@@ -1,10 +1,10 @@
 //! Turning a crash, or a loop with no steps, into the fault of its schedule.
 
-use std::cell::Cell;
 use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::{io, mem, ptr};
 
-use super::{is_debugging, map, reserve, stack};
+use super::{counter, is_debugging, map, reserve, stack};
 use selvedge_engine::exec::{Context, Crash};
 
 /// From the parent of a schedule that has long taken no step.
@@ -21,22 +21,30 @@ const FATAL: [(c_int, Crash); 6] = [
 
 type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
-thread_local! {
-    /// Until the schedule has taken this many steps, [`STOP`] is ignored.
-    static STEPS_BEFORE_STOP: Cell<u32> = const { Cell::new(0) };
-}
+/// Until the schedule has taken this many steps, [`STOP`] is ignored.
+static STEPS_BEFORE_STOP: AtomicU32 = AtomicU32::new(0);
 
 /// If the engine is what it interrupts, it returns, and the parent tries again.
 extern "C" fn on_stop(_: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {
     let Some(cx) = Context::of_caller() else { return };
-    if cx.view().logged_steps() >= STEPS_BEFORE_STOP.get() {
+    if cx.view().logged_steps() >= STEPS_BEFORE_STOP.load(Relaxed) {
         reserve::open();
         cx.end_as_computing();
     }
 }
 
-/// If it returns, the signal comes again and ends the process.
-extern "C" fn on_crash(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
+/// If it returns from a crash, the signal comes again and ends the process.
+extern "C" fn on_crash(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    // SAFETY: with SA_SIGINFO both pointers are valid. This code means that an instruction was refused.
+    let is_emulated = unsafe {
+        (signal, (*info).si_code) == (libc::SIGSEGV, libc::SI_KERNEL)
+            && counter::emulate(&mut (*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs)
+    };
+    if is_emulated {
+        return;
+    }
+    // SAFETY: no pointer is passed.
+    unsafe { libc::signal(signal, libc::SIG_DFL) };
     reserve::open();
     // SAFETY: with SA_SIGINFO the kernel passes a valid `info`.
     let is_overflow = signal == libc::SIGSEGV
@@ -53,7 +61,7 @@ extern "C" fn on_crash(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void
 
 /// For this thread and its forks. A debugger shows a crash better, so under one it does nothing.
 pub(crate) fn catch(steps_before_stop: u32) -> io::Result<()> {
-    STEPS_BEFORE_STOP.set(steps_before_stop);
+    STEPS_BEFORE_STOP.store(steps_before_stop, Relaxed);
     if is_debugging() {
         return Ok(());
     }
@@ -68,7 +76,7 @@ pub(crate) fn catch(steps_before_stop: u32) -> io::Result<()> {
     unsafe {
         let mut action: libc::sigaction = mem::zeroed();
         action.sa_sigaction = on_crash as Handler as libc::sighandler_t;
-        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESETHAND;
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
         libc::sigaltstack(&stack, ptr::null_mut());
         for (signal, _) in FATAL {
             libc::sigaction(signal, &action, ptr::null_mut());
@@ -78,6 +86,7 @@ pub(crate) fn catch(steps_before_stop: u32) -> io::Result<()> {
         libc::sigaction(STOP, &action, ptr::null_mut());
         libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
     }
+    counter::trap();
     Ok(())
 }
 

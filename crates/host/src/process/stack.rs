@@ -11,7 +11,9 @@ use super::{map, MIDDLE, PAGE};
 /// Unmapped, below each stack.
 const GUARD: usize = 64 << 10;
 /// What a step may use, besides the size that was asked for.
-const FOR_THE_HARNESS: usize = 256 << 10;
+const FOR_THE_HARNESS: usize = 192 << 10;
+/// The part of that which the stand-ins may use, since their frames are larger than std's.
+const SLACK: usize = 48 << 10;
 const LARGEST: usize = 1 << 40;
 
 static LOWEST: AtomicUsize = AtomicUsize::new(MIDDLE);
@@ -22,7 +24,7 @@ pub(crate) struct Stack {
     size: usize,
 }
 
-/// The addresses of all stacks, and of their guards.
+/// The addresses of all stacks, of their guards, and of the threads' control blocks.
 pub(super) fn addresses() -> Range<usize> {
     LOWEST.load(Relaxed)..MIDDLE
 }
@@ -33,15 +35,26 @@ impl Stack {
             return Err(io::ErrorKind::OutOfMemory.into());
         }
         let size = size.next_multiple_of(PAGE) + FOR_THE_HARNESS;
-        let top = LOWEST.fetch_sub(size + GUARD, Relaxed);
-        map(top - size, size, libc::MAP_PRIVATE).map(|_| Self { top, size })
+        map_below(size, GUARD).map(|memory| Self { top: memory.end, size })
     }
+}
+
+/// Maps the next addresses down, and leaves `guard` bytes unmapped below them.
+pub(super) fn map_below(size: usize, guard: usize) -> io::Result<Range<usize>> {
+    let top = LOWEST.fetch_sub(size + guard, Relaxed);
+    map(top - size, size, libc::MAP_PRIVATE).map(|_| top - size..top)
+}
+
+/// The part of a stack that its thread asked for. `limit` is the stack's lowest address.
+pub(crate) fn usable_part(limit: usize, size: usize) -> Range<usize> {
+    let start = limit + GUARD + FOR_THE_HARNESS;
+    start..start + size.next_multiple_of(PAGE)
 }
 
 /// Whether a thread with this much room left has used more than was asked for.
 #[inline]
 pub(crate) fn is_full(room_left: usize) -> bool {
-    room_left < GUARD + FOR_THE_HARNESS / 2
+    room_left < GUARD + FOR_THE_HARNESS - SLACK
 }
 
 // SAFETY: both ends are page-aligned, all between them but the guard is mapped for

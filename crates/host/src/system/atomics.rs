@@ -4,10 +4,12 @@
 //! sanitized, so all that the pass does is to turn such instructions into these calls.
 //! They are no steps, and only tell the model what they order.
 
+use std::panic::Location;
 use std::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{self, AtomicU16, AtomicU32, AtomicU64, AtomicU8};
+use std::sync::Mutex;
 
-use selvedge_engine::exec::Context;
+use selvedge_engine::exec::{mix, Context};
 
 /// By the numbers of C's `memory_order`.
 const ORDERINGS: [Ordering; 6] = [Relaxed, Acquire, Acquire, Release, AcqRel, SeqCst];
@@ -68,6 +70,33 @@ instructions! {
     16: AtomicU16, u16;
     32: AtomicU32, u32;
     64: AtomicU64, u64;
+}
+
+/// Only a crate's own call of `cmpxchg16b` leads here, so it is a step.
+#[no_mangle]
+unsafe extern "C-unwind" fn __tsan_atomic128_compare_exchange_val(
+    atomic: *mut u128,
+    expected: u128,
+    new: u128,
+    _success: u32,
+    _failure: u32,
+) -> u128 {
+    /// For real threads. A model thread never holds it across a step.
+    static LOCK: Mutex<()> = Mutex::new(());
+    let cx = Context::of_caller();
+    if let Some(cx) = &cx {
+        Context::pause(|| cx.call_on_word(&"cmpxchg16b", atomic.addr(), None, Location::caller()));
+        cx.unscheduled_access(atomic.addr(), SeqCst, true);
+    }
+    let _held = LOCK.lock();
+    // SAFETY: the caller passes an aligned value, which is only ever used atomically.
+    let found = unsafe { atomic.read() };
+    if found == expected {
+        // SAFETY: as above.
+        unsafe { atomic.write(new) };
+    }
+    cx.inspect(|cx| cx.system_result(mix(found as u64, (found >> 64) as u64) as i64));
+    found
 }
 
 #[no_mangle]

@@ -4,13 +4,9 @@
 //! integer and pointer arguments are passed alike, so all are declared as words.
 
 use std::ffi::{c_int, c_long};
-use std::panic::Location;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::perform;
-use selvedge_confinement::calls::{original, Call};
-use selvedge_engine::exec::{Context, Crash};
+use selvedge_confinement::calls::Call;
 
 /// Returns an error as the C library does.
 ///
@@ -42,7 +38,6 @@ system_calls! {
     accept(a, b, c) = SYS_accept;
     accept4(a, b, c, d) = SYS_accept4;
     access(a, b) = SYS_access;
-    alarm(a) = SYS_alarm;
     bind(a, b, c) = SYS_bind;
     chmod(a, b) = SYS_chmod;
     clock_gettime(a, b) = SYS_clock_gettime;
@@ -94,12 +89,12 @@ system_calls! {
     renameat(a, b, c, d) = SYS_renameat;
     rmdir(a) = SYS_rmdir;
     sched_yield() = SYS_sched_yield;
-    select(a, b, c, d, e) = SYS_select;
     send(a, b, c, d) = SYS_sendto;
     sendmsg(a, b, c) = SYS_sendmsg;
     sendto(a, b, c, d, e, f) = SYS_sendto;
-    setitimer(a, b, c) = SYS_setitimer;
+    setsockopt(a, b, c, d, e) = SYS_setsockopt;
     shutdown(a, b) = SYS_shutdown;
+    socket(a, b, c) = SYS_socket;
     stat(a, b) = SYS_stat;
     stat64(a, b) = SYS_stat;
     statx(a, b, c, d, e) = SYS_statx;
@@ -134,117 +129,60 @@ unsafe extern "C-unwind" fn clock_nanosleep(a: usize, b: usize, c: usize, d: usi
     -unsafe { perform(Call::new(libc::SYS_clock_nanosleep, [a, b, c, d])) } as c_int
 }
 
-/// The system call also takes the size of the kernel's set of signals.
-#[no_mangle]
-unsafe extern "C-unwind" fn epoll_pwait2(
-    a: usize,
-    b: usize,
-    c: usize,
-    d: usize,
-    e: usize,
-) -> isize {
-    // SAFETY: the function takes the system call's other arguments.
-    unsafe { with_errno(Call::new(libc::SYS_epoll_pwait2, [a, b, c, d, e, size_of::<u64>()])) }
-}
-
-#[no_mangle]
-unsafe extern "C-unwind" fn usleep(microseconds: u32) -> isize {
-    let time = super::time::to_timespec(std::time::Duration::from_micros(microseconds.into()));
-    // SAFETY: the time outlives the call.
-    unsafe { nanosleep((&raw const time).addr(), 0) }
-}
-
-#[no_mangle]
-unsafe extern "C-unwind" fn sleep(seconds: u32) -> isize {
-    let time = libc::timespec { tv_sec: seconds.into(), tv_nsec: 0 };
-    // SAFETY: the time outlives the call.
-    unsafe { nanosleep((&raw const time).addr(), 0) }.max(0)
-}
-
-#[no_mangle]
-unsafe extern "C-unwind" fn eventfd_read(descriptor: usize, value: usize) -> isize {
-    // SAFETY: the value is a `u64`.
-    unsafe { read(descriptor, value, size_of::<u64>()) }.min(0)
-}
-
-#[no_mangle]
-unsafe extern "C-unwind" fn eventfd_write(descriptor: usize, value: u64) -> isize {
-    // SAFETY: the value outlives the call.
-    unsafe { write(descriptor, (&raw const value).addr(), size_of::<u64>()) }.min(0)
-}
-
-/// The kernel returns the bytes that it wrote, and the function clears the rest.
-#[no_mangle]
-unsafe extern "C-unwind" fn sched_getaffinity(process: usize, size: usize, set: *mut u8) -> isize {
-    // SAFETY: the set has that size.
-    unsafe {
-        set.write_bytes(0, size);
-        with_errno(Call::new(libc::SYS_sched_getaffinity, [process, size, set.addr()])).min(0)
-    }
-}
-
-/// Outside a schedule these are the C library's own.
-macro_rules! outside_only {
-    ($($name:ident = $symbol:literal => |$cx:ident, $first:pat_param| $instead:expr;)*) => {$(
+/// Defines functions that do something else in a model thread, and are otherwise the C library's own.
+/// A body runs as the harness, so its own call of such a function is the C library's.
+macro_rules! in_model {
+    ($($name:ident($cx:pat $(, $argument:ident)*) => $body:expr;)*) => {$(
         #[no_mangle]
-        unsafe extern "C-unwind" fn $name(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize {
-            static KNOWN: AtomicUsize = AtomicUsize::new(0);
-            if let (Some($cx), $first) = (Context::of_caller(), a) {
-                $instead
+        unsafe extern "C-unwind" fn $name($($argument: usize),*) -> std::ffi::c_int {
+            // SAFETY: the caller keeps the C function's contract.
+            unsafe {
+                match selvedge_engine::exec::Context::of_caller() {
+                    Some($cx) => selvedge_engine::exec::Context::pause(|| $body),
+                    None => $crate::system::symbols::call_original!($name $(, $argument)*),
+                }
             }
-            // SAFETY: the arguments are passed on unchanged.
-            unsafe { original($symbol, &KNOWN)(a, b, c, d, e, f) }
         }
     )*};
 }
 
-outside_only! {
-    exit = c"exit" => |cx, status| match status as i32 {
-        0 => cx.unsupported("exit"),
-        status => cx.crash(Crash::Exit(status)),
+/// Calls the C library's function of a name that the executable defines too.
+macro_rules! call_original {
+    ($name:ident $(, $argument:expr)*) => {{
+        static KNOWN: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
+        const NAME: &[u8] = concat!(stringify!($name), "\0").as_bytes();
+        let name = std::ffi::CStr::from_bytes_with_nul_unchecked(NAME);
+        let [a, b, c, d, e, f, ..] = [$($argument,)* 0, 0, 0, 0, 0, 0];
+        selvedge_confinement::calls::original(name, &KNOWN)(a, b, c, d, e, f) as std::ffi::c_int
+    }};
+}
+
+pub(super) use {call_original, in_model};
+
+in_model! {
+    exit(cx, status) => super::machine::exit(&cx, status as c_int);
+    fork(cx) => cx.unsupported("fork, to start a process");
+}
+
+/// The C library would wait for each thread to make the change too, and model threads are one to Linux.
+macro_rules! changes_user {
+    ($($name:ident($($argument:ident),*) = $number:ident $arguments:expr;)*) => {
+        in_model! {$(
+            $name(_ $(, $argument)*) => with_errno(Call::new(libc::$number, $arguments)) as c_int;
+        )*}
     };
-    fork = c"fork" => |cx, _| cx.unsupported("fork, to start a process");
-    pthread_create = c"pthread_create" => |cx, _| cx.unsupported("pthread_create, other than through std::thread");
-    inotify_init1 = c"inotify_init1" => |cx, _| cx.unsupported("inotify_init1");
 }
 
-unsafe extern "C" {
-    fn pthread_mutex_trylock(mutex: usize) -> c_int;
-}
+const UNCHANGED: usize = usize::MAX;
 
-/// The C library waits with a futex call of its own, which would not arrive here.
-#[no_mangle]
-unsafe extern "C-unwind" fn pthread_mutex_lock(mutex: usize) -> c_int {
-    static KNOWN: AtomicUsize = AtomicUsize::new(0);
-    // SAFETY: the caller passes a valid mutex.
-    unsafe {
-        let Some(cx) = Context::of_caller() else {
-            return original(c"pthread_mutex_lock", &KNOWN)(mutex, 0, 0, 0, 0, 0) as c_int;
-        };
-        loop {
-            let step = cx.call_on_word(&"pthread_mutex_lock", mutex, None, Location::caller());
-            match pthread_mutex_trylock(mutex) {
-                libc::EBUSY => _ = cx.system_wait(&step),
-                result => {
-                    cx.unscheduled_access(mutex, Acquire, false);
-                    return result;
-                }
-            }
-        }
-    }
-}
-
-#[no_mangle]
-unsafe extern "C-unwind" fn pthread_mutex_unlock(mutex: usize) -> c_int {
-    static KNOWN: AtomicUsize = AtomicUsize::new(0);
-    let step = Context::of_caller()
-        .map(|cx| (cx.call_on_word(&"pthread_mutex_unlock", mutex, None, Location::caller()), cx));
-    // SAFETY: the caller passes a valid mutex.
-    let result =
-        unsafe { original(c"pthread_mutex_unlock", &KNOWN)(mutex, 0, 0, 0, 0, 0) } as c_int;
-    if let Some((step, cx)) = step {
-        cx.unscheduled_access(mutex, Release, true);
-        Context::pause(|| cx.system_wake(&step, usize::MAX));
-    }
-    result
+changes_user! {
+    setegid(a) = SYS_setresgid [UNCHANGED, a, UNCHANGED];
+    seteuid(a) = SYS_setresuid [UNCHANGED, a, UNCHANGED];
+    setgid(a) = SYS_setgid [a];
+    setgroups(a, b) = SYS_setgroups [a, b];
+    setregid(a, b) = SYS_setregid [a, b];
+    setresgid(a, b, c) = SYS_setresgid [a, b, c];
+    setresuid(a, b, c) = SYS_setresuid [a, b, c];
+    setreuid(a, b) = SYS_setreuid [a, b];
+    setuid(a) = SYS_setuid [a];
 }

@@ -32,8 +32,7 @@ pub struct Build<'a> {
     pub workspace: &'a Metadata,
     pub for_cargo: &'a [String],
     pub for_tests: &'a [String],
-    /// Changes the call of cargo, for tests that are built on the stand-ins. Those run as they are.
-    /// With none, the tests are built and run as `cargo test` would.
+    /// Changes the call of cargo, for tests that are built on the stand-ins.
     pub on_stand_ins: Option<&'a dyn Fn(&mut Command)>,
 }
 
@@ -88,9 +87,9 @@ impl Build<'_> {
             invocations.map_err(|error| format!("cannot read what cargo ran: {error}"))?
         {
             let runner = config.runner(&*invocation.platform).map_err(unreadable)?;
-            let runner = runner.filter(|_| self.on_stand_ins.is_none()).into_iter();
-            let runner =
-                runner.flat_map(|runner| [runner.path.into()].into_iter().chain(runner.args));
+            let runner = runner
+                .into_iter()
+                .flat_map(|runner| [runner.path.into()].into_iter().chain(runner.args));
             match invocation.executable.clone() {
                 Some(path) => {
                     tests.extend(self.tests_of(path, invocation, runner.collect(), &artifacts)?)

@@ -1,8 +1,10 @@
 //! `selvedge test`: builds a crate's tests on stand-ins for std and core, and has
 //! each test's process search its schedules.
 
+mod diagnostics;
 mod launch;
 mod selection;
+mod settings;
 mod stand_ins;
 mod wrapper;
 
@@ -70,8 +72,8 @@ pub struct Arguments {
     /// With --loom: how many of a thread's timed waits may end while other threads can run
     #[arg(long, value_name = "N", requires = "loom", num_args = 0..=1, default_missing_value = "1")]
     early_timeouts: Option<u32>,
-    /// With --loom: how many of a thread's condvar waits and parks may end without cause
-    #[arg(long, value_name = "N", requires = "loom", num_args = 0..=1, default_missing_value = "1")]
+    /// How many of a thread's condvar waits and parks may end without cause [default: 1, or 0 with --loom]
+    #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "1")]
     spurious_wakeups: Option<u32>,
     /// With --loom: how many of a thread's weak exchanges may fail without cause
     #[arg(long, value_name = "N", requires = "loom", num_args = 0..=1, default_missing_value = "1")]
@@ -214,7 +216,7 @@ impl Arguments {
             is_sequential: self.sequential_consistency,
             is_for_loom: self.loom,
             early_timeouts: self.early_timeouts.unwrap_or(0),
-            spurious_wakeups: self.spurious_wakeups.unwrap_or(0),
+            spurious_wakeups: self.spurious_wakeups.unwrap_or((!self.loom).into()),
             weak_failures: self.weak_failures.unwrap_or(0),
             workers: 1,
             token,

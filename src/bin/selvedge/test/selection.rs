@@ -6,6 +6,7 @@ use std::process::Command;
 
 use cargo_metadata::Metadata;
 
+use super::settings::Settings;
 use super::stand_ins::{Replaced, StandIns, PLATFORM};
 use super::wrapper::{self, LOOM_FLAG};
 use crate::cargo::words::{split, test_threads, values_of, without};
@@ -17,14 +18,12 @@ const TEST_FLAGS: [&str; 6] =
     ["--exact", "--ignored", "--include-ignored", "--exclude-should-panic", "--list", "--test"];
 const TEST_OPTIONS: [&str; 3] = ["--skip", "--test-threads", "-Z"];
 
-/// Otherwise rustix, which smol and async-std use, makes system calls that the host cannot see.
-const THROUGH_LIBC: &str = "--cfg=rustix_use_libc";
-
 /// The user's words for cargo and for the tests.
 pub struct Selection {
     for_cargo: Vec<String>,
     for_tests: Vec<String>,
     workspace: Metadata,
+    settings: Settings,
 }
 
 pub struct Built {
@@ -73,8 +72,13 @@ impl Selection {
                 "`selvedge test` runs only on x86-64 Linux with glibc, and not on {other}"
             ));
         }
-        let workspace = workspace(for_cargo)?;
-        Ok(Self { for_cargo: for_cargo.to_vec(), for_tests: for_tests.to_vec(), workspace })
+        let (workspace, settings) = (workspace(for_cargo)?, Settings::load(for_cargo)?);
+        Ok(Self {
+            for_cargo: for_cargo.to_vec(),
+            for_tests: for_tests.to_vec(),
+            workspace,
+            settings,
+        })
     }
 
     pub fn lists(&self) -> bool {
@@ -86,22 +90,22 @@ impl Selection {
     }
 
     pub fn build(self, stand_ins: &StandIns, signals: &Signals) -> Result<Built, String> {
-        let Self { for_cargo, for_tests, workspace } = self;
+        let Self { for_cargo, for_tests, workspace, settings } = self;
         let given =
             values_of("--target-dir", &for_cargo).pop().map(std::path::absolute).transpose();
         let target =
             given.map_err(cannot_run)?.unwrap_or(workspace.target_directory.clone().into());
-        let folder = target.join("selvedge").join(&stand_ins.key).join(stand_ins.replaced.name());
+        let name = stand_ins.replaced.name().to_owned() + &settings.folder_suffix();
+        let folder = target.join("selvedge").join(&stand_ins.key).join(name);
         let own = env::current_exe().map_err(cannot_run)?;
         let mut words = without(&for_cargo, &[], &["--target", "--target-dir"]);
         words.push(format!("--target={PLATFORM}"));
         let change = |command: &mut Command| {
             command.arg("--target-dir").arg(&folder).env("CARGO_BUILD_BUILD_DIR", &folder);
-            wrapper::put_in_front(&own, stand_ins, command);
-            add_flag(
-                command,
-                if stand_ins.replaced == Replaced::Loom { LOOM_FLAG } else { THROUGH_LIBC },
-            );
+            wrapper::put_in_front(&own, stand_ins, &settings, command);
+            if stand_ins.replaced == Replaced::Loom {
+                add_flag(command, LOOM_FLAG);
+            }
         };
         let build = Build {
             workspace: &workspace,

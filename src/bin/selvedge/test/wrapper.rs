@@ -2,27 +2,32 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, ExitStatus, Stdio};
 use std::{env, io};
 
+use super::diagnostics;
+use super::settings::Settings;
 use super::stand_ins::{Replaced, StandIns};
 use crate::cargo::words::values_of;
 use crate::terminal::complain;
 
-/// The stand-ins' folder. These three are set only for cargo.
+/// The stand-ins' folder. These are set only for cargo.
 const FOLDER_VARIABLE: &str = "SELVEDGE_STAND_INS";
 const REPLACED_VARIABLE: &str = "SELVEDGE_REPLACED";
-/// The user's own `RUSTC_WRAPPER`, which goes between this and rustc.
+/// The user's own wrapper, which goes between this and rustc.
 const NEXT_VARIABLE: &str = "SELVEDGE_NEXT_WRAPPER";
+/// The flags for build scripts and procedural macros, with [`SEPARATOR`] after each.
+const HOST_FLAGS_VARIABLE: &str = "SELVEDGE_HOST_FLAGS";
+const SEPARATOR: char = '\x1f';
 
 pub const LOOM_FLAG: &str = "--cfg=loom";
 
 /// Has `cargo` run rustc through this command, which is at `own`.
-pub fn put_in_front(own: &Path, stand_ins: &StandIns, cargo: &mut Command) {
+pub fn put_in_front(own: &Path, stand_ins: &StandIns, settings: &Settings, cargo: &mut Command) {
     cargo.env(FOLDER_VARIABLE, &stand_ins.folder).env(REPLACED_VARIABLE, stand_ins.replaced.name());
-    cargo
-        .env(NEXT_VARIABLE, env::var_os("RUSTC_WRAPPER").unwrap_or_default())
-        .env("RUSTC_WRAPPER", own);
+    cargo.env(NEXT_VARIABLE, settings.wrapper().unwrap_or(Path::new(""))).env("RUSTC_WRAPPER", own);
+    let flags = settings.host_flags().iter().map(|flag| format!("{flag}{SEPARATOR}"));
+    cargo.env(HOST_FLAGS_VARIABLE, String::from_iter(flags));
 }
 
 /// `None` unless cargo has run this process as its wrapper.
@@ -41,26 +46,57 @@ pub fn serve_as_wrapper() -> Option<ExitCode> {
 
 fn compile(stand_ins: &Path, words: &[String]) -> io::Result<ExitCode> {
     let mut line: Vec<_> = env::args_os().skip(1).collect();
+    let is_build =
+        values_of("--print", words).is_empty() && !values_of("--crate-name", words).is_empty();
     // Build scripts and procedural macros are built without `--target`, on the real std.
-    if !values_of("--target", words).is_empty() && values_of("--print", words).is_empty() {
-        if env::var(REPLACED_VARIABLE).is_ok_and(|name| name == Replaced::Loom.name()) {
-            line.iter_mut().for_each(|word| replace_loom(stand_ins, word));
-            line.push(LOOM_FLAG.into());
-        } else {
-            line.extend(additions_for_std(stand_ins, words).into_iter().map(OsString::from));
-        }
+    if is_build && values_of("--target", words).is_empty() {
+        let flags = env::var(HOST_FLAGS_VARIABLE).unwrap_or_default();
+        line.extend(flags.split_terminator(SEPARATOR).map(OsString::from));
+    } else if values_of("--print", words).is_empty() && !values_of("--target", words).is_empty() {
         line.push(format!("-Ldependency={}", stand_ins.join("deps").display()).into());
         // A stand-in need not raise the same lints as what it replaces.
         line.extend(values_of("--cap-lints", words).is_empty().then(|| "--cap-lints=allow".into()));
+        if !env::var(REPLACED_VARIABLE).is_ok_and(|name| name == Replaced::Loom.name()) {
+            return compile_on_std(stand_ins, words, &line);
+        }
+        line.iter_mut().for_each(|word| replace_loom(stand_ins, word));
+        line.push(LOOM_FLAG.into());
     }
+    rustc(&line)?.status().map(exit_code)
+}
+
+fn rustc(line: &[OsString]) -> io::Result<Command> {
     let next = env::var_os(NEXT_VARIABLE).filter(|next| !next.is_empty());
-    let mut line = next.into_iter().chain(line);
+    let mut line = next.iter().chain(line);
     let mut command = Command::new(line.next().ok_or(io::ErrorKind::InvalidInput)?);
-    let status = command.args(line).status()?;
-    if !status.success() && is_selvedge(words) {
-        explain_versions();
+    command.args(line);
+    Ok(command)
+}
+
+fn exit_code(status: ExitStatus) -> ExitCode {
+    ExitCode::from(status.code().map_or(1, |code| code as u8))
+}
+
+fn compile_on_std(stand_ins: &Path, words: &[String], line: &[OsString]) -> io::Result<ExitCode> {
+    // A crate may have a dependency of its own by one of these names.
+    let externs = values_of("--extern", words);
+    let mut taken = Vec::from_iter(externs.iter().flat_map(|value| value.split('=').next()));
+    loop {
+        let mut command = rustc(line)?;
+        command.args(additions_for_std(stand_ins, words, &taken)).stderr(Stdio::piped());
+        let mut child = command.spawn()?;
+        let found = diagnostics::pass_on(child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?)?;
+        let status = child.wait()?;
+        match found.renamed.filter(|name| !taken.contains(name)) {
+            Some(name) => taken.push(name),
+            None => {
+                let versions =
+                    (!status.success() && is_selvedge(words)).then(other_version).flatten();
+                found.notes.into_iter().chain(versions).for_each(|note| complain("note", &note));
+                return Ok(exit_code(status));
+            }
+        }
     }
-    Ok(ExitCode::from(status.code().map_or(1, |code| code as u8)))
 }
 
 /// A value of `--extern` is `NAME=PATH`, and a crate may know loom by any name.
@@ -90,15 +126,17 @@ fn is_selvedge(words: &[String]) -> bool {
 }
 
 /// The user's copy of the library calls this command's engine, which another version may not fit.
-fn explain_versions() {
-    let (own, theirs) =
-        (env!("CARGO_PKG_VERSION"), env::var("CARGO_PKG_VERSION").unwrap_or_default());
-    if own != theirs {
-        complain("note", &format!("this crate uses selvedge {theirs}, and this command is {own}; use one version of both"));
-    }
+fn other_version() -> Option<String> {
+    let (own, theirs) = (env!("CARGO_PKG_VERSION"), env::var("CARGO_PKG_VERSION").ok()?);
+    (own != theirs).then(|| {
+        format!(
+            "this crate uses selvedge {theirs}, and this command is {own}; use one version of both"
+        )
+    })
 }
 
-fn additions_for_std(stand_ins: &Path, words: &[String]) -> Vec<String> {
+/// The stand-ins are passed by every name of theirs that is not `taken`.
+fn additions_for_std(stand_ins: &Path, words: &[String], taken: &[&str]) -> Vec<String> {
     let mut flags = vec!["-Cstrip=none", "-Csplit-debuginfo=off"];
     // Reports need lines and function names.
     let has_all = matches!(codegen_option("debuginfo=", words), Some("2" | "full"));
@@ -115,6 +153,12 @@ fn additions_for_std(stand_ins: &Path, words: &[String]) -> Vec<String> {
     }
     let library =
         |(name, file): &(&str, &str)| format!("--extern={name}={}", stand_ins.join(file).display());
-    let libraries = Replaced::Std.libraries().iter().map(library);
+    let libraries = Replaced::Std.libraries();
+    let for_macros = ("__selvedge", libraries[1].1);
+    let libraries = libraries
+        .iter()
+        .chain([&for_macros])
+        .filter(|(name, _)| !taken.contains(name))
+        .map(library);
     libraries.chain(flags.into_iter().map(str::to_owned)).collect()
 }

@@ -96,7 +96,7 @@ impl Context {
         }
         let mut execution = self.execution();
         if ticks {
-            execution.time().tick();
+            execution.tick();
         }
         let me = execution.current();
         let now = execution.time().now();
@@ -189,7 +189,7 @@ impl Context {
     }
 
     /// Says that this model asks whether its waits timed out.
-    pub(crate) fn read_timeout_result(&self) {
+    pub fn read_timeout_result(&self) {
         self.execution().time().read_result();
     }
 

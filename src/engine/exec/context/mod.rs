@@ -117,6 +117,11 @@ impl Context {
         CURRENT.set(cx);
     }
 
+    /// Whether `Debug` takes the steps that std's does. A model's must not, or a log would change it.
+    pub fn formats_as_std() -> bool {
+        Self::current().is_some_and(|cx| cx.rules().sees_std())
+    }
+
     pub(crate) fn rules(&self) -> Rules {
         self.execution().semantics().rules
     }

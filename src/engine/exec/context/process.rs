@@ -7,10 +7,12 @@ use std::time::Duration;
 
 use super::Context;
 use crate::engine::exec::cuts::Cut;
+use crate::engine::exec::decision_log::mix;
 use crate::engine::exec::determinism::DeterminismCheck;
 use crate::engine::exec::event::EventKind;
 use crate::engine::exec::fault::{Cause, Crash, Sequel};
-use crate::engine::exec::observations::InnerCheck;
+use crate::engine::exec::ids::ThreadId;
+use crate::engine::exec::observations::{InnerCheck, Simulated};
 use crate::engine::exec::stacks::Stacks;
 
 thread_local! {
@@ -105,10 +107,10 @@ impl Context {
         self.abandon()
     }
 
-    /// The time to give a file that has just changed. Each is later than the last.
-    pub fn file_time(&self) -> Duration {
+    /// Reads the clock with no step. Each reading is later than the last.
+    pub fn elapsed_without_step(&self) -> Duration {
         let mut execution = self.execution();
-        execution.time().tick();
+        execution.tick();
         execution.time().now()
     }
 
@@ -129,16 +131,40 @@ impl Context {
         }
     }
 
-    pub fn note_outside_effect(&self) {
-        self.execution().observations().has_outside_effects = true;
+    /// Says that the schedule has used something that differs from the real machine's.
+    pub fn note_use(&self, of: Simulated) {
+        self.execution().observations().simulated[of as usize] = true;
     }
 
-    /// Runs `work` with no other thread in between, unless it has to wait for one.
-    pub fn uninterrupted(&self, work: impl FnOnce()) {
-        let me = self.current_thread();
-        self.execution().favour(Some(me));
-        work();
-        self.execution().favour(None);
+    /// Whether what is printed is to be a step.
+    pub fn has_output_steps(&self) -> bool {
+        self.execution().semantics().refinements.output_steps
+    }
+
+    /// Says that a thread has held the lock of stdout or stderr while another could run.
+    pub fn need_output_steps(&self) {
+        let mut execution = self.execution();
+        execution.observations().needs.output_steps |= execution.thread_count() > 1;
+    }
+
+    /// What this sample's random bytes and clocks are derived from.
+    pub fn random_seed(&self) -> u32 {
+        self.execution().semantics().random_seed
+    }
+
+    /// The same for a draw of the current thread. Each thread has a sequence of its own, so that
+    /// draws commute.
+    pub fn seed_of_draws(&self) -> u64 {
+        let mut execution = self.execution();
+        execution.observations().cuts.note(Cut::Draws, None);
+        mix(execution.me().key(), execution.semantics().random_seed.into())
+    }
+
+    /// The virtual time for which one thread has computed, or all have. It is no step.
+    pub fn cpu_time(&self, of: Option<ThreadId>) -> Duration {
+        let execution = self.execution();
+        let threads = execution.threads().iter().filter(|(id, _)| of.is_none_or(|own| own == *id));
+        threads.map(|(_, thread)| thread.cpu_time()).sum()
     }
 
     pub fn note_inner_check(&self, check: InnerCheck) {

@@ -48,6 +48,7 @@ impl Context {
             return;
         }
         if let Some(time) = execution.me().slice().count(effect) {
+            execution.me().add_cpu_time(time);
             drop(execution);
             self.wait_until_idle(Op::at(OpKind::SliceEnd, site), IdleWait::Slice(time));
         }
@@ -202,7 +203,7 @@ impl Context {
 
     /// Says that the current thread has borrowed a lock's data mutably.
     #[inline]
-    pub(crate) fn note_hidden_effects(&self) {
+    pub fn note_hidden_effects(&self) {
         self.execution().me().spins().note_hidden_effects();
     }
 }

@@ -109,6 +109,20 @@ impl Context {
         execution.finish_current();
     }
 
+    /// Has the current thread run `action` with the destructors of its thread-locals, latest first.
+    pub fn at_thread_exit(&self, action: impl FnOnce() + 'static) {
+        struct RunOnDrop<F: FnOnce()>(Option<F>);
+
+        impl<F: FnOnce()> Drop for RunOnDrop<F> {
+            fn drop(&mut self) {
+                self.0.take().into_iter().for_each(|action| action());
+            }
+        }
+
+        // No key is at this address.
+        self.set_local(self.current_thread(), usize::MAX, Rc::new(RunOnDrop(Some(action))), true);
+    }
+
     fn destroy_locals(&self, site: Site) {
         loop {
             let Some(local) = self.execution().me().locals().take_next() else { return };
@@ -200,7 +214,7 @@ impl Context {
         is_finished
     }
 
-    pub(crate) fn current_thread(&self) -> ThreadId {
+    pub fn current_thread(&self) -> ThreadId {
         self.execution().current()
     }
 

@@ -65,8 +65,6 @@ struct Scheduling {
     at_hidden_switch: Option<ThreadId>,
     hidden_switches_made: u32,
     blocking: blocking::Blocking,
-    /// While it can run, no other thread does.
-    favoured: Option<ThreadId>,
     exploring: Exploring,
     /// The first thread to use each object, until one is seen to be shared.
     first_users: Vec<Option<ThreadId>>,
@@ -270,6 +268,12 @@ impl Execution {
         &mut self.time
     }
 
+    /// Lets the time of a reading of the clock pass, as the current thread's work.
+    pub(super) fn tick(&mut self) {
+        let time = self.time.tick();
+        self.me().add_cpu_time(time);
+    }
+
     pub(super) fn symmetry(&mut self) -> &mut Symmetry {
         &mut self.symmetry
     }
@@ -421,10 +425,6 @@ impl Execution {
 
     pub(super) fn determinism(&mut self) -> &mut DeterminismCheck {
         &mut self.determinism
-    }
-
-    pub(super) fn favour(&mut self, thread: Option<ThreadId>) {
-        self.scheduling.favoured = thread;
     }
 
     pub(super) fn keep_stacks(&mut self, stacks: Stacks) {

@@ -174,16 +174,6 @@ impl Execution {
     /// else idling, early timeouts, spurious wake-ups. With nothing but the last
     /// two there are no options, since those might never happen.
     fn list_options(&mut self, options: &mut Vec<Transition>) -> Option<ThreadId> {
-        let is_ready = |&thread: &ThreadId| {
-            self.threads[thread].pending().is_some_and(|pending| self.is_ready(pending))
-        };
-        if let Some(thread) = self.scheduling.favoured.filter(is_ready) {
-            if self.threads.unfinished() > 1 {
-                self.observations.cuts.note(Cut::ForcedOrder, None);
-            }
-            options.push(Transition::ready(thread));
-            return None;
-        }
         let takes_eager_steps = self.semantics.eager && self.scheduling.at_hidden_switch.is_none();
         let (running, mut has_other_ways) = (self.running(), false);
         for (thread, _, pending) in self.threads.waiting() {

@@ -24,8 +24,8 @@ pub struct Atomic {
     history: History,
     /// Only loom's atomics also have accesses that are not atomic.
     accesses: Option<Box<PlainAccesses>>,
-    /// Those in a futex wait on it, earliest first.
-    pub(super) waiters: Vec<ThreadId>,
+    /// Those in a system call that waits on it, earliest first, each with its mask.
+    pub(super) waiters: Vec<(ThreadId, u32)>,
 }
 
 impl Primitive for Atomic {

@@ -28,7 +28,7 @@ use crate::site::Site;
 
 /// What a wait promises.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Contract {
+pub enum Contract {
     /// No spurious wake-ups, and a notified wait never reports a timeout. Waiting
     /// with two mutexes at once panics.
     ParkingLot,
@@ -47,7 +47,7 @@ struct Waiter {
 }
 
 #[derive(Default)]
-pub(crate) struct Condvar {
+pub struct Condvar {
     waiters: Vec<Waiter>,
     /// Those that a `notify_one` picked from among several, until they return.
     singled_out: Vec<ThreadId>,
@@ -62,7 +62,7 @@ impl Machine for Condvar {}
 
 impl Context {
     /// Returns whether there was a waiter.
-    pub(crate) fn condvar_notify_one(&self, condvar: Ref<Condvar>, site: Site) -> bool {
+    pub fn condvar_notify_one(&self, condvar: Ref<Condvar>, site: Site) -> bool {
         let waiters = self.begin_notify(condvar, Op::at(OpKind::NotifyOne, site));
         if waiters > 0 {
             let place = self.choose_among(waiters);
@@ -80,7 +80,7 @@ impl Context {
     }
 
     /// Returns how many waiters there were.
-    pub(crate) fn condvar_notify_all(&self, condvar: Ref<Condvar>, site: Site) -> usize {
+    pub fn condvar_notify_all(&self, condvar: Ref<Condvar>, site: Site) -> usize {
         let waiters = self.begin_notify(condvar, Op::at(OpKind::NotifyAll, site));
         let mut execution = self.execution();
         while let Some(waiter) =
@@ -106,7 +106,7 @@ impl Context {
 
     /// Returns, holding the mutex again, whether the wait timed out. `release_data`
     /// is called as the mutex is released; if the wait unwinds, it is not retaken.
-    pub(crate) fn condvar_wait(
+    pub fn condvar_wait(
         &self,
         condvar: Ref<Condvar>,
         mutex: Ref<Mutex>,

@@ -51,7 +51,7 @@ impl Mutex {
 impl Context {
     /// Returns whether the current thread now holds the mutex.
     #[inline]
-    pub(crate) fn mutex_lock(&self, mutex: Ref<Mutex>, limit: WaitLimit, op: Op) -> bool {
+    pub fn mutex_lock(&self, mutex: Ref<Mutex>, limit: WaitLimit, op: Op) -> bool {
         if limit != WaitLimit::Unlimited {
             // A mutex that is tried can be seen to be held.
             self.need_release_steps();
@@ -65,7 +65,7 @@ impl Context {
 
     /// The caller must release the data before its next operation.
     #[inline]
-    pub(crate) fn mutex_unlock(&self, mutex: Ref<Mutex>, op: Op) {
+    pub fn mutex_unlock(&self, mutex: Ref<Mutex>, op: Op) {
         self.before_release(op, mutex.into());
         Mutex::release(&mut self.execution(), mutex);
     }

@@ -7,6 +7,7 @@ mod timeouts;
 
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::decision_log::mix;
 use super::ids::ThreadId;
@@ -53,6 +54,8 @@ pub(super) struct Thread {
     idle_turns: u32,
     spins: Spins,
     slice: Slice,
+    /// Virtual.
+    cpu_time: Duration,
     panics: Panics,
     locals: Locals,
 }
@@ -100,6 +103,7 @@ impl Threads {
             idle_turns: 0,
             spins: Spins::default(),
             slice: Slice::default(),
+            cpu_time: Duration::ZERO,
             panics: Panics::default(),
             locals: Locals::default(),
         });
@@ -177,6 +181,14 @@ impl Thread {
 
     pub fn slice(&mut self) -> &mut Slice {
         &mut self.slice
+    }
+
+    pub fn cpu_time(&self) -> Duration {
+        self.cpu_time
+    }
+
+    pub fn add_cpu_time(&mut self, time: Duration) {
+        self.cpu_time += time;
     }
 
     pub fn woke_by(&self) -> WakeReason {

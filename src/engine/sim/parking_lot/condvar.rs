@@ -93,7 +93,8 @@ impl Condvar {
         self.wait_while_until(guard, condition, deadline)
     }
 
-    /// [`wait_while`](Self::wait_while), until `deadline` at most.
+    /// [`wait_while`](Self::wait_while), until `deadline` at most. It has timed out only if the
+    /// condition still holds.
     #[track_caller]
     pub fn wait_while_until<T: ?Sized, F: FnMut(&mut T) -> bool>(
         &self,
@@ -101,11 +102,12 @@ impl Condvar {
         mut condition: F,
         deadline: Instant,
     ) -> WaitTimeoutResult {
-        let mut result = WaitTimeoutResult::new(false);
-        while !result.timed_out() && condition(guard) {
-            result = self.wait_until(guard, deadline);
+        while condition(guard) {
+            if self.wait_until(guard, deadline).timed_out() {
+                return WaitTimeoutResult::new(condition(guard));
+            }
         }
-        result
+        WaitTimeoutResult::new(false)
     }
 
     #[track_caller]

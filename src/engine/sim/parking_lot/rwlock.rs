@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use parking_lot::RwLockReadGuard as RealReadGuard;
+
 use super::traits::{guard_traits, lock_traits};
 use crate::engine::exec::{sync, Context, Handle, Op, OpKind, WaitLimit};
 use crate::engine::sim::time::Instant;
@@ -20,7 +22,8 @@ pub struct RwLockReadGuard<'a, T: ?Sized> {
     // Dropped in this order: the first may switch threads and must find the real
     // lock held, and the last may switch and must find it free.
     _release: Release<'a>,
-    inner: parking_lot::RwLockReadGuard<'a, T>,
+    /// A mapped guard is covariant, as std's read guard is.
+    inner: parking_lot::MappedRwLockReadGuard<'a, T>,
     _after: AfterRelease,
 }
 
@@ -68,7 +71,7 @@ impl<'a, T: ?Sized> RwLockWriteGuard<'a, T> {
         let Self { release, inner, after } = guard;
         RwLockReadGuard {
             _release: release,
-            inner: parking_lot::RwLockWriteGuard::downgrade(inner),
+            inner: RealReadGuard::map(parking_lot::RwLockWriteGuard::downgrade(inner), |data| data),
             _after: after,
         }
     }
@@ -180,7 +183,7 @@ impl<T: ?Sized> RwLock<T> {
         };
         Some(RwLockReadGuard {
             _release: Release(&self.handle, op.site),
-            inner,
+            inner: RealReadGuard::map(inner, |data| data),
             _after: AfterRelease(op.site),
         })
     }

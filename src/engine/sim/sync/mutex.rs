@@ -47,8 +47,12 @@ impl<'a, T: ?Sized> MutexGuard<'a, T> {
     }
 }
 
+// SAFETY: a shared guard gives only `&T`.
+#[expect(unsafe_code, reason = "std's guard is `Sync` whether or not its data is `Send`")]
+unsafe impl<T: ?Sized + Sync> Sync for MutexGuard<'_, T> {}
+
 impl<T: ?Sized> std::panic::UnwindSafe for MutexGuard<'_, T> {}
 impl<T: ?Sized> std::panic::RefUnwindSafe for MutexGuard<'_, T> {}
 
-poisonable!(Mutex, "<locked>");
+poisonable!(Mutex, try_lock, "<locked>");
 guard_traits!(MutexGuard, mut);

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::once::Once;
+use crate::engine::exec::Context;
 
 /// [`std::sync::OnceLock`].
 pub struct OnceLock<T> {
@@ -98,6 +99,9 @@ impl<T: Eq> Eq for OnceLock<T> {}
 
 impl<T: fmt::Debug> fmt::Debug for OnceLock<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if Context::formats_as_std() {
+            self.get();
+        }
         self.value.fmt(f)
     }
 }

@@ -87,7 +87,7 @@ impl Drop for PoisonGuard<'_> {
 
 /// What `Mutex` and `RwLock` share, given the fields `poison` and `inner`.
 macro_rules! poisonable {
-    ($lock:ident, $locked:expr) => {
+    ($lock:ident, $try:ident, $locked:expr) => {
         impl<T> $lock<T> {
             /// An unlocked lock. Reports name it by the line of this call.
             #[track_caller]
@@ -120,11 +120,16 @@ macro_rules! poisonable {
             }
         }
 
-        /// Formatting is not a scheduling point.
+        /// In a model, formatting is not a scheduling point. In an unmodified test it tries the lock.
         impl<T: ?Sized + std::fmt::Debug> std::fmt::Debug for $lock<T> {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 let mut lock = f.debug_struct(stringify!($lock));
-                if self.inner.peek(|data| _ = lock.field("data", &data)).is_none() {
+                let mut show = |data: &T| _ = lock.field("data", &data);
+                let shown = match $crate::engine::exec::Context::formats_as_std() {
+                    true => self.inner.$try().map(|data| show(&data)),
+                    false => self.inner.peek(show),
+                };
+                if shown.is_none() {
                     lock.field("data", &$locked);
                 }
                 lock.field("poisoned", &self.poison.peek()).finish_non_exhaustive()

@@ -70,11 +70,15 @@ impl<'a, T: ?Sized> RwLockWriteGuard<'a, T> {
     }
 }
 
+// SAFETY: a shared guard gives only `&T`.
+#[expect(unsafe_code, reason = "std's guard is `Sync` whether or not its data is `Send`")]
+unsafe impl<T: ?Sized + Sync> Sync for RwLockWriteGuard<'_, T> {}
+
 impl<T: ?Sized> std::panic::UnwindSafe for RwLockReadGuard<'_, T> {}
 impl<T: ?Sized> std::panic::RefUnwindSafe for RwLockReadGuard<'_, T> {}
 impl<T: ?Sized> std::panic::UnwindSafe for RwLockWriteGuard<'_, T> {}
 impl<T: ?Sized> std::panic::RefUnwindSafe for RwLockWriteGuard<'_, T> {}
 
-poisonable!(RwLock, format_args!("<locked>"));
+poisonable!(RwLock, try_read, format_args!("<locked>"));
 guard_traits!(RwLockReadGuard);
 guard_traits!(RwLockWriteGuard, mut);

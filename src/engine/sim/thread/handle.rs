@@ -1,5 +1,6 @@
 //! A thread's identity, and parking.
 
+use std::fmt;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::num::NonZeroU64;
 use std::panic::Location;
@@ -14,18 +15,17 @@ use crate::engine::exec::{self, Context};
 const OWN_HANDLE: usize = 0;
 
 /// [`std::thread::Thread`].
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Thread(Handle);
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 enum Handle {
     Real(std::thread::Thread),
     Model(Arc<ModelThread>),
 }
 
-#[derive(Debug)]
 struct ModelThread {
-    key: u64,
+    number: NonZeroU64,
     name: Option<Arc<str>>,
     id: exec::ThreadId,
     token: exec::Handle<ParkToken>,
@@ -51,9 +51,12 @@ impl Thread {
             return Self::clone(&known);
         }
         let (key, name) = cx.identity_of(id);
+        // std counts from the test runner's own thread. Any other number is the same in every schedule.
+        let counted = NonZeroU64::MIN.saturating_add(1 + id.index() as u64);
+        let number = if cx.rules().sees_std() { counted } else { IN_MODEL | key };
         let name = name.or(cx.main_name().filter(|_| id == exec::ThreadId::MAIN).map(Arc::from));
         let handle = Self(Handle::Model(Arc::new(ModelThread {
-            key,
+            number,
             name,
             id,
             token: exec::Handle::new(),
@@ -69,7 +72,7 @@ impl Thread {
                 let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(thread.id());
                 NonZeroU64::new(hash & !IN_MODEL.get()).unwrap_or(NonZeroU64::MIN)
             }
-            Handle::Model(thread) => IN_MODEL | thread.key,
+            Handle::Model(thread) => thread.number,
         })
     }
 
@@ -92,6 +95,13 @@ impl Thread {
                 }
             }
         }
+    }
+}
+
+impl fmt::Debug for Thread {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut thread = f.debug_struct("Thread");
+        thread.field("id", &self.id()).field("name", &self.name()).finish_non_exhaustive()
     }
 }
 

@@ -39,7 +39,7 @@ impl Builder {
         Self { name: Some(name), ..self }
     }
 
-    /// The stack in bytes. Inside a check it can only raise the check's own.
+    /// The stack in bytes. In a model it can only raise the check's own.
     pub fn stack_size(self, size: usize) -> Self {
         Self { stack_size: Some(size), ..self }
     }

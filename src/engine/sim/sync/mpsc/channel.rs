@@ -9,6 +9,9 @@ use parking_lot::Mutex;
 use crate::engine::exec::sync::{self, Refusal, Sent};
 use crate::engine::exec::{Context, Handle, Op, Ref, WaitLimit};
 
+/// Each schedule makes its channels anew, so a huge bound must not cost it time.
+const MOST_RESERVED: usize = 1 << 12;
+
 pub(super) struct Channel<T> {
     handle: Handle<sync::Channel>,
     /// Never held across a step.
@@ -18,7 +21,10 @@ pub(super) struct Channel<T> {
 impl<T> Channel<T> {
     #[track_caller]
     pub fn new(bound: Option<usize>) -> Self {
-        let channel = Self { handle: Handle::new(), messages: Mutex::default() };
+        // As in std, a send within the bound allocates nothing.
+        let messages =
+            VecDeque::with_capacity(bound.map_or(0, |bound| bound.min(MOST_RESERVED) + 1));
+        let channel = Self { handle: Handle::new(), messages: Mutex::new(messages) };
         let (cx, object) = channel.find();
         cx.channel_set_bound(object, bound);
         channel
