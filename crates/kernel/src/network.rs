@@ -70,6 +70,7 @@ impl Network {
     /// The sockets that have this name, or this port on any address.
     pub(crate) fn bound_to(&self, address: &Address) -> Vec<Rc<dyn Socket>> {
         self.sockets(|own| match (&*own.local.borrow(), address) {
+            _ if own.has_lost_port.get() => false,
             (Some(Address::Internet(own)), Address::Internet(other)) => own.port() == other.port(),
             (Some(Address::Unix(own)), Address::Unix(other)) if other.node.is_some() => {
                 own.node == other.node
@@ -100,9 +101,10 @@ impl Network {
 
     pub(crate) fn bind_port(&self, socket: &SocketState, address: Address) -> Result<()> {
         let Address::Internet(mut address) = address else { return fail(libc::EAFNOSUPPORT) };
-        if socket.local().is_some() {
+        if socket.has_address() {
             return fail(libc::EINVAL);
         }
+        socket.has_fixed_port.set(address.port() != 0);
         if address.port() == 0 {
             let turns = EPHEMERAL_PORTS.map(|_| self.handed_out.replace(self.handed_out.get() + 1));
             let mut ports =
@@ -115,17 +117,19 @@ impl Network {
             return fail(libc::EADDRINUSE);
         }
         self.ports_ever_bound.borrow_mut().push(address.port());
+        socket.has_lost_port.set(false);
         socket.local.replace(Some(Address::Internet(address)));
         Ok(())
     }
 
-    /// Gives a socket a port on every address, unless it has one. Returns its address.
+    /// Gives a socket a port, unless it has one. Returns its address.
     pub(crate) fn ensure_port(&self, socket: &SocketState) -> Result<SocketAddr> {
-        if socket.local().is_none() {
+        if !socket.has_address() {
             let is_v4 = socket.kind().family == libc::AF_INET;
             let any: IpAddr =
                 if is_v4 { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
-            self.bind_port(socket, Address::Internet((any, 0).into()))?;
+            let ip = internet(socket.local()).map_or(any, |former| former.ip());
+            self.bind_port(socket, Address::Internet((ip, 0).into()))?;
         }
         Ok(internet(socket.local()).expect("it has a port"))
     }

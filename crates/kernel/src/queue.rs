@@ -3,13 +3,13 @@
 use std::collections::VecDeque;
 
 use crate::descriptor::{Read, Received};
-use crate::socket::Address;
+use crate::socket::{Address, SharedAddress};
 
 struct Message {
     bytes: Vec<u8>,
     /// Of a stream, how many of them have been read.
     taken: usize,
-    sender: Option<Address>,
+    sender: Option<SharedAddress>,
 }
 
 #[derive(Default)]
@@ -41,7 +41,7 @@ impl Queue {
         self.messages.front().map_or(0, |message| message.bytes.len())
     }
 
-    pub fn push(&mut self, bytes: &[u8], sender: Option<Address>) {
+    pub fn push(&mut self, bytes: &[u8], sender: Option<SharedAddress>) {
         self.unread += bytes.len();
         self.messages.push_back(Message { bytes: bytes.to_vec(), taken: 0, sender });
     }
@@ -55,6 +55,10 @@ impl Queue {
         true
     }
 
+    fn first_sender(&self) -> Option<Address> {
+        self.messages.front()?.sender.as_ref()?.borrow().clone()
+    }
+
     /// Reads across the boundaries of messages.
     pub fn read_stream(&mut self, read: Read) -> Received {
         let (length, mut bytes) = (read.most.min(self.unread), Vec::new());
@@ -65,6 +69,7 @@ impl Queue {
                 break;
             }
         }
+        let sender = self.first_sender();
         let mut left = if read.peeks { 0 } else { length };
         self.unread -= left;
         while let Some(first) = self.messages.front_mut().filter(|_| left > 0) {
@@ -74,13 +79,14 @@ impl Queue {
                 self.messages.pop_front();
             }
         }
-        bytes.into()
+        Received { bytes, cut: 0, sender }
     }
 
     pub fn read_message(&mut self, read: Read) -> Option<Received> {
-        let Message { bytes, sender, .. } = self.messages.front()?;
+        let bytes = &self.messages.front()?.bytes;
         let (kept, cut) = bytes.split_at(read.most.min(bytes.len()));
-        let received = Received { bytes: kept.to_vec(), cut: cut.len(), sender: sender.clone() };
+        let received =
+            Received { bytes: kept.to_vec(), cut: cut.len(), sender: self.first_sender() };
         if !read.peeks {
             self.unread -= bytes.len();
             self.messages.pop_front();

@@ -66,6 +66,9 @@ pub trait Socket: Descriptor {
     }
 }
 
+/// A Unix socket may get its name after it has sent something, and its receiver is then told that name.
+pub(crate) type SharedAddress = Rc<RefCell<Option<Address>>>;
+
 /// An option as it was set: its level, its name and its value.
 type Setting = (c_int, c_int, Vec<u8>);
 
@@ -74,7 +77,11 @@ pub struct SocketState {
     pub(crate) network: Rc<Network>,
     kind: Kind,
     settings: RefCell<Vec<Setting>>,
-    pub(crate) local: RefCell<Option<Address>>,
+    pub(crate) local: SharedAddress,
+    /// `bind` was given its port, so it keeps that until it is closed.
+    pub(crate) has_fixed_port: Cell<bool>,
+    /// Its address still shows a port that it has given up.
+    pub(crate) has_lost_port: Cell<bool>,
     pub(crate) remote: RefCell<Option<Address>>,
     /// `Some` while it listens.
     pub(crate) backlog: Cell<Option<usize>>,
@@ -87,21 +94,20 @@ pub struct SocketState {
 
 impl SocketState {
     pub(crate) fn new(network: &Rc<Network>, kind: Kind) -> Self {
-        let (common, network) = (Common::new(network.new_object()), network.clone());
-        let (settings, local, remote, backlog, was_accepted, error, is_read_shut, is_write_shut) =
-            Default::default();
         Self {
-            common,
-            network,
+            common: Common::new(network.new_object()),
+            network: network.clone(),
             kind,
-            settings,
-            local,
-            remote,
-            backlog,
-            was_accepted,
-            error,
-            is_read_shut,
-            is_write_shut,
+            settings: Default::default(),
+            local: Default::default(),
+            has_fixed_port: Default::default(),
+            has_lost_port: Default::default(),
+            remote: Default::default(),
+            backlog: Default::default(),
+            was_accepted: Default::default(),
+            error: Default::default(),
+            is_read_shut: Default::default(),
+            is_write_shut: Default::default(),
         }
     }
 
@@ -123,6 +129,18 @@ impl SocketState {
 
     pub(crate) fn set_backlog(&self, backlog: usize) {
         self.backlog.set(Some(backlog.min(LONGEST_BACKLOG)));
+    }
+
+    pub(crate) fn has_address(&self) -> bool {
+        self.local.borrow().is_some() && !self.has_lost_port.get()
+    }
+
+    pub(crate) fn give_up_port(&self) {
+        self.has_lost_port.set(!self.has_fixed_port.get());
+    }
+
+    pub fn has_error(&self) -> bool {
+        self.error.get() != 0
     }
 
     pub fn take_error(&self) -> Result<()> {
@@ -154,6 +172,7 @@ impl SocketState {
             self.settings.replace(listener.settings());
         }
         self.was_accepted.set(true);
+        self.has_fixed_port.set(listener.has_fixed_port.get());
         self.local.replace(local);
         self.remote.replace(Some(remote));
     }

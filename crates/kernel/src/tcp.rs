@@ -75,21 +75,27 @@ impl Tcp {
         self.peer().is_none_or(|peer| peer.inbox.borrow().unread() * 3 <= self.capacity(&peer) * 2)
     }
 
+    fn end(&self) {
+        self.phase.set(Phase::Closed);
+        self.state.give_up_port();
+    }
+
     fn receive_fin(&self) {
         self.has_received_fin.set(true);
         self.state.shut(true, false);
         if self.state.is_write_shut.get() {
-            self.phase.set(Phase::Closed);
+            self.end();
         }
     }
 
     fn receive_reset(&self) {
-        self.state.error.set(match self.phase.replace(Phase::Closed) {
+        self.state.error.set(match self.phase.get() {
             Phase::Closed => return,
             Phase::Unconnected | Phase::Waiting => libc::ECONNREFUSED,
             Phase::Open if self.has_received_fin.get() => libc::EPIPE,
             Phase::Open => libc::ECONNRESET,
         });
+        self.end();
         self.state.shut(true, true);
     }
 
@@ -115,9 +121,11 @@ impl Tcp {
     }
 
     fn stop_listening(&self) {
-        self.state.backlog.set(None);
+        if self.state.backlog.take().is_some() {
+            self.state.give_up_port();
+        }
         for server in self.established.take() {
-            server.phase.set(Phase::Closed);
+            server.end();
             server.peer().inspect(|client| client.receive_reset());
         }
         self.waiting
@@ -269,6 +277,7 @@ impl Socket for Tcp {
             _ if !self.is_connecting.take() => fail(libc::EISCONN),
             Phase::Closed => {
                 self.disconnect();
+                self.state.common.signal(Edge::State);
                 self.state.take_error().and(fail(libc::ECONNABORTED))
             }
             _ => Ok(()),
@@ -279,7 +288,8 @@ impl Socket for Tcp {
         if self.phase.get() != Phase::Unconnected {
             return fail(libc::EINVAL);
         }
-        if self.state.network.is_in_use(&self.state, self.state.network.ensure_port(&self.state)?) {
+        let address = self.state.network.ensure_port(&self.state)?;
+        if !self.state.is_listening() && self.state.network.is_in_use(&self.state, address) {
             return fail(libc::EADDRINUSE);
         }
         self.disconnect();
@@ -322,7 +332,7 @@ impl Socket for Tcp {
                 self.state.shut(reads, writes);
                 self.peer().filter(|_| sends_fin).inspect(|peer| peer.receive_fin());
                 if sends_fin && self.has_received_fin.get() {
-                    self.phase.set(Phase::Closed);
+                    self.end();
                 }
             }
         }

@@ -1,7 +1,6 @@
-//! A timerfd. Times are since the schedule began.
+//! A timerfd. `now` is always the time since the schedule began.
 
 use std::cell::Cell;
-use std::ffi::c_int;
 use std::time::Duration;
 
 use crate::descriptor::{events, fail, Common, Descriptor, Footprint, Object, Read, Received};
@@ -9,8 +8,9 @@ use crate::Result;
 
 pub struct Timer {
     common: Common,
-    clock: c_int,
-    /// Of the earliest expiry that has not been read.
+    /// What its clock showed when the schedule began.
+    start: Duration,
+    /// Of the earliest expiry that has not been read, on its clock.
     deadline: Cell<Option<Duration>>,
     interval: Cell<Duration>,
     /// How many deadlines it has had.
@@ -18,13 +18,14 @@ pub struct Timer {
 }
 
 impl Timer {
-    pub fn new(object: Object, clock: c_int) -> Self {
+    pub fn new(object: Object, start: Duration) -> Self {
         let (deadline, interval, generation) = Default::default();
-        Self { common: Common::new(object), clock, deadline, interval, generation }
+        Self { common: Common::new(object), start, deadline, interval, generation }
     }
 
-    pub fn clock(&self) -> c_int {
-        self.clock
+    /// What its clock shows.
+    pub fn time(&self, now: Duration) -> Duration {
+        self.start + now
     }
 
     /// It forgets any expiries that were not read.
@@ -36,11 +37,15 @@ impl Timer {
 
     /// The time until its next expiry, and its interval.
     pub fn setting(&self, now: Duration) -> (Duration, Duration) {
-        (self.advanced(now).1.map_or(Duration::ZERO, |next| next - now), self.interval.get())
+        (
+            self.advanced(now).1.map_or(Duration::ZERO, |next| next - self.time(now)),
+            self.interval.get(),
+        )
     }
 
     /// The expiries that have not been read, and the deadline of the next.
     fn advanced(&self, now: Duration) -> (u64, Option<Duration>) {
+        let now = self.time(now);
         let Some(late) = self.deadline.get().and_then(|deadline| now.checked_sub(deadline)) else {
             return (0, self.deadline.get());
         };
@@ -61,7 +66,7 @@ impl Descriptor for Timer {
 
     fn add_watched(&self, footprint: &mut Footprint) {
         footprint.add(self.common.object());
-        footprint.deadlines.extend(self.deadline.get());
+        footprint.deadlines.extend(self.deadline.get().map(|own| own.saturating_sub(self.start)));
     }
 
     /// Linux starts the next interval only at a read, so until then there is one edge.

@@ -64,7 +64,7 @@ impl Udp {
     fn deliver(&self, bytes: &[u8], source: SocketAddr) {
         let mut inbox = self.inbox.borrow_mut();
         if inbox.memory() <= self.state.buffer(libc::SO_RCVBUF).unwrap_or(DEFAULT_BUFFER) {
-            inbox.push(bytes, Some(Address::Internet(source)));
+            inbox.push(bytes, Some(Rc::new(Some(Address::Internet(source)).into())));
             self.state.common.signal(Edge::Data);
         }
     }

@@ -87,7 +87,7 @@ impl UnixDatagram {
         if receiver.inbox.borrow().memory() >= self.buffer() {
             return fail(libc::EAGAIN);
         }
-        receiver.inbox.borrow_mut().push(bytes, self.state.local());
+        receiver.inbox.borrow_mut().push(bytes, Some(self.state.local.clone()));
         receiver.common().signal(Edge::Data);
         Ok(bytes.len())
     }
@@ -124,8 +124,8 @@ impl Descriptor for UnixDatagram {
     }
 
     fn write(&self, bytes: &[u8]) -> Result<usize> {
-        self.peer_address()?;
         self.send(bytes, || {
+            self.peer_address()?;
             self.peer().map(Ok).unwrap_or_else(|| {
                 self.set_peer(None);
                 fail(libc::ECONNREFUSED)
@@ -144,7 +144,9 @@ impl Socket for UnixDatagram {
     }
 
     fn bind(&self, address: Address) -> Result<()> {
-        self.state.network.bind_name(&self.state, address)
+        self.state.network.bind_name(&self.state, address)?;
+        self.senders().for_each(|sender| _ = sender.state.remote.replace(self.state.local()));
+        Ok(())
     }
 
     fn connect(&self, address: Address) -> Result<()> {

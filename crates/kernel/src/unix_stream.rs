@@ -133,7 +133,7 @@ impl Descriptor for UnixStream {
             if peer.state.is_read_shut.get() {
                 return fail(libc::EPIPE);
             }
-            peer.inbox.borrow_mut().push(part, self.state.local());
+            peer.inbox.borrow_mut().push(part, Some(self.state.local.clone()));
             peer.common().signal(Edge::Data);
             *taken.get_or_insert(0) += part.len();
         }
@@ -156,7 +156,9 @@ impl Socket for UnixStream {
     }
 
     fn bind(&self, address: Address) -> Result<()> {
-        self.state.network.bind_name(&self.state, address)
+        self.state.network.bind_name(&self.state, address)?;
+        self.peer().inspect(|peer| _ = peer.state.remote.replace(self.state.local()));
+        Ok(())
     }
 
     fn connect(&self, address: Address) -> Result<()> {

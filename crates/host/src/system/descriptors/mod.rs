@@ -27,6 +27,7 @@ pub(super) use files::is_on_system_file;
 pub(super) use transfers::is_printing;
 
 use super::refuse;
+use super::time::start_of;
 use control::open_pair;
 
 /// A call's name in reports.
@@ -60,7 +61,7 @@ pub(super) unsafe fn perform(cx: &Context, call: Call) -> Result<isize> {
                 control::open(cx, &"epoll_create", call, 0, || Ok(Rc::new(Epoll::new(object()))))
             }
             SYS_timerfd_create => {
-                let timer = || Timer::new(object(), call.int(0));
+                let timer = || Timer::new(object(), start_of(cx, call.int(0)));
                 control::open(cx, &"timerfd_create", call, call.int(1), || Ok(Rc::new(timer())))
             }
             SYS_timerfd_settime | SYS_timerfd_gettime => timers::perform(cx, call),

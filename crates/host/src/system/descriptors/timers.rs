@@ -7,7 +7,7 @@ use selvedge_engine::exec::Context;
 use selvedge_kernel::{downcast, Descriptor, Error, Result, Timer};
 
 use super::steps::{self, Attempt, Plan};
-use crate::system::time::{span, start_of, to_timespec};
+use crate::system::time::{span, to_timespec};
 
 /// `timerfd_settime` or `timerfd_gettime`.
 ///
@@ -30,8 +30,8 @@ pub(super) unsafe fn perform(cx: &Context, call: Call) -> Result<isize> {
             let (value, interval) =
                 (span(&new.it_value)?, span(&new.it_interval)?.unwrap_or_default());
             let deadline = |value: Duration| match call.int(1) & libc::TFD_TIMER_ABSTIME {
-                0 => now.saturating_add(value),
-                _ => value.saturating_sub(start_of(cx, timer.clock())),
+                0 => timer.time(now).saturating_add(value),
+                _ => value,
             };
             timer.set(value.filter(|value| !value.is_zero()).map(deadline), interval);
         }

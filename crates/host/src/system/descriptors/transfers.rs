@@ -130,7 +130,13 @@ pub(in crate::system) fn is_printing(cx: &Context, call: Call) -> bool {
         && !table::is_output_redirected(cx)
 }
 
-/// A call that has moved some bytes returns their number, and leaves an error for the next.
+/// TCP leaves such an error for the next call, if this one has moved some bytes.
+fn has_error(own: &dyn Descriptor) -> bool {
+    own.as_socket()
+        .is_some_and(|own| own.state().kind().family != libc::AF_UNIX && own.state().has_error())
+}
+
+/// A call that has moved some bytes returns their number, whatever ended it.
 fn unless_moved(moved: usize, result: Result<isize>) -> Result<isize> {
     match result {
         Err(Error::Number(_)) if moved > 0 => Ok(moved as isize),
@@ -156,6 +162,9 @@ pub(super) unsafe fn receive(cx: &Context, call: Call) -> Result<isize> {
     };
     let name = if transfer.flags.is_some() { &"recv" } else { &"read" };
     let result = steps::on(cx, name, call.int(0), &plan, &mut |own, now| {
+        if moved > 0 && has_error(&**own) && own.unread()? == 0 {
+            return Ok(Attempt::Changed(moved as isize));
+        }
         let read = Read {
             most: wanted - moved,
             peeks: transfer.has(libc::MSG_PEEK),
@@ -172,13 +181,6 @@ pub(super) unsafe fn receive(cx: &Context, call: Call) -> Result<isize> {
         };
         transfer.scatter(moved, &received.bytes);
         moved += received.bytes.len();
-        if transfer.has(libc::MSG_WAITALL)
-            && is_stream(&**own)
-            && moved < wanted
-            && !received.bytes.is_empty()
-        {
-            return Ok(Attempt::Advanced);
-        }
         let sender = own.as_socket().zip(received.sender.as_ref());
         let sender =
             sender.map(|(socket, sender)| addresses::encode(socket.state().kind(), Some(sender)));
@@ -192,9 +194,16 @@ pub(super) unsafe fn receive(cx: &Context, call: Call) -> Result<isize> {
                 }
                 None => call.pointer(5),
             };
-            if !transfer.address.is_null() {
+            if !transfer.address.is_null() && moved == received.bytes.len() {
                 addresses::put(&sender.unwrap_or_default(), transfer.address, length);
             }
+        }
+        if transfer.has(libc::MSG_WAITALL)
+            && is_stream(&**own)
+            && moved < wanted
+            && !received.bytes.is_empty()
+        {
+            return Ok(Attempt::Advanced);
         }
         let result =
             (moved + if transfer.has(libc::MSG_TRUNC) { received.cut } else { 0 }) as isize;
@@ -235,6 +244,9 @@ pub(super) unsafe fn send(cx: &Context, call: Call) -> Result<isize> {
     let (bytes, mut moved, mut raises) = (transfer.gather(), 0, false);
     let name = if transfer.flags.is_some() { &"send" } else { &"write" };
     let result = steps::on(cx, name, call.int(0), &plan, &mut |own, _| {
+        if moved > 0 && has_error(&**own) {
+            return Ok(Attempt::Changed(moved as isize));
+        }
         let flags =
             transfer.flags.unwrap_or(0) & if is_stream(&**own) { !libc::MSG_MORE } else { !0 };
         raises =
@@ -243,6 +255,12 @@ pub(super) unsafe fn send(cx: &Context, call: Call) -> Result<isize> {
             // SAFETY: the caller makes the same promise.
             _ if real::kind_of(&**own).is_some() => {
                 return unsafe { make(call) }.map(Attempt::Changed)
+            }
+            _ if bytes.is_empty()
+                && call.number() == libc::SYS_writev
+                && own.as_socket().is_some() =>
+            {
+                0
             }
             _ if flags & !SEND_FLAGS != 0 => return refuse(format!("send, with flags {flags:#x}")),
             Some(address) => {
