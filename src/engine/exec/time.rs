@@ -20,10 +20,11 @@ const OVERSHOOT: Duration = Duration::from_nanos(1);
 const TICK: Duration = Duration::from_nanos(50);
 const LONG_TICK: Duration = Duration::from_micros(1);
 const LONG_TICKS: u32 = 2_000;
-/// Deadlines this close pass together, so that overshoots do not order them,
+/// Deadlines this close pass together, so that overshoots do not order them.
 const TIE: Duration = Duration::from_micros(1);
-/// and nor do readings that take time.
-const TIE_WITH_TICKS: Duration = Duration::from_micros(20);
+/// Where computing takes time, this stands for both of those. It is Linux's timer slack, by which a
+/// real wait runs over.
+const SLACK: Duration = Duration::from_micros(50);
 
 /// A timer that belongs to no thread, and never fires early. The thread for its
 /// action starts only if it fires, so an unused one costs no schedules.
@@ -42,6 +43,7 @@ pub(super) struct Time {
     horizon: Duration,
     /// Since the latest idle moment.
     ticks: u32,
+    overshoot: Duration,
     tie: Duration,
     fired_early: Who,
     /// Those that compared the clock with a deadline of their own.
@@ -63,6 +65,7 @@ impl Default for Time {
             max_delay: None,
             horizon: Duration::MAX,
             ticks: 0,
+            overshoot: OVERSHOOT,
             tie: TIE,
             fired_early: Who::Nobody,
             compared: Who::Nobody,
@@ -81,7 +84,8 @@ impl Time {
         self.now = Duration::ZERO;
         self.max_delay = semantics.max_delay;
         self.denies_lost_wakeups = semantics.deny_lost_wakeups;
-        self.tie = if semantics.rules.computing_takes_time() { TIE_WITH_TICKS } else { TIE };
+        (self.overshoot, self.tie) =
+            if semantics.rules.computing_takes_time() { (SLACK, SLACK) } else { (OVERSHOOT, TIE) };
         self.renew_horizon();
         self.fired_early = Who::Nobody;
         self.compared = Who::Nobody;
@@ -114,6 +118,11 @@ impl Time {
         self.ticks = self.ticks.saturating_add(1);
         self.now += time;
         time
+    }
+
+    /// Whether the clock has been read since the latest idle moment, where that takes time.
+    pub fn was_read_lately(&self) -> bool {
+        self.ticks > 0
     }
 
     pub fn origin(&self) -> Instant {
@@ -170,7 +179,7 @@ impl Time {
     }
 
     pub fn fire(&mut self, thread: ThreadId, deadline: Duration, is_early: bool) {
-        self.now = self.now.max(deadline + OVERSHOOT);
+        self.now = self.now.max(deadline + self.overshoot);
         if is_early {
             self.note_early_timeout(thread);
         }
@@ -194,7 +203,7 @@ impl Time {
         self.is_order_observed |= deadlines.len() > 1 && self.fired_early != Who::Nobody;
         let due_by = self.now + self.tie;
         let latest_due = deadlines.iter().filter(|&&deadline| deadline <= due_by).max();
-        self.now = self.now.max(latest_due.map_or(self.now, |&deadline| deadline + OVERSHOOT));
+        self.now = self.now.max(latest_due.map_or(self.now, |&deadline| deadline + self.overshoot));
         due_by
     }
 

@@ -15,6 +15,7 @@ mod signals;
 mod symbols;
 mod table;
 
+use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_long};
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -108,15 +109,33 @@ fn refuse(what: &str) -> ! {
     exit(REFUSED_STATUS)
 }
 
+/// Whether the call opens one of those files, or follows such a call and comes before its `close`.
+///
+/// # Safety
+/// As for [`make`].
+unsafe fn is_from_malloc(call: Call) -> bool {
+    thread_local! {
+        static IS_READING: Cell<bool> = const { Cell::new(false) };
+    }
+    match call.number() {
+        libc::SYS_openat => {
+            let is_its = call.int(2) & !libc::O_CLOEXEC == libc::O_RDONLY
+                // SAFETY: the caller makes the same promise.
+                && unsafe { text(call, 1) }.is_ok_and(|path| READ_BY_MALLOC.contains(&path));
+            IS_READING.set(is_its);
+            is_its
+        }
+        libc::SYS_read => IS_READING.get(),
+        _ => IS_READING.take() && call.number() == libc::SYS_close,
+    }
+}
+
 /// # Safety
 /// As for [`make`].
 unsafe fn on_trap(call: Call, origin: Origin) -> isize {
     // SAFETY: the caller makes the same promise.
     keeping_errno(|| unsafe {
-        let is_from_malloc = call.number() == libc::SYS_openat
-            && call.int(2) & !libc::O_CLOEXEC == libc::O_RDONLY
-            && text(call, 1).is_ok_and(|path| READ_BY_MALLOC.contains(&path));
-        match HOOKS.get().filter(|_| !is_from_malloc) {
+        match HOOKS.get().filter(|_| origin == Origin::Executable || !is_from_malloc(call)) {
             Some(hooks) => (hooks.on_trap)(call, origin),
             None => call.make(),
         }

@@ -33,6 +33,10 @@ impl Execution {
         timers.iter().filter(|timer| !timer.needs_waking).map(|timer| timer.deadline).min()
     }
 
+    pub(in crate::engine::exec) fn note_hand_over(&mut self) {
+        self.idling.note_hand_over();
+    }
+
     pub fn idlings(&self) -> u32 {
         self.idling.rounds()
     }
@@ -57,9 +61,15 @@ impl Execution {
         if let Some(time) = shortest {
             return self.end_slices(time);
         }
+        let has_deadlines = self.deadlines().next().is_some();
+        if self
+            .idling
+            .are_spinners_at_work(has_deadlines || self.time.was_read_lately(), &self.semantics)
+        {
+            self.threads.level_idle_turns();
+        }
         let (spinner, watcher) = (self.next_in(IdleWait::Spin), self.next_in(IdleWait::Watch));
         let turns = spinner.map(|spinner| self.threads[spinner].idle_turns());
-        let has_deadlines = self.deadlines().next().is_some();
         match self.idling.decide(turns, watcher.is_some(), has_deadlines, &self.semantics) {
             IdleAction::WakeWatcher => watcher.into_iter().for_each(|watcher| self.wake(watcher)),
             IdleAction::PassDeadlines(least) => self.pass_deadlines(least),

@@ -21,6 +21,8 @@ pub struct Atomic {
     last_writer: Option<ThreadId>,
     /// Stores that replaced what another thread wrote.
     overwrites: u64,
+    /// No other thread has loaded the value that its last writer changed it to.
+    has_news: bool,
     history: History,
     /// Only loom's atomics also have accesses that are not atomic.
     accesses: Option<Box<PlainAccesses>>,
@@ -98,6 +100,7 @@ impl Context {
             (Outcome { position: 0, found: latest, written: access.action.written(latest) }, None)
         };
         note_use(&mut execution, atomic, access, found);
+        note_news(&mut execution, atomic, access.op.kind, written.is_some_and(|new| new != latest));
         execution.show(match access.action {
             Action::Store(value) => (access.show)(value),
             _ if written.is_none() && access.action.can_fail_spuriously(found) => {
@@ -219,6 +222,20 @@ fn note_use(execution: &mut Execution, atomic: Ref<Atomic>, access: &AtomicOp<'_
         execution.observe(overwrites);
     } else {
         execution.observe(found);
+    }
+}
+
+/// Notes whether one thread has handed something to another.
+#[inline]
+fn note_news(execution: &mut Execution, atomic: Ref<Atomic>, kind: OpKind, changes: bool) {
+    let me = execution.current();
+    let is_news = execution.update_unobservably(atomic, |atomic| {
+        let is_news = atomic.has_news && kind == OpKind::Load && atomic.last_writer != Some(me);
+        atomic.has_news = changes || (atomic.has_news && !is_news);
+        is_news
+    });
+    if is_news {
+        execution.note_hand_over();
     }
 }
 

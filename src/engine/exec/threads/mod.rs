@@ -12,7 +12,7 @@ use std::time::Duration;
 use super::decision_log::mix;
 use super::ids::ThreadId;
 use super::objects::{Ref, Signal};
-use super::op::{Firing, PendingOp, WakeReason};
+use super::op::{Firing, IdleWait, PendingOp, WakeReason};
 use super::semantics::Semantics;
 use super::stacks::StackId;
 use super::waiting::{Slice, Spins};
@@ -131,6 +131,16 @@ impl Threads {
     #[inline]
     pub fn waiting(&self) -> impl Iterator<Item = (ThreadId, &Thread, &PendingOp)> + Clone {
         self.iter().filter_map(|(id, thread)| Some((id, thread, thread.pending.as_ref()?)))
+    }
+
+    /// Forgets how long the spinners have waited, but not which of them are next.
+    pub fn level_idle_turns(&mut self) {
+        let spinners =
+            self.waiting().filter(|(_, _, pending)| pending.idle_wait == Some(IdleWait::Spin));
+        let least = spinners.map(|(_, thread, _)| thread.idle_turns).min().unwrap_or(0);
+        self.threads
+            .iter_mut()
+            .for_each(|thread| thread.idle_turns = (thread.idle_turns > least).into());
     }
 
     pub fn pending_mut(&mut self) -> impl Iterator<Item = &mut PendingOp> {

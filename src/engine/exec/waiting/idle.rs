@@ -40,6 +40,8 @@ pub(in crate::engine::exec) struct Idling {
     timers_went_last: bool,
     /// The number of steps when the threads were last found to be waiting.
     latest: Option<u32>,
+    /// Since the latest round, a thread has loaded a value that another had changed.
+    has_handed_over: bool,
 }
 
 fn leap(rounds: u32, threshold: u32) -> Duration {
@@ -54,6 +56,18 @@ impl Idling {
     /// Whether the threads were waiting at some time in the latter half of so many steps.
     pub fn was_lately(&self, steps: u32) -> bool {
         self.latest.is_some_and(|latest| latest > steps / 2)
+    }
+
+    pub fn note_hand_over(&mut self) {
+        self.has_handed_over = true;
+    }
+
+    /// Whether the spinners are passing work among themselves, and so are not waiting for time to pass.
+    /// Each turn of such loops looks like the last, since what they count is in plain memory.
+    pub fn are_spinners_at_work(&mut self, watches_time: bool, semantics: &Semantics) -> bool {
+        std::mem::take(&mut self.has_handed_over)
+            && !watches_time
+            && semantics.rules.computing_takes_time()
     }
 
     /// Counts a round. If time slices end in it, `slice` is the time of the shortest.
