@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
-use std::net::TcpListener;
 use std::os::unix::fs::{lchown, symlink, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
+use std::thread::sleep;
 use std::time::{Duration, UNIX_EPOCH};
 
 use serde_json::Value;
@@ -185,16 +185,23 @@ fn random_programs_agree_with_a_real_folder_and_leave_it_alone() {
     assert!(run.status == 0, "{}", text(&answer, "message"));
     assert!(snapshot(&viewed) == before, "the real files have changed");
 
-    let socket = TcpListener::bind("127.0.0.1:0").unwrap();
-    command.env("TELL", socket.local_addr().unwrap().to_string()).stderr(Stdio::null());
-    let mut child = command.spawn().unwrap();
-    let (sender, connections) = std::sync::mpsc::channel();
-    std::thread::spawn(move || sender.send(socket.accept().unwrap().0));
-    let connection = connections.recv_timeout(Duration::from_secs(600)).unwrap();
+    let name = format!("tells-{}", std::process::id());
+    let is_running = || {
+        let processes = fs::read_dir("/proc").unwrap().flatten();
+        let mut states = processes.flat_map(|own| fs::read_to_string(own.path().join("stat")));
+        states.any(|state| {
+            state.split_once(&format!("({name}) ")).is_some_and(|(_, rest)| !rest.starts_with('Z'))
+        })
+    };
+    // Nothing can leave a schedule, so its process can only be watched.
+    let comes_to = |wanted| {
+        (0..30_000).any(|_| is_running() == wanted || (sleep(Duration::from_millis(20)), false).1)
+    };
+    let mut child = command.env("TELL", &name).stderr(Stdio::null()).spawn().unwrap();
+    assert!(comes_to(true));
     child.kill().unwrap();
     child.wait().unwrap();
     // Under root the programs have changed their user, after which the kernel alone would let them live.
-    connection.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
-    connection.peek(&mut [0]).expect("the test's process must end with the command");
+    assert!(comes_to(false), "the test's process must end with the command");
     assert!(snapshot(&viewed) == before, "the real files have changed");
 }

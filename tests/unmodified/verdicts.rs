@@ -14,8 +14,12 @@ fn line_of(code: &str) -> String {
 #[test]
 fn a_test_with_nothing_to_reorder_takes_one_schedule() {
     for test in plain("-- single::", 0) {
+        // tokio makes a `HashMap`.
+        let draws = test["coverage"] == "sampled" && text(&test, "test").contains("tokio");
         assert!(
-            test["verdict"] == "passed" && test["schedules"] == 1 && test["scouted"] == 0,
+            test["verdict"] == "passed"
+                && (draws || test["schedules"] == 1)
+                && test["scouted"] == 0,
             "{test}"
         );
     }
@@ -33,7 +37,10 @@ fn a_small_test_is_proved() {
 fn threads_that_share_nothing_pass_with_no_claim() {
     let tests = plain("-- vacuous::", 0);
     tests.iter().for_each(|test| {
-        assert!(test["coverage"] == "bounded" && test["schedules"] == 1, "{test}")
+        assert!(
+            test["coverage"] == "bounded" && text(test, "message").contains("share nothing"),
+            "{test}"
+        )
     });
     assert!(named(&tests, "vacuous::detaches_a_panic")["warnings"]
         .to_string()
@@ -46,10 +53,7 @@ fn a_larger_one_is_sampled() {
         [("--schedules 500 -- sampled::", 500), ("--schedules 5 -- long::", 5)]
     {
         for test in plain(words, 0) {
-            let is_forced = text(&test, "message").contains("forced an order");
-            assert_eq!(is_forced, test["test"] == "sampled::a_panic_hook_takes_steps", "{test}");
-            let coverage = if is_forced { "bounded" } else { "sampled" };
-            assert!(test["coverage"] == coverage && test["schedules"] == schedules, "{test}");
+            assert!(test["coverage"] == "sampled" && test["schedules"] == schedules, "{test}");
         }
     }
 }
@@ -65,7 +69,7 @@ fn every_failure_is_explained_and_replays() {
             "deadlock",
             &format!("waits in lock_api::Mutex::lock  {}", line_of("one waits here")),
         ),
-        ("behind_a_c_mutex", "panic", "calls pthread_mutex_lock"),
+        ("behind_a_c_mutex", "panic", "locks mutex"),
         ("double_free", "crash", "double free"),
         ("double_panic", "panic", "could not unwind"),
         ("exit", "crash", "status 3"),

@@ -4,21 +4,115 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{PipeReader, PipeWriter, Read, Seek, Write};
-use std::os::fd::FromRawFd;
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
+use std::os::unix::fs::FileExt;
+use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use std::{mem, ptr};
 
 use selvedge::check::{Check, Coverage};
 
 const TICK: Duration = Duration::from_millis(2);
-const OPERATIONS: u8 = 10;
+/// A program draws from one of these, so that its operations meet.
+const OPERATIONS: [&[u8]; 6] = [
+    &[0, 1, 2, 3, 4, 8, 9],
+    &[5, 6, 7, 8, 9, 10, 11, 12],
+    &[5, 6, 10, 11, 13, 14, 15, 16],
+    &[12, 17, 18, 19, 20],
+    &[21, 22, 23, 24, 25],
+    &[0, 1, 26, 27, 28, 29, 30, 31],
+];
 
 struct Shared {
     word: AtomicU32,
     reader: PipeReader,
     writer: PipeWriter,
     start: Instant,
+    /// Numbers, which a program may close.
+    sockets: [i32; 2],
+    listener: i32,
+    address: SocketAddr,
+    epoll: i32,
+    files: [File; 2],
+    semaphore: *mut libc::sem_t,
+    mutex: *mut libc::pthread_mutex_t,
+}
+
+unsafe impl Send for Shared {}
+unsafe impl Sync for Shared {}
+
+impl Shared {
+    fn new() -> Self {
+        let ((reader, writer), (first, second)) =
+            (std::io::pipe().unwrap(), UnixStream::pair().unwrap());
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let open = |name| {
+            File::options().read(true).write(true).create(true).truncate(true).open(name).unwrap()
+        };
+        let (address, epoll) = (listener.local_addr().unwrap(), unsafe { libc::epoll_create1(0) });
+        let (semaphore, mutex) = unsafe {
+            (Box::into_raw(Box::new(mem::zeroed())), Box::into_raw(Box::new(mem::zeroed())))
+        };
+        unsafe { libc::sem_init(semaphore, 0, 0) };
+        let (sockets, listener) =
+            ([first.into_raw_fd(), second.into_raw_fd()], listener.into_raw_fd());
+        let (word, start, files) =
+            (AtomicU32::new(0), Instant::now(), ["first", "second"].map(open));
+        Self {
+            word,
+            reader,
+            writer,
+            start,
+            sockets,
+            listener,
+            address,
+            epoll,
+            files,
+            semaphore,
+            mutex,
+        }
+    }
+}
+
+/// The operations on more than one object, and on those of the C library.
+unsafe fn perform_in_c(operation: u8, thread: u8, shared: &Shared) -> i64 {
+    let (&Shared { sockets: [near, far], listener, epoll, .. }, mut byte) = (shared, [thread]);
+    let mut event = libc::epoll_event { events: libc::EPOLLIN as u32, u64: 0 };
+    let mut watch = |number| libc::epoll_ctl(epoll, libc::EPOLL_CTL_ADD, number, &mut event);
+    let own_file = &shared.files[usize::from(thread) - 1];
+    let result: i64 = match operation {
+        10 => watch(shared.reader.as_raw_fd()).into(),
+        11 => libc::epoll_wait(epoll, [event; 2].as_mut_ptr(), 2, 2).into(),
+        12 => libc::close(near).into(),
+        13 => watch(far).into(),
+        14 => libc::write(near, byte.as_ptr().cast(), 1) as _,
+        15 => libc::read(far, byte.as_mut_ptr().cast(), 1) as _,
+        16 => libc::shutdown(near, libc::SHUT_WR).into(),
+        17 => TcpStream::connect(shared.address).map_or(-1, |stream| stream.into_raw_fd().into()),
+        18 => libc::accept(listener, ptr::null_mut(), ptr::null_mut()).into(),
+        19 => libc::close(listener).into(),
+        20 => libc::send(near, byte.as_ptr().cast(), 1, 0) as _,
+        21 => { own_file }.write(&byte).unwrap() as _,
+        22 => (&shared.files[0]).write(&byte).unwrap() as _,
+        23 => shared.files[0].read_at(&mut byte, 0).unwrap() as _,
+        24 => std::fs::metadata("first").unwrap().len() as _,
+        25 => File::create("first").map_or(-1, |_| 0),
+        26 => libc::sem_post(shared.semaphore).into(),
+        27 => libc::sem_wait(shared.semaphore).into(),
+        28 => libc::pthread_mutex_trylock(shared.mutex).into(),
+        29 => libc::pthread_mutex_lock(shared.mutex)
+            .max(libc::pthread_mutex_unlock(shared.mutex))
+            .into(),
+        30 => (std::env::set_var("SHARED", thread.to_string()), 0).1,
+        _ => std::env::var("SHARED").map_or(0, |value| value.parse().unwrap()),
+    };
+    match result {
+        -1 => -i64::from(*libc::__errno_location()),
+        result => result << 8 | i64::from(byte[0]),
+    }
 }
 
 #[derive(Debug, Default)]
@@ -40,7 +134,7 @@ fn perform(operation: u8, thread: u8, shared: &Shared) -> i64 {
             result => result,
         }
     };
-    let fd = std::os::fd::AsRawFd::as_raw_fd(&shared.reader);
+    let fd = shared.reader.as_raw_fd();
     let mut byte = [0];
     match operation {
         0 => shared.word.load(SeqCst).into(),
@@ -55,10 +149,11 @@ fn perform(operation: u8, thread: u8, shared: &Shared) -> i64 {
                 .into()
         }
         8 => shared.start.elapsed().as_nanos() as i64,
-        _ => {
+        9 => {
             std::thread::sleep(TICK);
             0
         }
+        _ => unsafe { perform_in_c(operation, thread, shared) },
     }
 }
 
@@ -68,9 +163,7 @@ fn search(check: Check, program: &[Vec<u8>]) -> (BTreeSet<String>, bool) {
     let mut file = unsafe { File::from_raw_fd(libc::memfd_create(c"outcomes".as_ptr(), 0)) };
     let (program, sink) = (program.to_vec(), file.try_clone().unwrap());
     let report = check.max_delay(TICK * 3 / 2).allow_blocked_threads().assert(move || {
-        let (reader, writer) = std::io::pipe().unwrap();
-        let shared =
-            Arc::new(Shared { word: AtomicU32::new(0), reader, writer, start: Instant::now() });
+        let shared = Arc::new(Shared::new());
         // Plain cells, so that logging adds no step. Only one thread runs at a time.
         let logs: &[Log] = Vec::leak(program.iter().map(|_| Log::default()).collect());
         for ((operations, log), thread) in program.clone().into_iter().zip(logs).zip(1..) {
@@ -95,14 +188,16 @@ fn search(check: Check, program: &[Vec<u8>]) -> (BTreeSet<String>, bool) {
 
 #[test]
 fn the_reduction_loses_no_outcome() {
-    let programs = std::env::var("SELVEDGE_CASES").map_or(25, |cases| cases.parse().unwrap());
+    let programs = std::env::var("SELVEDGE_CASES").map_or(48, |cases| cases.parse().unwrap());
     let (mut random, mut in_full) = (fastrand::Rng::with_seed(1), 0);
-    for _ in 0..programs {
-        let thread = |length| (0..length).map(|_| random.u8(..OPERATIONS)).collect();
+    for (_, operations) in (0..programs).zip(OPERATIONS.iter().cycle()) {
+        let thread = |length| (0..length).map(|_| *random.choice(*operations).unwrap()).collect();
         let program: [Vec<u8>; 2] = [2, 2].map(thread);
         let (reduced, is_proof) = search(Check::exhaustive().without_scouts(), &program);
-        let (found, is_complete) =
-            search(Check::unreduced().without_scouts().hidden_switches(0).max_schedules(400), &program);
+        let (found, is_complete) = search(
+            Check::unreduced().without_scouts().hidden_switches(0).max_schedules(400),
+            &program,
+        );
         assert!(is_proof && found.is_subset(&reduced), "{program:?}: {found:?} beside {reduced:?}");
         assert!(!is_complete || found == reduced, "{program:?}: {found:?} beside {reduced:?}");
         in_full += u32::from(is_complete && found.len() > 1);

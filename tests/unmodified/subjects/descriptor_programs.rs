@@ -14,11 +14,50 @@ const OPERATIONS: usize = 120;
 const MOST_OPEN: usize = 7;
 const FAR: time_t = 1_000;
 const NAMES: [&str; 44] = [
-    "pipe", "socketpair", "connection", "connection", "socket", "socket", "eventfd", "timerfd",
-    "epoll", "bind", "bind", "listen", "connect", "connect", "connect", "accept", "accept", "read",
-    "read", "read", "recv", "recv", "write", "write", "write", "write", "send_to", "shutdown",
-    "close", "close", "dup", "poll", "poll", "poll", "select", "unread", "error", "peer", "linger",
-    "set_timer", "epoll_ctl", "epoll_ctl", "epoll_wait", "epoll_wait",
+    "pipe",
+    "socketpair",
+    "connection",
+    "connection",
+    "socket",
+    "socket",
+    "eventfd",
+    "timerfd",
+    "epoll",
+    "bind",
+    "bind",
+    "listen",
+    "connect",
+    "connect",
+    "connect",
+    "accept",
+    "accept",
+    "read",
+    "read",
+    "read",
+    "recv",
+    "recv",
+    "write",
+    "write",
+    "write",
+    "write",
+    "send_to",
+    "shutdown",
+    "close",
+    "close",
+    "dup",
+    "poll",
+    "poll",
+    "poll",
+    "select",
+    "unread",
+    "error",
+    "peer",
+    "linger",
+    "set_timer",
+    "epoll_ctl",
+    "epoll_ctl",
+    "epoll_wait",
+    "epoll_wait",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -93,7 +132,8 @@ impl Program {
 
     fn kind_of_socket(&mut self) -> (c_int, c_int) {
         let other = SOCKETS[self.rng.usize(..SOCKETS.len())];
-        let Kind::Socket(family, style) = self.pick(&[self.usual, self.usual, self.usual, other]) else {
+        let Kind::Socket(family, style) = self.pick(&[self.usual, self.usual, self.usual, other])
+        else {
             unreachable!()
         };
         (family, style)
@@ -162,7 +202,9 @@ impl Program {
         *known = if role == "shutdown" { role } else { known };
         match kind {
             Kind::Socket(AF_INET, SOCK_STREAM) => *known == role,
-            Kind::Socket(AF_UNIX, SOCK_DGRAM) => getpeername(number, (&raw mut status).cast(), &mut 2) != 0,
+            Kind::Socket(AF_UNIX, SOCK_DGRAM) => {
+                getpeername(number, (&raw mut status).cast(), &mut 2) != 0
+            }
             _ => true,
         }
     }
@@ -170,7 +212,9 @@ impl Program {
     fn bytes(&mut self, kind: Kind) -> Vec<u8> {
         let length = match kind {
             Kind::Pipe => self.pick(&[0, 1, 100, 4_000, 4_096, 5_000, 30_000, 70_000]),
-            Kind::Counter => return self.pick(&[0, 1, 3, u64::MAX - 2, u64::MAX]).to_ne_bytes().into(),
+            Kind::Counter => {
+                return self.pick(&[0, 1, 3, u64::MAX - 2, u64::MAX]).to_ne_bytes().into()
+            }
             // Kernels differ on whether an empty one counts as unread.
             Kind::Socket(_, SOCK_SEQPACKET) => self.pick(&[1, 8, 100]),
             _ => self.pick(&[0, 1, 8, 100]),
@@ -194,15 +238,20 @@ impl Program {
             }
             "connection" => {
                 let (family, style) = self.kind_of_socket();
-                let (kind, server) = (Kind::Socket(family, style), self.new_socket((family, style)));
+                let (kind, server) =
+                    (Kind::Socket(family, style), self.new_socket((family, style)));
                 self.bind_anywhere(server, kind);
                 listen(server, 64);
                 self.takes_role(server, kind, "listen");
-                let (client, address) = (self.new_socket((family, style)), self.addresses.last().unwrap().1);
+                let (client, address) =
+                    (self.new_socket((family, style)), self.addresses.last().unwrap().1);
                 self.takes_role(client, kind, "connect");
                 let result = outcome(connect(client, (&raw const address.0).cast(), address.1));
                 if self.pick(&[true, true, false]) {
-                    self.keep(accept4(server, ptr::null_mut(), ptr::null_mut(), SOCK_NONBLOCK), kind);
+                    self.keep(
+                        accept4(server, ptr::null_mut(), ptr::null_mut(), SOCK_NONBLOCK),
+                        kind,
+                    );
                 }
                 result
             }
@@ -211,7 +260,8 @@ impl Program {
                 outcome(self.new_socket(kind).min(0))
             }
             "eventfd" => {
-                let number = eventfd(self.pick(&[0, 2]), EFD_NONBLOCK | self.pick(&[0, EFD_SEMAPHORE]));
+                let number =
+                    eventfd(self.pick(&[0, 2]), EFD_NONBLOCK | self.pick(&[0, EFD_SEMAPHORE]));
                 self.keep(number, Kind::Counter)
             }
             "timerfd" => self.keep(timerfd_create(CLOCK_REALTIME, TFD_NONBLOCK), Kind::Timer),
@@ -221,44 +271,73 @@ impl Program {
                 self.bind_anywhere(number, kind)
             }
             "listen" => match self.socket() {
-                (_, number, kind) if self.takes_role(number, kind, "listen") => outcome(listen(number, 64)),
+                (_, number, kind) if self.takes_role(number, kind, "listen") => {
+                    outcome(listen(number, 64))
+                }
                 _ => "none".into(),
             },
             "connect" | "send_to" => {
                 let (_, number, kind) = self.socket();
-                let Some((address, length)) = self.address_for(number, kind) else { return "none".into() };
+                let Some((address, length)) = self.address_for(number, kind) else {
+                    return "none".into();
+                };
                 if name == "connect" && !self.takes_role(number, kind, "connect") {
                     return "none".into();
                 } else if name == "connect" {
                     return outcome(connect(number, (&raw const address).cast(), length));
                 }
                 let bytes = self.bytes(kind);
-                outcome(sendto(number, bytes.as_ptr().cast(), bytes.len(), 0, (&raw const address).cast(), length))
+                outcome(sendto(
+                    number,
+                    bytes.as_ptr().cast(),
+                    bytes.len(),
+                    0,
+                    (&raw const address).cast(),
+                    length,
+                ))
             }
             "accept" => {
                 let ((_, number, kind), mut peer) = (self.socket(), empty_address());
-                let accepted = accept4(number, (&raw mut peer.0).cast(), &mut peer.1, SOCK_NONBLOCK);
+                let accepted =
+                    accept4(number, (&raw mut peer.0).cast(), &mut peer.1, SOCK_NONBLOCK);
                 format!("{} from {:?}", self.keep(accepted, kind), self.name_of(peer))
             }
             "read" | "recv" => {
-                let (_, number, _) = if name == "recv" { self.socket() } else { self.descriptor(|own| own != Kind::Epoll) };
-                let (mut buffer, mut sender) = (vec![0_u8; self.pick(&[1, 8, 8, 50, 9_000, 80_000])], empty_address());
+                let (_, number, _) = if name == "recv" {
+                    self.socket()
+                } else {
+                    self.descriptor(|own| own != Kind::Epoll)
+                };
+                let (mut buffer, mut sender) =
+                    (vec![0_u8; self.pick(&[1, 8, 8, 50, 9_000, 80_000])], empty_address());
                 let (start, length) = (buffer.as_mut_ptr().cast(), buffer.len());
                 let result = outcome(match name {
                     "read" => read(number, start, length),
                     _ => {
                         let flags = self.pick(&[0, 0, MSG_PEEK, MSG_WAITALL]);
-                        recvfrom(number, start, length, flags, (&raw mut sender.0).cast(), &mut sender.1)
+                        recvfrom(
+                            number,
+                            start,
+                            length,
+                            flags,
+                            (&raw mut sender.0).cast(),
+                            &mut sender.1,
+                        )
                     }
                 });
-                let hash = buffer.iter().take(200).fold(0_u32, |hash, &byte| hash.rotate_left(5) ^ u32::from(byte));
+                let hash = buffer
+                    .iter()
+                    .take(200)
+                    .fold(0_u32, |hash, &byte| hash.rotate_left(5) ^ u32::from(byte));
                 format!("{result} with {hash:x} from {:?}", self.name_of(sender))
             }
             "write" => {
-                let (_, number, kind) = self.descriptor(|own| !matches!(own, Kind::Epoll | Kind::Timer));
+                let (_, number, kind) =
+                    self.descriptor(|own| !matches!(own, Kind::Epoll | Kind::Timer));
                 let bytes = self.bytes(kind);
                 let (first, second) = bytes.split_at(bytes.len() / 3);
-                let parts = [first, second].map(|part| iovec { iov_base: part.as_ptr() as _, iov_len: part.len() });
+                let parts = [first, second]
+                    .map(|part| iovec { iov_base: part.as_ptr() as _, iov_len: part.len() });
                 match kind == Kind::Counter || self.pick(&[false, true]) {
                     true => outcome(write(number, bytes.as_ptr().cast(), bytes.len())),
                     false => outcome(writev(number, parts.as_ptr(), 2)),
@@ -279,14 +358,19 @@ impl Program {
                 self.keep(dup(number), kind)
             }
             "poll" => {
-                let entry = |&(fd, _): &_| pollfd { fd, events: POLLIN | POLLOUT | POLLRDHUP, revents: 0 };
+                let entry =
+                    |&(fd, _): &_| pollfd { fd, events: POLLIN | POLLOUT | POLLRDHUP, revents: 0 };
                 let mut entries = Vec::from_iter(self.open.iter().map(entry));
                 let count = poll(entries.as_mut_ptr(), entries.len() as _, 0);
-                let found = entries.iter().zip(&self.open).map(|(entry, (_, kind))| format!(" {kind:?}={:x}", entry.revents));
+                let found = entries
+                    .iter()
+                    .zip(&self.open)
+                    .map(|(entry, (_, kind))| format!(" {kind:?}={:x}", entry.revents));
                 outcome(count) + &String::from_iter(found)
             }
             "select" => {
-                let (number, mut sets) = (self.descriptor(|_| true).1, [mem::zeroed::<fd_set>(); 2]);
+                let (number, mut sets) =
+                    (self.descriptor(|_| true).1, [mem::zeroed::<fd_set>(); 2]);
                 sets.iter_mut().for_each(|set| FD_SET(number, set));
                 let ([reads, writes], mut now) = (&mut sets, timeval { tv_sec: 0, tv_usec: 0 });
                 let count = select(number + 1, reads, writes, ptr::null_mut(), &mut now);
@@ -300,7 +384,13 @@ impl Program {
                 format!("{} {}", outcome(ioctl(number.1, FIONREAD, &mut pair[0])), pair[0])
             }
             "error" => {
-                let result = getsockopt(self.socket().1, SOL_SOCKET, SO_ERROR, pair.as_mut_ptr().cast(), &mut 4);
+                let result = getsockopt(
+                    self.socket().1,
+                    SOL_SOCKET,
+                    SO_ERROR,
+                    pair.as_mut_ptr().cast(),
+                    &mut 4,
+                );
                 format!("{} {}", outcome(result), pair[0])
             }
             "peer" => {
@@ -308,20 +398,47 @@ impl Program {
                 let result = getpeername(self.socket().1, (&raw mut peer.0).cast(), &mut peer.1);
                 format!("{} {:?}", outcome(result), self.name_of(peer))
             }
-            "linger" => outcome(set_option(self.socket().1, SOL_SOCKET, SO_LINGER, linger { l_onoff: 1, l_linger: 0 })),
+            "linger" => outcome(set_option(
+                self.socket().1,
+                SOL_SOCKET,
+                SO_LINGER,
+                linger { l_onoff: 1, l_linger: 0 },
+            )),
             "set_timer" => self.set_timer(),
             "epoll_ctl" => {
-                let (epoll, (place, number, kind)) = (self.descriptor(|own| own == Kind::Epoll).1, self.descriptor(|_| true));
+                let (epoll, (place, number, kind)) =
+                    (self.descriptor(|own| own == Kind::Epoll).1, self.descriptor(|_| true));
                 // Which calls wake a writer, or an outer epoll, varies between kernels.
-                let edge = if kind == Kind::Epoll { EPOLLIN } else { EPOLLIN | EPOLLRDHUP | EPOLLET };
-                let events = self.pick(&[EPOLLIN, EPOLLIN | EPOLLOUT, edge, edge, EPOLLIN | EPOLLONESHOT]) as u32;
-                let operation = self.pick(&[EPOLL_CTL_ADD, EPOLL_CTL_ADD, EPOLL_CTL_ADD, EPOLL_CTL_MOD, EPOLL_CTL_DEL]);
-                outcome(epoll_ctl(epoll, operation, number, &mut epoll_event { events, u64: place as u64 }))
+                let edge =
+                    if kind == Kind::Epoll { EPOLLIN } else { EPOLLIN | EPOLLRDHUP | EPOLLET };
+                let events =
+                    self.pick(&[EPOLLIN, EPOLLIN | EPOLLOUT, edge, edge, EPOLLIN | EPOLLONESHOT])
+                        as u32;
+                let operation = self.pick(&[
+                    EPOLL_CTL_ADD,
+                    EPOLL_CTL_ADD,
+                    EPOLL_CTL_ADD,
+                    EPOLL_CTL_MOD,
+                    EPOLL_CTL_DEL,
+                ]);
+                outcome(epoll_ctl(
+                    epoll,
+                    operation,
+                    number,
+                    &mut epoll_event { events, u64: place as u64 },
+                ))
             }
             "epoll_wait" => {
                 let mut events = [epoll_event { events: 0, u64: 0 }; 64];
-                let count = epoll_wait(self.descriptor(|own| own == Kind::Epoll).1, events.as_mut_ptr(), 64, 0);
-                let mut found = Vec::from_iter(events[..count.max(0) as usize].iter().map(|own| (own.u64, own.events)));
+                let count = epoll_wait(
+                    self.descriptor(|own| own == Kind::Epoll).1,
+                    events.as_mut_ptr(),
+                    64,
+                    0,
+                );
+                let mut found = Vec::from_iter(
+                    events[..count.max(0) as usize].iter().map(|own| (own.u64, own.events)),
+                );
                 let result = outcome(count);
                 found.sort_unstable();
                 format!("{result} {found:x?}")
@@ -332,19 +449,26 @@ impl Program {
 
     /// A timer is far off, or is waited for, so that no result depends on how fast the program runs.
     unsafe fn set_timer(&mut self) -> String {
-        let (number, time) = (self.descriptor(|own| own == Kind::Timer).1, |tv_sec, tv_nsec| timespec { tv_sec, tv_nsec });
+        let (number, time) = (self.descriptor(|own| own == Kind::Timer).1, |tv_sec, tv_nsec| {
+            timespec { tv_sec, tv_nsec }
+        });
         let (flags, it_value, expires) = match self.pick(&["off", "far", "soon", "past"]) {
             "off" => (0, time(0, 0), false),
             "far" => (0, time(FAR, 0), false),
             "soon" => (0, time(0, 100_000), true),
             _ => (TFD_TIMER_ABSTIME, time(libc::time(ptr::null_mut()) - FAR * 5 / 2, 0), true),
         };
-        let (new, mut old) = (itimerspec { it_interval: time(self.pick(&[0, FAR]), 0), it_value }, mem::zeroed());
+        let (new, mut old) =
+            (itimerspec { it_interval: time(self.pick(&[0, FAR]), 0), it_value }, mem::zeroed());
         let result = outcome(timerfd_settime(number, flags, &new, &mut old));
         if expires && result == "0" {
             assert_eq!(poll(&mut pollfd { fd: number, events: POLLIN, revents: 0 }, 1, 60_000), 1);
         }
-        format!("{result} was {} every {}", (old.it_value.tv_sec + 50) / 100, old.it_interval.tv_sec)
+        format!(
+            "{result} was {} every {}",
+            (old.it_value.tv_sec + 50) / 100,
+            old.it_interval.tv_sec
+        )
     }
 }
 
@@ -379,7 +503,8 @@ fn programs() {
     let (log, count) = (env::var("LOG").unwrap(), env::var("PROGRAMS").unwrap().parse().unwrap());
     let Ok(expected) = fs::read_to_string(&log) else {
         // A real port may be handed out twice, or a packet be late. Such a program disagrees with itself.
-        let steady = (0..count).filter_map(|seed| Some(run(seed)).filter(|lines| *lines == run(seed)));
+        let steady =
+            (0..count).filter_map(|seed| Some(run(seed)).filter(|lines| *lines == run(seed)));
         return fs::write(log, Vec::from_iter(steady.flatten()).join("\n")).unwrap();
     };
     let expected = Vec::from_iter(expected.lines());

@@ -288,9 +288,9 @@ fn programs() {
     let (root, log) = (env::var("ROOT").unwrap(), env::var("LOG").unwrap());
     let seeds = 0..fs::read_dir(&root).unwrap().count() as u64;
     let lines = Vec::from_iter(seeds.flat_map(|seed| run(&root, seed)));
-    // Whoever is told may kill this.
-    if let Ok(address) = env::var("TELL") {
-        let _until_the_end = std::net::TcpStream::connect(address).unwrap();
+    // Whoever sees this name may kill the command.
+    if let Ok(name) = env::var("TELL") {
+        unsafe { prctl(PR_SET_NAME, CString::new(name).unwrap().as_ptr()) };
         loop {
             fs::write(format!("{root}/0/base/f"), "again").ok();
         }

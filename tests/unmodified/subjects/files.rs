@@ -318,7 +318,7 @@ mod unsupported {
 
     /// With no handler, the kernel ends the process.
     #[test]
-    fn redirected() {
+    fn sigaction() {
         unsafe {
             libc::signal(libc::SIGSYS, libc::SIG_DFL);
             libc::remove(c"data/config".as_ptr());

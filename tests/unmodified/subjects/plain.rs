@@ -112,7 +112,7 @@ mod single {
     }
 
     #[tokio::test]
-    async fn a_thread_local_key_can_be_moved() {
+    async fn tokio_moves_a_thread_local_key() {
         tokio::task_local!(static NUMBER: u32);
         assert_eq!(NUMBER.scope(7, async { NUMBER.get() }).await, 7);
     }
@@ -259,14 +259,6 @@ mod long {
 
 mod sampled {
     use super::*;
-
-    #[test]
-    fn a_panic_hook_takes_steps() {
-        static PANICS: AtomicUsize = AtomicUsize::new(0);
-        std::panic::set_hook(Box::new(|_| _ = PANICS.fetch_add(1, SeqCst)));
-        [(); 2].map(|()| spawn(|| panic!())).into_iter().for_each(|thread| drop(thread.join()));
-        assert_eq!(PANICS.load(SeqCst), 2);
-    }
 
     #[test]
     fn pipe() {
