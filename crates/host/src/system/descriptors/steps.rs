@@ -138,13 +138,16 @@ pub(super) fn run(
     }
 }
 
+/// One attempt at a call on a descriptor, at the given time.
+type AttemptOn<'a> = dyn FnMut(&Rc<dyn Descriptor>, Duration) -> Result<Attempt> + 'a;
+
 /// [`run`], for a call on the descriptor that has this number at its first attempt.
 pub(super) fn on(
     cx: &Context,
     name: Name,
     number: c_int,
     plan: &dyn Fn(&dyn Descriptor, &mut Plan),
-    attempt: &mut dyn FnMut(&Rc<dyn Descriptor>, Duration) -> Result<Attempt>,
+    attempt: &mut AttemptOn<'_>,
 ) -> Result<isize> {
     let (held, known_file) = (RefCell::new(None), RefCell::new(None::<(u64, Rc<dyn Descriptor>)>));
     // Finding a file takes a system call, so that is done again only if a number may have changed.

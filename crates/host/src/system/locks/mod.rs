@@ -38,7 +38,7 @@ impl Limit {
         Some(Self::Until(clock?, unsafe { time::span(&deadline) }.ok()??))
     }
 
-    fn from_now(self, cx: &Context) -> WaitLimit {
+    fn time_left(self, cx: &Context) -> WaitLimit {
         match self {
             Self::Never => WaitLimit::Never,
             Self::Unlimited => WaitLimit::Unlimited,

@@ -64,7 +64,7 @@ impl Found {
         match self.kind {
             libc::PTHREAD_MUTEX_RECURSIVE if self.is_own => self.try_really(cx),
             libc::PTHREAD_MUTEX_ERRORCHECK if self.is_own && kind == OpKind::Lock => libc::EDEADLK,
-            _ if cx.mutex_lock(self.object, limit.from_now(cx), Op::here(kind)) => {
+            _ if cx.mutex_lock(self.object, limit.time_left(cx), Op::here(kind)) => {
                 self.try_really(cx)
             }
             _ => limit.refusal(),
@@ -93,7 +93,7 @@ impl Found {
     }
 
     fn wait(&self, cx: &Context, condvar: usize, limit: Option<Limit>) -> c_int {
-        let timeout = match limit.map(|limit| limit.from_now(cx)) {
+        let timeout = match limit.map(|limit| limit.time_left(cx)) {
             None => return libc::EINVAL,
             _ if self.is_anothers() => return libc::EPERM,
             _ if self.is_nested() => {

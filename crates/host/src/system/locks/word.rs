@@ -43,7 +43,7 @@ fn take(
 ) -> c_int {
     let Some(limit) = limit else { return libc::EINVAL };
     loop {
-        let (timeout, is_last) = match limit.from_now(cx) {
+        let (timeout, is_last) = match limit.time_left(cx) {
             WaitLimit::Never | WaitLimit::For(Duration::ZERO) => (None, true),
             WaitLimit::For(timeout) => (Some(timeout), false),
             WaitLimit::Unlimited => (None, false),
