@@ -44,6 +44,16 @@ programs! {
         })
     }
 
+    a_timeout_counts_only_if_the_condition_still_holds: [(false, 2)] {
+        let (looks, condvar) = (Mutex::new(0), Condvar::new());
+        let is_first_look = |looks: &mut u32| {
+            *looks += 1;
+            *looks == 1
+        };
+        let timed_out = condvar.wait_while_for(&mut looks.lock(), is_first_look, TICK).timed_out();
+        (timed_out, looks.into_inner())
+    }
+
     a_writer_that_gives_up_lets_readers_in: [(false, true)] {
         let lock = RwLock::new(());
         let _reading = lock.read();
