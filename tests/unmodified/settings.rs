@@ -8,7 +8,7 @@ use crate::subject::{manifest, Run, Subject};
 const SETTINGS: &str = r#"
 [build]
 rustc-wrapper = "./wrapper"
-rustflags = ["--cfg", "flagged", "-Ctarget-feature=+cmpxchg16b"]
+rustflags = ["--cfg", "flagged", "-Ctarget-feature=+cmpxchg16b,+crt-static,-crt-static"]
 [env]
 RUST_MIN_STACK = "33554432"
 [target."cfg(unix)"]
@@ -61,6 +61,7 @@ fn what_cannot_hold_is_named() {
         "refused",
         &[
             ("Cargo.toml", &manifest("refused", "[workspace]")),
+            ("more.toml", "build.rustc-wrapper = 'env'"),
             ("tests/sizes.rs", "const _: () = assert!(size_of::<std::sync::Mutex<u32>>() <= 16);"),
             (
                 "tests/defines.rs",
@@ -72,6 +73,7 @@ fn what_cannot_hold_is_named() {
         ("-- --test sizes", "", "are larger than the real ones"),
         ("-- --test defines", "", "defines the C function `sched_yield`"),
         ("", "-Ctarget-feature=+crt-static", "cannot build with +crt-static"),
+        ("-- --config more.toml", "", "a wrapper cannot be given with --config"),
         ("-- --config build.rustc-wrapper='env'", "", "a wrapper cannot be given with --config"),
     ] {
         let run = Run::of(subject.test(words).env("RUSTFLAGS", flags));

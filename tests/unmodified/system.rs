@@ -12,7 +12,7 @@ use crate::{named, replay, text};
 static SYSTEM: LazyLock<Subject> = LazyLock::new(|| {
     let dependencies = "libc = '0.2'\nfastrand = '2'\nrustix = { version = '1', features = ['time'] }\n[workspace]";
     let subject = Subject::new("system", &[("Cargo.toml", &manifest("system", dependencies))]);
-    for name in ["system", "types", "descriptor_programs"] {
+    for name in ["system", "process", "types", "descriptor_programs"] {
         subject.write(
             &format!("tests/{name}.rs"),
             source(&format!("tests/unmodified/subjects/{name}.rs")),
@@ -23,7 +23,8 @@ static SYSTEM: LazyLock<Subject> = LazyLock::new(|| {
 
 #[track_caller]
 fn system(words: &str, filter: &str, status: i32) -> Vec<Value> {
-    Run::of(&mut SYSTEM.test(&format!("--json {words} -- --test system {filter}"))).tests(status)
+    Run::of(&mut SYSTEM.test(&format!("--json {words} -- --test system --test process {filter}")))
+        .tests(status)
 }
 
 /// Runs a target on the real machine, where it writes a log, and then in the model, where it compares.
@@ -53,7 +54,7 @@ fn what_passes_on_linux_passes_in_every_schedule() {
     let control = Run::of(
         SYSTEM
             .command("cargo")
-            .args(["test", "--test", "system", "passed::"])
+            .args(["test", "--test", "system", "--test", "process", "passed::"])
             .env("IS_CONTROL", ""),
     );
     assert_eq!(control.status, 0, "{}{}", control.stdout, control.stderr);
@@ -67,15 +68,11 @@ fn what_passes_on_linux_passes_in_every_schedule() {
         "-- passed::many passed::spinners passed::a_blocking_write",
         0,
     ));
-    assert_eq!(
-        tests.len(),
-        source("tests/unmodified/subjects/system.rs")
-            .split("\nmod ")
-            .nth(1)
-            .unwrap()
-            .matches("#[test]")
-            .count()
-    );
+    let passing = ["system", "process"].map(|name| {
+        let text = source(&format!("tests/unmodified/subjects/{name}.rs"));
+        text.split("\nmod ").nth(1).unwrap().matches("#[test]").count()
+    });
+    assert_eq!(tests.len(), passing.iter().sum::<usize>());
 
     let test = |name: &str| named(&tests, &format!("passed::{name}"));
     let proof = test("a_proof_says_that_it_fixed_its_draws");
@@ -95,16 +92,26 @@ fn what_can_fail_on_linux_fails_and_replays() {
         ("a_close_does_not_end_a_blocked_accept", "deadlock", "waits in accept"),
         ("a_condvar_wakes_spuriously", "panic", "SPURIOUS"),
         ("a_connect_races_with_its_listener", "panic", "ConnectionRefused"),
+        ("a_files_flags_are_restored", "panic", "calls fcntl"),
         ("a_first_schedule_gets_a_hint", "panic", "starts late; time is virtual"),
+        ("a_limit_is_restored", "panic", "calls setrlimit"),
+        ("a_mutex_is_destroyed_in_use", "panic", "left: 16"),
         ("a_number_is_used_after_its_close", "panic", "calls close"),
+        ("a_page_is_opened_for_each_write", "crash", "calls mprotect"),
         ("a_set_begins_with_any_item", "panic", "Some(0)"),
         ("a_signal_in_c_is_lost", "deadlock", "no waiter"),
+        ("a_signals_action_is_restored", "panic", "calls sigaction"),
         ("a_stack_has_its_real_size", "crash", "overflowed its stack"),
+        ("an_epoll_reports_in_either_order", "panic", "left: [1, 0]"),
+        ("an_operand_is_no_locked_instruction", "panic", "is_ordered"),
         ("datagrams_come_in_either_order", "panic", "calls send"),
         ("formatting_holds_a_mutex", "panic", "would block"),
         ("stdout_and_a_mutex_are_taken_in_both_orders", "deadlock", "held by main"),
+        ("the_panic_hook_is_restored", "panic", "calls panic::take_hook"),
+        ("the_process_id_and_the_random_device_replay", "panic", "4194304 drew"),
         ("the_random_device_varies_after_a_proof", "panic", "left != right"),
         ("two_panic_hooks_race", "panic", "left: 1"),
+        ("two_streams_are_taken_in_both_orders", "deadlock", "stdin().lock()"),
         ("two_threads_set_one_variable", "panic", "calls env::set_var"),
     ];
     let tests = system("--time-limit 100", "failed::", 1);
@@ -120,11 +127,11 @@ fn what_can_fail_on_linux_fails_and_replays() {
 #[test]
 fn any_other_call_is_refused_by_name_at_the_users_line() {
     let tests = system("", "unsupported::", 3);
-    assert_eq!(tests.len(), 6);
+    assert_eq!(tests.len(), 9);
     for test in tests {
         let (word, message) =
             (text(&test, "test").trim_start_matches("unsupported::"), text(&test, "message"));
-        assert!(message.contains(word) && message.contains("at tests/system.rs:"), "{test}");
+        assert!(message.contains(word) && message.contains(" at tests/"), "{test}");
     }
 }
 

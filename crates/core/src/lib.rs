@@ -13,6 +13,14 @@ pub mod arch {
     pub mod x86_64 {
         pub use ::core::arch::x86_64::*;
         pub use selvedge_host::{__rdtscp, _rdtsc};
+
+        /// # Safety
+        /// As for core's.
+        #[inline]
+        #[target_feature(enable = "sse2")]
+        pub fn _mm_mfence() {
+            crate::__support::full_fence();
+        }
     }
 }
 

@@ -11,7 +11,8 @@ mod test;
 
 pub use process::counter::{__rdtscp, _rdtsc};
 pub use process::heap::expect_live;
-pub use process::hook::{set_hook, take_hook};
 pub use process::{set_users_allocator, System};
-pub use system::{available_parallelism, environment, note_volatile_read, output};
+pub use system::{
+    available_parallelism, environment, note_volatile_read, set_hook, streams, take_hook,
+};
 pub use test::{enter_test, Expected};

@@ -1,9 +1,10 @@
 //! What every kind of descriptor can do.
 
 use std::any::Any;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ffi::c_int;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use crate::socket::{Address, Socket};
@@ -57,16 +58,48 @@ pub(crate) enum Edge {
     State,
 }
 
+/// An epoll's request to hear of a descriptor's edges.
+pub(crate) struct Watch {
+    /// With its flags. 0 once a one-shot has been reported.
+    pub wanted: Cell<u32>,
+    /// Its place in the epoll's list of what may be ready, if it is on that.
+    pub place: Cell<Option<u64>>,
+}
+
+impl Watch {
+    pub fn hears(&self, edge: Edge) -> bool {
+        self.wanted.get()
+            & match edge {
+                Edge::Data => IN | libc::EPOLLPRI as u32,
+                Edge::Room => OUT,
+                Edge::State => u32::MAX,
+            }
+            != 0
+    }
+
+    /// Puts it last on the list, unless it is on it.
+    pub fn enlist(&self) {
+        static PLACES: AtomicU64 = AtomicU64::new(0);
+        self.place.update(|place| place.or_else(|| Some(PLACES.fetch_add(1, Relaxed))));
+    }
+}
+
 pub struct Common {
     object: Object,
     is_nonblocking: Cell<bool>,
     /// How many there have been of each [`Edge`].
     edges: Cell<[u64; 3]>,
+    watches: RefCell<Vec<Weak<Watch>>>,
 }
 
 impl Common {
     pub fn new(object: Object) -> Self {
-        Self { object, is_nonblocking: Cell::new(false), edges: Cell::default() }
+        Self {
+            object,
+            is_nonblocking: Cell::new(false),
+            edges: Cell::default(),
+            watches: RefCell::default(),
+        }
     }
 
     pub fn object(&self) -> Object {
@@ -85,6 +118,18 @@ impl Common {
         let mut edges = self.edges.get();
         edges[edge as usize] += 1;
         self.edges.set(edges);
+        let watches = self.watches.borrow();
+        watches
+            .iter()
+            .flat_map(Weak::upgrade)
+            .filter(|own| own.hears(edge))
+            .for_each(|own| own.enlist());
+    }
+
+    pub(crate) fn add_watch(&self, watch: &Rc<Watch>) {
+        let mut watches = self.watches.borrow_mut();
+        watches.retain(|own| own.strong_count() > 0);
+        watches.push(Rc::downgrade(watch));
     }
 }
 

@@ -5,9 +5,9 @@ use std::ffi::c_int;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
-use crate::descriptor::{downcast, events, fail, Common, Descriptor, Footprint, Object};
-use crate::descriptor::{ERROR, HANG_UP, IN, OUT};
-use crate::Result;
+use crate::descriptor::{downcast, events, fail, Common, Descriptor, Edge, Footprint, Watch};
+use crate::descriptor::{ERROR, HANG_UP, IN};
+use crate::{Network, Result};
 
 const EDGE_TRIGGERED: u32 = libc::EPOLLET as u32;
 const ONE_SHOT: u32 = libc::EPOLLONESHOT as u32;
@@ -16,8 +16,7 @@ const ONE_SHOT: u32 = libc::EPOLLONESHOT as u32;
 struct Interest {
     number: c_int,
     target: Weak<dyn Descriptor>,
-    /// With its flags. 0 once a one-shot has been reported.
-    wanted: u32,
+    watch: Rc<Watch>,
     data: u64,
     /// The target's edges at the latest wait. `None` if there has been none since it was set.
     edges_seen: Option<[u64; 3]>,
@@ -25,7 +24,6 @@ struct Interest {
 
 pub struct Epoll {
     common: Common,
-    /// The one that was reported longest ago is first, so that none starves.
     interests: RefCell<Vec<Interest>>,
 }
 
@@ -34,22 +32,27 @@ impl Interest {
     fn edges(&self, now: Duration) -> [u64; 3] {
         let edges = self.target.upgrade().map(|target| target.edges(now));
         let [data, room, state] = edges.unwrap_or_default();
-        let if_wanted = |events, count| if self.wanted & events != 0 { count } else { 0 };
-        [if_wanted(IN | libc::EPOLLPRI as u32, data), if_wanted(OUT, room), state]
+        let if_heard = |edge, count| if self.watch.hears(edge) { count } else { 0 };
+        [if_heard(Edge::Data, data), if_heard(Edge::Room, room), state]
     }
 
     /// The events that a wait would report.
     fn due(&self, now: Duration) -> u32 {
-        let is_spent =
-            self.wanted & EDGE_TRIGGERED != 0 && self.edges_seen == Some(self.edges(now));
+        let wanted = self.watch.wanted.get();
+        let is_spent = wanted & EDGE_TRIGGERED != 0 && self.edges_seen == Some(self.edges(now));
         let target = self.target.upgrade().filter(|_| !is_spent);
-        target.map_or(0, |target| target.events(now) & self.wanted)
+        target.map_or(0, |target| target.events(now) & wanted)
     }
 }
 
 impl Epoll {
-    pub fn new(object: Object) -> Self {
-        Self { common: Common::new(object), interests: RefCell::default() }
+    pub fn new(network: &Network) -> Rc<Self> {
+        let epoll = Rc::new(Self {
+            common: Common::new(network.new_object()),
+            interests: RefCell::default(),
+        });
+        network.add_watcher(Rc::downgrade(&epoll) as _);
+        epoll
     }
 
     /// `epoll_ctl`.
@@ -58,6 +61,7 @@ impl Epoll {
         operation: c_int,
         (number, target): (c_int, Rc<dyn Descriptor>),
         (wanted, data): (u32, u64),
+        now: Duration,
     ) -> Result<()> {
         match downcast::<Self>(target.clone()) {
             Some(inner) if std::ptr::eq(&*inner, self) => return fail(libc::EINVAL),
@@ -66,11 +70,18 @@ impl Epoll {
             }
             _ => {}
         }
-        let (target, wanted) = (Rc::downgrade(&target), wanted | ERROR | HANG_UP);
-        let mut interests = self.interests.borrow_mut();
+        let watch =
+            Rc::new(Watch { wanted: (wanted | ERROR | HANG_UP).into(), place: None.into() });
+        target.common().add_watch(&watch);
+        let new =
+            Interest { number, target: Rc::downgrade(&target), watch, data, edges_seen: None };
+        let (is_due, mut interests) = (new.due(now) != 0, self.interests.borrow_mut());
         let place =
-            interests.iter().position(|own| own.number == number && own.target.ptr_eq(&target));
-        let new = Interest { number, target, wanted, data, edges_seen: None };
+            interests.iter().position(|own| own.number == number && own.target.ptr_eq(&new.target));
+        new.watch.place.set(place.and_then(|place| interests[place].watch.place.get()));
+        if is_due {
+            new.watch.enlist();
+        }
         match (operation, place) {
             (libc::EPOLL_CTL_ADD, None) => interests.push(new),
             (libc::EPOLL_CTL_MOD, Some(place)) => interests[place] = new,
@@ -88,24 +99,29 @@ impl Epoll {
         inner.any(|inner| std::ptr::eq(&*inner, other) || inner.watches(other))
     }
 
-    /// `epoll_wait`: at most so many events, each with its data.
+    /// `epoll_wait`: at most so many events, each with its data, in the order in which they came.
+    /// A timer's expiry, and an inner epoll's events, count as coming now.
     pub fn take_events(&self, most: usize, now: Duration) -> Vec<(u32, u64)> {
         let (mut interests, mut found) = (self.interests.borrow_mut(), Vec::new());
         interests.retain(|own| own.target.strong_count() > 0);
-        let report = |own: &mut Interest| {
+        interests.iter().filter(|own| own.due(now) != 0).for_each(|own| own.watch.enlist());
+        interests.sort_by_key(|own| own.watch.place.get());
+        for own in interests.iter_mut() {
             if found.len() == most {
-                return false;
+                break;
             }
             let due = own.due(now);
             own.edges_seen = Some(own.edges(now));
+            own.watch.place.set(None);
             if due != 0 {
                 found.push((due, own.data));
-                own.wanted = if own.wanted & ONE_SHOT != 0 { 0 } else { own.wanted };
+                match own.watch.wanted.get() {
+                    wanted if wanted & ONE_SHOT != 0 => own.watch.wanted.set(0),
+                    wanted if wanted & EDGE_TRIGGERED == 0 => own.watch.enlist(),
+                    _ => {}
+                }
             }
-            due != 0
-        };
-        let reported = Vec::from_iter(interests.extract_if(.., report));
-        interests.extend(reported);
+        }
         found
     }
 }

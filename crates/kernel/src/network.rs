@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::rc::{Rc, Weak};
 
-use crate::descriptor::{downcast, fail, Descriptor, Object};
+use crate::descriptor::{downcast, fail, Descriptor, Footprint, Object};
 use crate::socket::{Address, Socket, SocketState, UnixName};
 use crate::{Error, Result};
 
@@ -15,6 +15,7 @@ const EPHEMERAL_PORTS: RangeInclusive<u16> = 32_768..=60_999;
 #[derive(Default)]
 pub struct Network {
     sockets: RefCell<Vec<Weak<dyn Socket>>>,
+    epolls: RefCell<Vec<Weak<dyn Descriptor>>>,
     objects: Cell<usize>,
     /// Ports and names are handed out in turn, so one that was closed is not soon used again.
     handed_out: Cell<usize>,
@@ -47,6 +48,27 @@ impl Network {
     pub fn new_object(&self) -> Object {
         self.objects.update(|objects| objects + 1);
         Object(self.objects.get())
+    }
+
+    pub(crate) fn add_watcher(&self, epoll: Weak<dyn Descriptor>) {
+        let mut epolls = self.epolls.borrow_mut();
+        epolls.retain(|own| own.strong_count() > 0);
+        epolls.push(epoll);
+    }
+
+    /// The epolls that watch any of these objects, and are not among them.
+    pub fn epolls_beside(&self, objects: &[Object]) -> Vec<Object> {
+        let watches_any = |epoll: &Rc<dyn Descriptor>| {
+            let mut watched = Footprint::default();
+            epoll.add_watched(&mut watched);
+            objects.iter().any(|object| watched.objects.contains(object))
+        };
+        let epolls = self.epolls.borrow();
+        let others = epolls
+            .iter()
+            .flat_map(Weak::upgrade)
+            .filter(|own| !objects.contains(&own.common().object()));
+        others.filter(watches_any).map(|own| own.common().object()).collect()
     }
 
     pub(crate) fn add<S: Socket>(&self, socket: S) -> Rc<S> {

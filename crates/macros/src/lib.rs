@@ -70,10 +70,13 @@ fn expected_text(attribute: &Attribute) -> syn::Result<Tokens> {
 pub fn test(_: TokenStream, item: TokenStream) -> TokenStream {
     let expand = |input: ParseStream<'_>| {
         let (attributes, rest) = (Attribute::parse_outer(input)?, input.parse::<Tokens>()?);
-        let expected = match attributes.iter().find(|own| own.path().is_ident("should_panic")) {
-            Some(attribute) => expected_text(attribute).map(|text| quote!(Panic(#text)))?,
-            None => quote!(Success),
-        };
+        let inner =
+            syn::parse::<Test>(item.clone()).map(|test| test.inner_attributes).unwrap_or_default();
+        let expected =
+            match attributes.iter().chain(&inner).find(|own| own.path().is_ident("should_panic")) {
+                Some(attribute) => expected_text(attribute).map(|text| quote!(Panic(#text)))?,
+                None => quote!(Success),
+            };
         Ok(quote!(#(#attributes)* #[::__selvedge::__support::entry(#expected)] #rest))
     };
     // The compiler has the right words for an item that is no test.
@@ -133,10 +136,20 @@ pub fn global_allocator(_: TokenStream, item: TokenStream) -> TokenStream {
     quote!(#item #registration).into()
 }
 
+fn literals_in(tokens: Tokens) -> String {
+    let text = |token| match token {
+        TokenTree::Group(group) => literals_in(group.stream()),
+        TokenTree::Literal(literal) => literal.to_string(),
+        _ => String::new(),
+    };
+    tokens.into_iter().map(text).collect()
+}
+
 /// `core::arch::asm!`. The model takes a locked instruction, or `mfence`, as a `SeqCst` fence.
 #[proc_macro]
 pub fn asm(arguments: TokenStream) -> TokenStream {
-    let (text, arguments) = (arguments.to_string(), Tokens::from(arguments));
+    let arguments = Tokens::from(arguments);
+    let text = literals_in(arguments.clone());
     let mut words = text.split(|letter: char| !letter.is_alphanumeric());
     let real = quote!(::__selvedge::__support::real_asm!(#arguments));
     match words.any(|word| ["lock", "mfence", "xchg"].contains(&word)) {

@@ -26,13 +26,13 @@ pub mod env {
 
 pub mod io {
     pub use ::std::io::*;
-    pub use selvedge_host::output::{
-        stderr, stdout, IsTerminal, Stderr, StderrLock, Stdout, StdoutLock,
+    pub use selvedge_host::streams::{
+        stderr, stdin, stdout, IsTerminal, Stderr, StderrLock, Stdin, StdinLock, Stdout, StdoutLock,
     };
 }
 
 #[doc(hidden)]
-pub use selvedge_host::output as __output;
+pub use selvedge_host::streams as __streams;
 
 pub mod hint {
     pub use ::std::hint::*;
@@ -55,7 +55,7 @@ pub mod thread {
 #[macro_export]
 macro_rules! print {
     ($($text:tt)*) => {{
-        $crate::__output::print($crate::format_args!($($text)*));
+        $crate::__streams::print($crate::format_args!($($text)*));
     }};
 }
 
@@ -72,7 +72,7 @@ macro_rules! println {
 #[macro_export]
 macro_rules! eprint {
     ($($text:tt)*) => {{
-        $crate::__output::eprint($crate::format_args!($($text)*));
+        $crate::__streams::eprint($crate::format_args!($($text)*));
     }};
 }
 

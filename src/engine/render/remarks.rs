@@ -52,7 +52,7 @@ pub(crate) fn cut(cut: Cut, site: Option<Site>) -> String {
         Cut::Loop => format!("the later turns of the loop at {at} were not interleaved with other threads"),
         Cut::Timeout => format!("the wait at {at} could not time out early, because its thread had spent the budget on another"),
         Cut::ForeignWaker => format!("a combinator polled the future of {at} with a waker of its own"),
-        Cut::ForcedOrder => "a time slice, a lock inside the C library or `rdtsc` in assembly forced an order on its threads".to_owned(),
+        Cut::ForcedOrder => "a time slice, or an operation that is no step, forced an order on its threads".to_owned(),
         Cut::SkippedOptions => "the model stopped exploring".to_owned(),
         Cut::Divergence => "the same decisions did not always lead to the same steps".to_owned(),
     }
@@ -139,7 +139,7 @@ pub(crate) fn differences(seen: &Observations) -> String {
     let order = "a thread runs until it has to wait, so a new one starts late";
     let mut all = Vec::from_iter((seen.most_threads > 1).then_some(order).into_iter().chain(used));
     all.extend(seen.has_draws().then_some("random bytes come from a seed"));
-    all.push("the test has a process to itself, with a private view of the files");
+    all.push("the test has a process to itself, with a private view of the files, and its printing is not captured");
     format!(
         "it failed in its first schedule, with no thread interrupted. If it passes under `cargo test`, \
          these differ here: {}",

@@ -78,6 +78,9 @@ const SOCKETS: [Kind; 5] = [
     Kind::Socket(AF_UNIX, SOCK_DGRAM),
 ];
 
+/// Marks the data of a timer or an inner epoll, whose place among an epoll's events is not modelled.
+const UNORDERED: u64 = 0x1000;
+
 type Address = (sockaddr_storage, socklen_t);
 
 struct Program {
@@ -421,11 +424,12 @@ impl Program {
                     EPOLL_CTL_MOD,
                     EPOLL_CTL_DEL,
                 ]);
+                let unordered = if matches!(kind, Kind::Timer | Kind::Epoll) { UNORDERED } else { 0 };
                 outcome(epoll_ctl(
                     epoll,
                     operation,
                     number,
-                    &mut epoll_event { events, u64: place as u64 },
+                    &mut epoll_event { events, u64: unordered + place as u64 },
                 ))
             }
             "epoll_wait" => {
@@ -440,7 +444,7 @@ impl Program {
                     events[..count.max(0) as usize].iter().map(|own| (own.u64, own.events)),
                 );
                 let result = outcome(count);
-                found.sort_unstable();
+                found.sort_by_key(|&(data, events)| (data >= UNORDERED).then_some((data, events)));
                 format!("{result} {found:x?}")
             }
             _ => unreachable!("{name}"),

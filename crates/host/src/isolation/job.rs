@@ -23,7 +23,7 @@ use crate::process::child::{Channel, Child, Ending, Forked, Sender};
 use crate::process::stack::{is_full, usable_part, Stack};
 use crate::process::thread::{self, ControlBlock};
 use crate::process::{self, frames, heap, hook, signals};
-use crate::system::{self, output};
+use crate::system::{self, streams};
 
 /// Made before the fork, so that most schedules need make none.
 const READY_STACKS: usize = 3;
@@ -231,7 +231,7 @@ impl Executor for InForks {
         if is_full(self.coroutines.room_left()) {
             cx.crash(Crash::StackOverflow);
         }
-        if output::is_held_by_this_thread() {
+        if streams::is_held_by_this_thread() {
             cx.need_output_steps();
         }
         let step = || match self.next(cx) {
@@ -250,7 +250,10 @@ impl Executor for InForks {
     ) -> io::Result<()> {
         let size = stack_size.unwrap_or_else(|| self.worker.borrow().stack_size(None));
         let cx = Context::current_even_if_paused().expect("a model thread spawns");
-        Context::pause(|| self.add_thread(cx, thread, size.max(libc::PTHREAD_STACK_MIN), body))
+        Context::pause(|| {
+            system::inherit(cx.current_thread(), thread);
+            self.add_thread(cx, thread, size.max(libc::PTHREAD_STACK_MIN), body)
+        })
     }
 
     fn choose(&self, execution: &Execution, choice: Choice) -> Result<usize, Divergence> {
@@ -269,7 +272,7 @@ impl Executor for InForks {
             if let Some(fault) = &fault {
                 if let Some(request) = process::request().filter(|_| self.shown_steps.is_some()) {
                     // A thread that was stopped where it stood may have been printing.
-                    if !fault.ends_computing() && !output::is_held() {
+                    if !fault.ends_computing() && !streams::is_held() {
                         let _ = io::stdout().flush();
                     }
                     files::keep(request);

@@ -38,9 +38,10 @@ pub unsafe fn __rdtscp(processor: *mut u32) -> u64 {
     }
 }
 
-/// Has the instructions raise `SIGSEGV`, in this thread and its forks.
-pub(super) fn trap() {
-    let arguments = [libc::PR_SET_TSC as usize, libc::PR_TSC_SIGSEGV as usize];
+/// Says whether the instructions raise `SIGSEGV`, in this thread and its forks.
+pub(super) fn set_trap(is_on: bool) {
+    let mode = if is_on { libc::PR_TSC_SIGSEGV } else { libc::PR_TSC_ENABLE };
+    let arguments = [libc::PR_SET_TSC as usize, mode as usize];
     // SAFETY: no pointer is passed.
     unsafe { Call::new(libc::SYS_prctl, arguments).make() };
 }

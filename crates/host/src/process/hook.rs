@@ -27,8 +27,7 @@ pub(crate) fn install() {
     }));
 }
 
-/// [`std::panic::set_hook`].
-pub fn set_hook(hook: Box<Hook>) {
+pub(crate) fn set(hook: Box<Hook>) {
     if !heap::is_owner() {
         return panic::set_hook(hook);
     }
@@ -39,9 +38,7 @@ pub fn set_hook(hook: Box<Hook>) {
     let _old = own_hook().replace(hook.into());
 }
 
-/// [`std::panic::take_hook`].
-#[must_use]
-pub fn take_hook() -> Box<Hook> {
+pub(crate) fn take() -> Box<Hook> {
     if !heap::is_owner() {
         return panic::take_hook();
     }

@@ -44,7 +44,7 @@ extern "C" fn on_crash(signal: c_int, info: *mut libc::siginfo_t, context: *mut 
         return;
     }
     // SAFETY: no pointer is passed.
-    unsafe { libc::signal(signal, libc::SIG_DFL) };
+    Context::pause(|| unsafe { libc::signal(signal, libc::SIG_DFL) });
     reserve::open();
     // SAFETY: with SA_SIGINFO the kernel passes a valid `info`.
     let is_overflow = signal == libc::SIGSEGV
@@ -56,7 +56,39 @@ extern "C" fn on_crash(signal: c_int, info: *mut libc::siginfo_t, context: *mut 
         cx.crash(if is_overflow { Crash::StackOverflow } else { crash });
     }
     // SAFETY: no pointer is passed.
-    unsafe { libc::raise(signal) };
+    Context::pause(|| unsafe { libc::raise(signal) });
+}
+
+fn handle(signal: c_int, handler: Handler, flags: c_int) {
+    // SAFETY: all zeros is a valid `sigaction`, and the handler has the signature that SA_SIGINFO
+    // calls for.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        action.sa_sigaction = handler as libc::sighandler_t;
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | flags;
+        libc::sigaction(signal, &action, ptr::null_mut());
+    }
+}
+
+/// Follows a test's change of a signal's action. A crash is still reported if the action is the
+/// default one, and a test's own handler never gets the faults that stand for `rdtsc`.
+pub(crate) fn after_change_of(signal: c_int) {
+    if is_debugging() || !FATAL.iter().any(|(fatal, _)| *fatal == signal) {
+        return;
+    }
+    // SAFETY: all zeros is a valid `sigaction`.
+    let handler = unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        libc::sigaction(signal, ptr::null(), &mut action);
+        action.sa_sigaction
+    };
+    let is_ours = [libc::SIG_DFL, on_crash as Handler as libc::sighandler_t].contains(&handler);
+    if is_ours {
+        handle(signal, on_crash, 0);
+    }
+    if signal == libc::SIGSEGV {
+        counter::set_trap(is_ours);
+    }
 }
 
 /// For this thread and its forks. A debugger shows a crash better, so under one it does nothing.
@@ -71,22 +103,14 @@ pub(crate) fn catch(steps_before_stop: u32) -> io::Result<()> {
         ss_flags: 0,
         ss_size: HANDLER_STACK,
     };
-    // SAFETY: all zeros is a valid `sigaction`, the handlers have the signature that
-    // SA_SIGINFO calls for, and their stack is never unmapped.
+    // SAFETY: the stack is never unmapped.
     unsafe {
-        let mut action: libc::sigaction = mem::zeroed();
-        action.sa_sigaction = on_crash as Handler as libc::sighandler_t;
-        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
         libc::sigaltstack(&stack, ptr::null_mut());
-        for (signal, _) in FATAL {
-            libc::sigaction(signal, &action, ptr::null_mut());
-        }
-        action.sa_sigaction = on_stop as Handler as libc::sighandler_t;
-        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
-        libc::sigaction(STOP, &action, ptr::null_mut());
         libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
     }
-    counter::trap();
+    FATAL.into_iter().for_each(|(signal, _)| handle(signal, on_crash, 0));
+    handle(STOP, on_stop, libc::SA_RESTART);
+    counter::set_trap(true);
     Ok(())
 }
 
@@ -94,6 +118,6 @@ pub(crate) fn catch(steps_before_stop: u32) -> io::Result<()> {
 pub(crate) fn breakpoint() {
     if is_debugging() {
         // SAFETY: no pointer is passed.
-        unsafe { libc::raise(libc::SIGTRAP) };
+        Context::pause(|| unsafe { libc::raise(libc::SIGTRAP) });
     }
 }

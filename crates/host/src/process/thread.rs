@@ -17,8 +17,9 @@ use selvedge_engine::exec::ThreadId;
 
 use super::stack;
 
-/// Above any that Linux gives a real thread.
-const FIRST_ID: i32 = 1 << 22;
+/// What `getpid` gives in every schedule. It is above any id that Linux gives out.
+pub(crate) const PROCESS_ID: i32 = 1 << 22;
+const FIRST_ID: i32 = PROCESS_ID + 1;
 /// Made before the fork, so that most schedules need make none.
 const READY: usize = 8;
 /// A thread's `pthread_t` is used again only after this many more threads have ended.

@@ -2,27 +2,18 @@
 
 use std::env::{self, VarError, Vars, VarsOs};
 use std::ffi::{OsStr, OsString};
-use std::panic::Location;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use selvedge_engine::exec::sync::Resource;
 use selvedge_engine::exec::Context;
 
 use super::object::ENVIRONMENT;
-use super::ANY;
+use super::{shared, Name};
 
-/// A loop that polls a variable sees something new whenever this has changed.
-static CHANGES: AtomicI64 = AtomicI64::new(0);
-
-fn step(name: &'static &'static str, resource: Resource, work: &mut dyn FnMut()) {
-    let Some(cx) = Context::of_caller() else { return work() };
-    let call = Context::pause(|| cx.call_on_kernel(name, &[resource], None, Location::caller()));
-    let changes = i64::from(resource == Resource::Changed(ENVIRONMENT));
-    cx.system_result(CHANGES.fetch_add(changes, Relaxed));
-    work();
-    if changes > 0 {
-        Context::pause(|| cx.system_wake(&call, 0, ANY));
+fn step(name: Name, resource: Resource, work: &mut dyn FnMut()) {
+    match Context::of_caller() {
+        Some(cx) => shared::step(&cx, name, resource, work),
+        None => work(),
     }
 }
 

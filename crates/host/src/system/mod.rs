@@ -7,13 +7,17 @@
 //! - Never blocked: a call that would wait is made without waiting, and its thread waits in the model.
 
 mod atomics;
+mod attributes;
 mod descriptors;
 pub mod environment;
 mod futex;
 mod locks;
 mod machine;
-pub mod output;
+mod proc_files;
 mod random;
+mod shared;
+mod signals;
+pub mod streams;
 mod symbols;
 mod table;
 mod threads;
@@ -24,12 +28,17 @@ use selvedge_confinement::files::{Error, Result};
 use selvedge_engine::exec::Context;
 
 pub use atomics::note_volatile_read;
+pub(crate) use attributes::inherit;
 pub use machine::available_parallelism;
+pub use shared::{set_hook, take_hook};
 pub(crate) use table::name_of;
 pub(crate) use threads::begin_thread;
 
 use crate::process::thread;
 use table::{policy, Policy};
+
+/// A call's name in reports.
+type Name = &'static &'static str;
 
 /// A wait with this mask is ended by any wake, and a wake with it ends any wait.
 const ANY: u32 = u32::MAX;
@@ -39,8 +48,14 @@ mod object {
     pub const ENVIRONMENT: usize = 1 << 40;
     pub const STDOUT: usize = ENVIRONMENT + 1;
     pub const STDERR: usize = ENVIRONMENT + 2;
+    pub const STDIN: usize = ENVIRONMENT + 3;
+    /// The panic hook, the limits and the user.
+    pub const SETTINGS: usize = ENVIRONMENT + 4;
+    pub const SIGNAL_ACTIONS: usize = ENVIRONMENT + 5;
+    /// Of the pages of memory.
+    pub const PROTECTIONS: usize = ENVIRONMENT + 6;
     /// The names and the attributes of all files. Each file's contents follow it.
-    pub const FILES: usize = ENVIRONMENT + 3;
+    pub const FILES: usize = ENVIRONMENT + 7;
 }
 
 pub(crate) const HOOKS: Hooks = Hooks {
@@ -80,11 +95,7 @@ unsafe fn perform_trapped(call: Call, origin: Origin) -> isize {
         let Some(cx) = Context::of_caller() else {
             return thread::intercept(call).unwrap_or_else(|| calls::make(call));
         };
-        Context::pause(|| {
-            let answer =
-                (origin == Origin::SharedLibrary).then(|| perform_for_c_library(&cx, call));
-            answer.flatten().unwrap_or_else(|| perform_in_model(&cx, call))
-        })
+        Context::pause(|| perform_for(&cx, call, origin))
     }
 }
 
@@ -92,15 +103,16 @@ unsafe fn perform_trapped(call: Call, origin: Origin) -> isize {
 ///
 /// # Safety
 /// As for [`perform`].
-unsafe fn perform_for_c_library(cx: &Context, call: Call) -> Option<isize> {
+unsafe fn perform_for_c_library(cx: &Context, call: Call) -> Option<Result<isize>> {
     // SAFETY: the caller makes the same promise.
     unsafe {
         match call.number() {
-            // It may hold a lock that the harness needs, such as the loader's.
-            _ if descriptors::is_on_system_file(call) => return Some(calls::make(call)),
+            // It may hold a lock that the harness needs, such as the loader's or the allocator's.
+            libc::SYS_mprotect | libc::SYS_sysinfo => return Some(make(call)),
+            _ if descriptors::is_on_system_file(call) => return Some(make(call)),
             // It asks a daemon for names and the kernel for addresses, and can do without both.
             libc::SYS_socket if matches!(call.int(0), libc::AF_UNIX | libc::AF_NETLINK) => {
-                return Some(error(libc::EAFNOSUPPORT))
+                return Some(Err(Error::Number(libc::EAFNOSUPPORT)))
             }
             // It has taken a lock of its own, which was no step.
             libc::SYS_futex if !locks::is_in_modelled_call() => cx.note_forced_order(),
@@ -121,7 +133,7 @@ unsafe fn perform(call: Call) -> isize {
     // SAFETY: the caller makes the same promise.
     unsafe {
         match Context::of_caller() {
-            Some(cx) => Context::pause(|| perform_in_model(&cx, call)),
+            Some(cx) => Context::pause(|| perform_for(&cx, call, Origin::Executable)),
             None => calls::make(call),
         }
     }
@@ -129,22 +141,36 @@ unsafe fn perform(call: Call) -> isize {
 
 /// # Safety
 /// As for [`perform`].
-unsafe fn perform_in_model(cx: &Context, call: Call) -> isize {
+unsafe fn perform_for(cx: &Context, call: Call, origin: Origin) -> isize {
     // SAFETY: the caller makes the same promise.
     let result = unsafe {
+        proc_files::translated(call, |call| {
+            let answer = (origin == Origin::SharedLibrary).then(|| perform_for_c_library(cx, call));
+            answer.flatten().unwrap_or_else(|| perform_by_policy(cx, call))
+        })
+    };
+    match result {
+        Ok(result) => result,
+        Err(Error::Number(number)) => error(number),
+        Err(Error::Refused(what)) => cx.unsupported(&what),
+    }
+}
+
+/// # Safety
+/// As for [`perform`].
+unsafe fn perform_by_policy(cx: &Context, call: Call) -> Result<isize> {
+    // SAFETY: the caller makes the same promise.
+    unsafe {
         match policy(call.number()) {
             Policy::Harmless => make(call),
             Policy::Descriptors => descriptors::perform(cx, call),
             Policy::Futex => futex::perform(cx, call),
             Policy::Machine => machine::perform(cx, call),
             Policy::Random => random::perform(cx, call),
+            Policy::Signals => signals::perform(cx, call),
             Policy::Time => time::perform(cx, call),
+            Policy::User => shared::change_setting(cx, &"setuid", || make(call)),
             Policy::Unsupported => refuse(name_of(call.number())),
         }
-    };
-    match result {
-        Ok(result) => result,
-        Err(Error::Number(number)) => error(number),
-        Err(Error::Refused(what)) => cx.unsupported(&what),
     }
 }

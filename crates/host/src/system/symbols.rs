@@ -56,6 +56,7 @@ system_calls! {
     ftruncate(a, b) = SYS_ftruncate;
     ftruncate64(a, b) = SYS_ftruncate;
     getpeername(a, b, c) = SYS_getpeername;
+    getpid() = SYS_getpid;
     getrandom(a, b, c) = SYS_getrandom;
     getsockname(a, b, c) = SYS_getsockname;
     gettimeofday(a, b) = SYS_gettimeofday;
@@ -66,6 +67,7 @@ system_calls! {
     lstat(a, b) = SYS_lstat;
     lstat64(a, b) = SYS_lstat;
     mkdir(a, b) = SYS_mkdir;
+    mprotect(a, b, c) = SYS_mprotect;
     mremap(a, b, c, d, e) = SYS_mremap;
     msync(a, b, c) = SYS_msync;
     munmap(a, b) = SYS_munmap;
@@ -94,11 +96,13 @@ system_calls! {
     sendto(a, b, c, d, e, f) = SYS_sendto;
     setsockopt(a, b, c, d, e) = SYS_setsockopt;
     shutdown(a, b) = SYS_shutdown;
+    sigaltstack(a, b) = SYS_sigaltstack;
     socket(a, b, c) = SYS_socket;
     stat(a, b) = SYS_stat;
     stat64(a, b) = SYS_stat;
     statx(a, b, c, d, e) = SYS_statx;
     symlink(a, b) = SYS_symlink;
+    sysinfo(a) = SYS_sysinfo;
     time(a) = SYS_time;
     timerfd_create(a, b) = SYS_timerfd_create;
     timerfd_settime(a, b, c, d) = SYS_timerfd_settime;
@@ -120,6 +124,19 @@ unsafe extern "C-unwind" fn syscall(
 ) -> isize {
     // SAFETY: the function takes the system call's arguments.
     unsafe { with_errno(Call::new(number, [a, b, c, d, e, f])) }
+}
+
+/// The C library's would count as calls that it makes under a lock.
+#[no_mangle]
+unsafe extern "C-unwind" fn eventfd_read(number: usize, value: usize) -> c_int {
+    // SAFETY: the caller passes a place for the value.
+    unsafe { read(number, value, size_of::<u64>()) }.min(0) as c_int
+}
+
+#[no_mangle]
+unsafe extern "C-unwind" fn eventfd_write(number: usize, value: u64) -> c_int {
+    // SAFETY: the value is a local.
+    unsafe { write(number, (&raw const value).addr(), size_of::<u64>()) }.min(0) as c_int
 }
 
 /// It returns its error, and sets no `errno`.
@@ -162,6 +179,8 @@ pub(super) use {call_original, in_model};
 in_model! {
     exit(cx, status) => super::machine::exit(&cx, status as c_int);
     fork(cx) => cx.unsupported("fork, to start a process");
+    getifaddrs(cx, list) => cx.unsupported("getifaddrs");
+    sched_getcpu(cx) => super::machine::processor(&cx) as c_int;
 }
 
 /// The C library would wait for each thread to make the change too, and model threads are one to Linux.

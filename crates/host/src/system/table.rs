@@ -25,18 +25,16 @@ macro_rules! table {
 }
 
 table! {
-    /// It neither waits for another thread nor reaches beyond the process, so the kernel makes it.
+    /// It does not wait for another thread, tell one anything or reach beyond the process. The kernel makes it.
     Harmless: [
         SYS_arch_prctl SYS_brk SYS_capget SYS_clock_getres SYS_fadvise64 SYS_fdatasync
         SYS_fgetxattr SYS_flistxattr SYS_fsync SYS_get_mempolicy SYS_get_robust_list SYS_getegid
-        SYS_geteuid SYS_getgid SYS_getgroups SYS_getitimer SYS_getpgid SYS_getpgrp SYS_getpid
-        SYS_getppid SYS_getresgid SYS_getresuid SYS_getrlimit SYS_getsid SYS_getuid SYS_madvise
-        SYS_mbind SYS_membarrier SYS_mincore SYS_mlock SYS_mlock2 SYS_mlockall SYS_mprotect
-        SYS_munlock SYS_munlockall SYS_pkey_alloc SYS_pkey_free SYS_pkey_mprotect SYS_readahead
-        SYS_restart_syscall SYS_rseq SYS_rt_sigpending SYS_rt_sigreturn SYS_sched_get_priority_max
+        SYS_geteuid SYS_getgid SYS_getgroups SYS_getitimer SYS_getpgid SYS_getpgrp SYS_getppid
+        SYS_getresgid SYS_getresuid SYS_getsid SYS_getuid SYS_madvise SYS_mbind SYS_mincore
+        SYS_mlock SYS_mlock2 SYS_mlockall SYS_munlock SYS_munlockall SYS_pkey_alloc SYS_pkey_free
+        SYS_readahead SYS_restart_syscall SYS_rseq SYS_rt_sigreturn SYS_sched_get_priority_max
         SYS_sched_get_priority_min SYS_set_mempolicy SYS_set_robust_list SYS_set_tid_address
-        SYS_setgroups SYS_setrlimit SYS_sigaltstack SYS_sync SYS_sync_file_range SYS_syncfs
-        SYS_sysinfo SYS_uname SYS_wait4 SYS_waitid
+        SYS_sync SYS_sync_file_range SYS_syncfs SYS_uname SYS_wait4 SYS_waitid
     ]
     /// Modelled: files, pipes, sockets, timers, and waiting for them.
     Descriptors: [
@@ -53,20 +51,29 @@ table! {
     ]
     /// Modelled: the process, its threads and its processors.
     Machine: [
-        SYS_exit_group SYS_getcpu SYS_getpriority SYS_gettid SYS_ioprio_get SYS_ioprio_set
-        SYS_kill SYS_prctl SYS_prlimit64 SYS_sched_getaffinity SYS_sched_getattr
-        SYS_sched_getparam SYS_sched_getscheduler SYS_sched_rr_get_interval SYS_sched_setaffinity
-        SYS_sched_setattr SYS_sched_setparam SYS_sched_setscheduler SYS_sched_yield
-        SYS_setpriority SYS_tgkill SYS_tkill
+        SYS_exit_group SYS_getcpu SYS_getpid SYS_getpriority SYS_getrlimit SYS_gettid
+        SYS_ioprio_get SYS_ioprio_set SYS_kill SYS_membarrier SYS_mprotect SYS_pkey_mprotect
+        SYS_prctl SYS_prlimit64 SYS_sched_getaffinity SYS_sched_getparam SYS_sched_getscheduler
+        SYS_sched_rr_get_interval SYS_sched_setaffinity SYS_sched_setparam SYS_sched_setscheduler
+        SYS_sched_yield SYS_setpriority SYS_setrlimit SYS_tgkill SYS_tkill
     ]
     /// Modelled.
     Random: [
         SYS_getrandom
     ]
     /// Modelled.
+    Signals: [
+        SYS_rt_sigaction SYS_rt_sigpending SYS_rt_sigprocmask SYS_sigaltstack
+    ]
+    /// Modelled.
     Time: [
         SYS_clock_gettime SYS_clock_nanosleep SYS_getrusage SYS_gettimeofday SYS_nanosleep
-        SYS_time
+        SYS_sysinfo SYS_time
+    ]
+    /// Modelled: a change of the user or the groups.
+    User: [
+        SYS_setfsgid SYS_setfsuid SYS_setgid SYS_setgroups SYS_setregid SYS_setresgid
+        SYS_setresuid SYS_setreuid SYS_setuid
     ]
     /// It ends the test as unsupported, as does any call that is not listed.
     Unsupported: [
@@ -84,13 +91,13 @@ table! {
         SYS_process_madvise SYS_process_mrelease SYS_process_vm_readv SYS_process_vm_writev
         SYS_ptrace SYS_putpmsg SYS_reboot SYS_recvmmsg SYS_remap_file_pages SYS_request_key
         SYS_rt_sigqueueinfo SYS_rt_sigsuspend SYS_rt_sigtimedwait SYS_rt_tgsigqueueinfo
-        SYS_seccomp SYS_security SYS_semctl SYS_semget SYS_semop SYS_semtimedop SYS_sendmmsg
-        SYS_set_mempolicy_home_node SYS_set_thread_area SYS_setdomainname SYS_sethostname
-        SYS_setitimer SYS_setpgid SYS_setsid SYS_settimeofday SYS_shmat SYS_shmctl SYS_shmdt
-        SYS_shmget SYS_signalfd SYS_signalfd4 SYS_sysfs SYS_syslog SYS_tee SYS_timer_create
-        SYS_timer_delete SYS_timer_getoverrun SYS_timer_gettime SYS_timer_settime SYS_times
-        SYS_tuxcall SYS_unshare SYS_uselib SYS_userfaultfd SYS_ustat SYS_vhangup SYS_vmsplice
-        SYS_vserver
+        SYS_sched_getattr SYS_sched_setattr SYS_seccomp SYS_security SYS_semctl SYS_semget
+        SYS_semop SYS_semtimedop SYS_sendmmsg SYS_set_mempolicy_home_node SYS_set_thread_area
+        SYS_setdomainname SYS_sethostname SYS_setitimer SYS_setpgid SYS_setsid SYS_settimeofday
+        SYS_shmat SYS_shmctl SYS_shmdt SYS_shmget SYS_signalfd SYS_signalfd4 SYS_sysfs SYS_syslog
+        SYS_tee SYS_timer_create SYS_timer_delete SYS_timer_getoverrun SYS_timer_gettime
+        SYS_timer_settime SYS_times SYS_tuxcall SYS_unshare SYS_uselib SYS_userfaultfd SYS_ustat
+        SYS_vhangup SYS_vmsplice SYS_vserver
     ]
 }
 

@@ -77,6 +77,17 @@ unsafe extern "C" fn pthread_key_create(key: *mut libc::pthread_key_t, destructo
     }
 }
 
+/// C11's keys are the same.
+#[no_mangle]
+unsafe extern "C" fn tss_create(key: *mut libc::pthread_key_t, destructor: usize) -> c_int {
+    const THRD_ERROR: c_int = 2;
+    // SAFETY: the arguments are passed on unchanged.
+    match unsafe { pthread_key_create(key, destructor) } {
+        0 => 0,
+        _ => THRD_ERROR,
+    }
+}
+
 /// Registers the destructor of a thread-local of Rust's or of C++'s.
 #[no_mangle]
 unsafe extern "C" fn __cxa_thread_atexit_impl(

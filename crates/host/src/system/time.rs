@@ -137,6 +137,11 @@ pub(super) unsafe fn perform(cx: &Context, call: Call) -> Result<isize> {
                 let usage = &mut *call.pointer::<libc::rusage>(1);
                 (usage.ru_utime, usage.ru_stime) = (to_timeval(used), to_timeval(Duration::ZERO));
             }
+            libc::SYS_sysinfo => {
+                make(call)?;
+                (*call.pointer::<libc::sysinfo>(0)).uptime =
+                    read(cx, libc::CLOCK_BOOTTIME)?.as_secs() as _;
+            }
             libc::SYS_nanosleep => sleep(cx, libc::CLOCK_MONOTONIC, span(call.pointer(0))?, false)?,
             _ => sleep(
                 cx,

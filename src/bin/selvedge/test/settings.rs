@@ -1,5 +1,6 @@
 //! Those of cargo's settings that building on the stand-ins would otherwise lose.
 
+use std::fs;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 
@@ -18,12 +19,15 @@ impl Settings {
     pub fn load(for_cargo: &[String]) -> Result<Self, String> {
         let unreadable = |error| format!("cannot read cargo's settings: {error}");
         let config = Config::load().map_err(unreadable)?;
-        let given = values_of("--config", for_cargo);
+        // Each is a setting, or the path of a file of them.
+        let text_of = |value: &str| fs::read_to_string(value).unwrap_or_else(|_| value.to_owned());
+        let given = Vec::from_iter(values_of("--config", for_cargo).into_iter().map(text_of));
         if given.iter().any(|setting| setting.contains("rustc-wrapper")) {
             return Err("a wrapper cannot be given with --config; set it in .cargo/config.toml, or in RUSTC_WRAPPER".to_owned());
         }
         let flags = config.rustflags(PLATFORM).map_err(unreadable)?.unwrap_or_default().flags;
-        if flags.iter().map(String::as_str).chain(given).any(|flag| flag.contains("+crt-static")) {
+        let all = [flags.concat(), given.concat()].concat();
+        if all.rfind("+crt-static") > all.rfind("-crt-static") {
             return Err("`selvedge test` cannot build with +crt-static, since it stands in for functions of the shared C library".to_owned());
         }
         let targets =

@@ -146,7 +146,7 @@ fn additions_for_std(stand_ins: &Path, words: &[String], taken: &[&str]) -> Vec<
     flags.extend(is_selvedge(words).then_some("--cfg=selvedge_hosted"));
     if is_test(words) {
         // Statics are then at the same addresses in every process. Some locks hash them.
-        flags.push("-Crelocation-model=static");
+        flags.extend(["-Crelocation-model=static", "-Clink-arg=-no-pie"]);
         flags.push("-Clink-arg=-Wl,--compress-debug-sections=none");
         // The host can then put all the code in huge pages, and a fork has less to copy.
         flags.push("-Clink-arg=-Wl,-zmax-page-size=0x200000,-znorelro");

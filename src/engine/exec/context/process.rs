@@ -3,6 +3,8 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
+use std::sync::atomic::Ordering;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Context;
@@ -131,6 +133,38 @@ impl Context {
         }
     }
 
+    pub fn unfinished_threads(&self) -> Vec<ThreadId> {
+        let execution = self.execution();
+        execution
+            .threads()
+            .iter()
+            .filter(|(_, thread)| !thread.is_finished())
+            .map(|(id, _)| id)
+            .collect()
+    }
+
+    /// The current thread's name, or else the test's.
+    pub fn thread_name(&self) -> Option<Arc<str>> {
+        let own = self.execution().me().name().cloned();
+        own.or_else(|| self.main_name().map(Arc::from))
+    }
+
+    /// Has every thread pass a `SeqCst` fence where it stands, between two of the current thread's.
+    /// Where the others stand is no conflict to the search.
+    pub fn fence_all_threads(&self) {
+        self.note_forced_order();
+        let mut execution = self.execution();
+        let (me, all) =
+            (execution.current(), (0..execution.thread_count()).map(ThreadId::from_index));
+        let Some(memory) = execution.memory() else { return };
+        for thread in [me].into_iter().chain(all).chain([me]) {
+            // No atomic has this address.
+            memory.unscheduled_access(thread, 0, Ordering::AcqRel, true);
+            memory.fence(thread, Ordering::SeqCst);
+            memory.unscheduled_access(thread, 0, Ordering::AcqRel, true);
+        }
+    }
+
     /// Says that the schedule has used something that differs from the real machine's.
     pub fn note_use(&self, of: Simulated) {
         self.execution().observations().simulated[of as usize] = true;
@@ -141,7 +175,7 @@ impl Context {
         self.execution().semantics().refinements.output_steps
     }
 
-    /// Says that a thread has held the lock of stdout or stderr while another could run.
+    /// Says that a thread has held the lock of a standard stream while it waited, or took another.
     pub fn need_output_steps(&self) {
         let mut execution = self.execution();
         execution.observations().needs.output_steps |= execution.thread_count() > 1;

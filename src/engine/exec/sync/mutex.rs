@@ -70,7 +70,7 @@ impl Context {
         Mutex::release(&mut self.execution(), mutex);
     }
 
-    pub(crate) fn mutex_is_locked(&self, mutex: Ref<Mutex>, op: Op) -> bool {
+    pub fn mutex_is_locked(&self, mutex: Ref<Mutex>, op: Op) -> bool {
         self.need_release_steps();
         self.step(PendingOp::on(op, Access::read(mutex)));
         let mut execution = self.execution();

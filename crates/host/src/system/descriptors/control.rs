@@ -110,7 +110,7 @@ pub(super) unsafe fn configure(cx: &Context, call: Call) -> Result<isize> {
     let (is_fcntl, command) = (call.number() == libc::SYS_fcntl, call.int(1));
     let name = if is_fcntl { &"fcntl" } else { &"ioctl" };
     let is_about_number = match is_fcntl {
-        true => matches!(command, libc::F_GETFD | libc::F_SETFD),
+        true => command == libc::F_GETFD,
         false => [libc::FIOCLEX, libc::FIONCLEX, libc::TCGETS, libc::TCGETS2, libc::TIOCGWINSZ]
             .contains(&(command as u32).into()),
     };

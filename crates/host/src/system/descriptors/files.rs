@@ -9,9 +9,10 @@ use selvedge_confinement::files::with_view;
 use selvedge_engine::exec::Context;
 use selvedge_kernel::Result;
 
+use super::real::{self, RealKind};
 use super::steps::{self, Attempt, Plan};
 use super::{mappings, table, Name};
-use crate::system::make;
+use crate::system::{make, random, refuse};
 
 /// The C library reads these while it holds locks that the model cannot see.
 const SYSTEM_FOLDERS: [&str; 12] = [
@@ -53,21 +54,42 @@ pub(super) unsafe fn perform(cx: &Context, call: Call) -> Result<isize> {
             (SYS_fcntl, _) if call.int(1) == F_OFD_SETLKW => {
                 on_all_files(cx, name, call.with(1, F_OFD_SETLK as usize), true)
             }
+            (SYS_fcntl, _) if matches!(call.int(1), F_GETFL | F_SETFL) => {
+                on_one_file(cx, name, call)
+            }
             (SYS_fcntl, _) if !is_about_locks(call.int(1)) => make(call),
             (SYS_mmap, _) if call.int(3) & MAP_ANONYMOUS != 0 => make(call),
-            (SYS_ioctl | SYS_fstatfs, _)
-            | (_, Some(Subject::Refused | Subject::Signals | Subject::User)) => make(call),
+            (SYS_ioctl | SYS_fstatfs, _) | (_, Some(Subject::Refused)) => make(call),
             (
                 SYS_fstat | SYS_lseek | SYS_pread64 | SYS_preadv | SYS_preadv2 | SYS_pwrite64
                 | SYS_pwritev | SYS_pwritev2 | SYS_ftruncate | SYS_fallocate | SYS_getdents64,
                 _,
-            ) => {
-                let attempt = &mut |_: &_, _| make(call).map(Attempt::Changed);
-                steps::on(cx, name, call.int(0), &|own, plan| plan.add(own), attempt)
-            }
+            ) => on_one_file(cx, name, call),
             _ => on_all_files(cx, name, call, false),
         }
     }
+}
+
+/// # Safety
+/// The arguments must be valid for the call.
+unsafe fn on_one_file(cx: &Context, name: Name, call: Call) -> Result<isize> {
+    steps::on(cx, name, call.int(0), &|own, plan| plan.add(own), &mut |own, _| {
+        let is_random = real::kind_of(&**own) == Some(RealKind::Random);
+        // SAFETY: the caller makes the same promise, and `pread` has `getrandom`'s arguments next.
+        unsafe {
+            match call.number() {
+                libc::SYS_pread64 if is_random => random::perform(
+                    cx,
+                    Call::new(libc::SYS_getrandom, [call.word(1), call.word(2)]),
+                ),
+                libc::SYS_preadv | libc::SYS_preadv2 if is_random => {
+                    refuse("preadv, of a random device")
+                }
+                _ => make(call),
+            }
+        }
+        .map(Attempt::Changed)
+    })
 }
 
 /// A call that any other on a file could tell from its absence. One that `waits` is for a lock.

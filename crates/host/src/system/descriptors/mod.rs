@@ -26,12 +26,9 @@ use selvedge_kernel::{Counter, Descriptor, Epoll, PipeEnd, Result, Timer};
 pub(super) use files::is_on_system_file;
 pub(super) use transfers::is_printing;
 
-use super::refuse;
 use super::time::start_of;
+use super::{make, refuse, Name};
 use control::open_pair;
-
-/// A call's name in reports.
-type Name = &'static &'static str;
 
 /// # Safety
 /// The arguments must be valid for the call.
@@ -58,7 +55,7 @@ pub(super) unsafe fn perform(cx: &Context, call: Call) -> Result<isize> {
                 control::open(cx, &"eventfd", call, flags, || Ok(Rc::new(counter())))
             }
             SYS_epoll_create | SYS_epoll_create1 => {
-                control::open(cx, &"epoll_create", call, 0, || Ok(Rc::new(Epoll::new(object()))))
+                control::open(cx, &"epoll_create", call, 0, || Ok(Epoll::new(&table::network(cx))))
             }
             SYS_timerfd_create => {
                 let timer = || Timer::new(object(), start_of(cx, call.int(0)));
@@ -92,6 +89,11 @@ pub(super) unsafe fn perform(cx: &Context, call: Call) -> Result<isize> {
             }
             SYS_fcntl if matches!(call.int(1), F_DUPFD | F_DUPFD_CLOEXEC) => {
                 control::renumber(cx, call)
+            }
+            // Reading this flag is no step, since a debug build does so before each close.
+            SYS_fcntl if call.int(1) == F_SETFD => {
+                cx.note_forced_order();
+                make(call)
             }
             SYS_fcntl | SYS_ioctl if table::get(cx, call.int(0)).is_some() => {
                 control::configure(cx, call)

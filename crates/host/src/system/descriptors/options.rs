@@ -3,12 +3,13 @@
 use std::ffi::c_int;
 use std::slice;
 
-use selvedge_confinement::calls::{own_id, Call};
+use selvedge_confinement::calls::Call;
 use selvedge_engine::exec::Context;
 use selvedge_kernel::{Descriptor, Error, Result};
 
 use super::sockets::socket_of;
 use super::steps::{self, Attempt, Plan};
+use crate::process::thread::PROCESS_ID;
 use crate::system::{make, refuse};
 
 /// Whether an option is modelled, or changes nothing that can be seen on a loopback that loses no packet.
@@ -116,7 +117,7 @@ pub(super) unsafe fn get(cx: &Context, call: Call) -> Result<isize> {
                     (libc::SOL_SOCKET, libc::SO_PEERCRED)
                         if state.kind().family == libc::AF_UNIX =>
                     {
-                        vec![own_id() as c_int, libc::geteuid() as c_int, libc::getegid() as c_int]
+                        vec![PROCESS_ID, libc::geteuid() as c_int, libc::getegid() as c_int]
                     }
                     (level, name) if is_known(level, name) => {
                         return make(call).map(Attempt::Looked)

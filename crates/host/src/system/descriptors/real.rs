@@ -40,6 +40,10 @@ pub(super) fn kind_of(descriptor: &dyn Descriptor) -> Option<RealKind> {
     (descriptor as &dyn std::any::Any).downcast_ref::<Real>().map(|real| real.kind)
 }
 
+fn is_pseudo_terminal(device: u64) -> bool {
+    matches!((libc::major(device), libc::minor(device)), (5, 2) | (136..=143, _))
+}
+
 impl Real {
     fn of(number: c_int) -> Result<Self> {
         let new = |object, kind| Ok(Self { common: Common::new(Object(object)), number, kind });
@@ -59,9 +63,12 @@ impl Real {
             libc::S_IFCHR if RANDOM_DEVICES.contains(&status.st_rdev) => {
                 new(FILES, RealKind::Random)
             }
+            libc::S_IFCHR if number > libc::STDERR_FILENO && is_pseudo_terminal(status.st_rdev) => {
+                refuse("a pseudo-terminal")
+            }
             // An eventfd, a timer or an epoll has no kind.
             libc::S_IFIFO | libc::S_IFSOCK | 0 if number > libc::STDERR_FILENO => {
-                refuse("a pipe, a socket or the like that the test's threads did not open")
+                refuse("a pipe, a socket or the like that was open before the test began, or was opened by its path")
             }
             _ => new(FILES, RealKind::Device),
         }

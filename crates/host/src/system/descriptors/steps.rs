@@ -25,6 +25,8 @@ pub(super) struct Plan {
     pub limit: Option<Duration>,
     /// It needs the time, though it has no timer to look at.
     pub reads_clock: bool,
+    /// The epolls that watch one of its objects, and so remember whether it came before another call.
+    watchers: Vec<Object>,
 }
 
 /// What came of an attempt that did not fail. One that gives `EAGAIN` waits, and is made again.
@@ -38,7 +40,12 @@ pub(super) enum Attempt {
 
 impl Plan {
     fn new() -> Self {
-        Self { footprint: Footprint::default(), limit: Some(Duration::ZERO), reads_clock: false }
+        Self {
+            footprint: Footprint::default(),
+            limit: Some(Duration::ZERO),
+            reads_clock: false,
+            watchers: Vec::new(),
+        }
     }
 
     /// Adds all that a call on the descriptor may change.
@@ -64,6 +71,7 @@ impl Plan {
 
     fn covers(&self, later: &Self) -> bool {
         later.footprint.objects.iter().all(|object| self.footprint.objects.contains(object))
+            && later.watchers.iter().all(|object| self.watchers.contains(object))
             && (&self.footprint.deadlines, self.limit) == (&later.footprint.deadlines, later.limit)
     }
 
@@ -75,6 +83,7 @@ impl Plan {
             Object(number) => Resource::Changed(number),
         };
         let mut resources = Vec::from_iter(objects.iter().map(resource));
+        resources.extend(self.watchers.iter().map(|epoll| Resource::Counted(epoll.0)));
         if objects.iter().any(|object| object.0 >= FILES) {
             resources.extend((!objects.contains(&Object(FILES))).then_some(Resource::Read(FILES)));
             resources.push(Resource::Clock);
@@ -98,10 +107,11 @@ pub(super) fn run(
         let make_plan = || {
             let mut new = Plan::new();
             plan(&mut new);
-            Plan { limit: begun.map_or(new.limit, |(limit, _)| limit), ..new }
+            let watchers = table::network(cx).epolls_beside(&new.footprint.objects);
+            Plan { limit: begun.map_or(new.limit, |(limit, _)| limit), watchers, ..new }
         };
         let planned = make_plan();
-        let Plan { footprint: Footprint { deadlines, .. }, limit, reads_clock } = &planned;
+        let Plan { footprint: Footprint { deadlines, .. }, limit, reads_clock, .. } = &planned;
         let is_timed =
             *reads_clock || !deadlines.is_empty() || limit.is_some_and(|limit| !limit.is_zero());
         let now = if is_timed { cx.own_elapsed(site) } else { Duration::ZERO };

@@ -13,7 +13,7 @@ use super::real::{self, Real, RealKind};
 use super::sockets::{plan_for_address, socket_of};
 use super::steps::{self, Attempt, Plan};
 use super::{addresses, files, table};
-use crate::system::{machine, make, random, refuse};
+use crate::system::{make, random, refuse, signals};
 
 const RECEIVE_FLAGS: c_int = libc::MSG_DONTWAIT
     | libc::MSG_PEEK
@@ -275,7 +275,7 @@ pub(super) unsafe fn send(cx: &Context, call: Call) -> Result<isize> {
         Ok(if goes_on { Attempt::Advanced } else { Attempt::Changed(moved as isize) })
     });
     if raises && matches!(result, Err(Error::Number(libc::EPIPE))) {
-        machine::raise(libc::SIGPIPE)?;
+        signals::send(cx, libc::SIGPIPE, signals::Target::Thread)?;
     }
     unless_moved(moved, result)
 }

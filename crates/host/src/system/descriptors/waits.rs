@@ -165,12 +165,12 @@ pub(super) unsafe fn control_epoll(cx: &Context, call: Call) -> Result<isize> {
         event if let Some(event) = unsafe { event.as_ref() } => (event.events, event.u64),
         _ => return fail(libc::EFAULT),
     };
-    steps::on(cx, &"epoll_ctl", call.int(0), &plan, &mut |own, _| {
+    steps::on(cx, &"epoll_ctl", call.int(0), &plan, &mut |own, now| {
         let target = resolve(cx, number)?;
         if real::kind_of(&*target).is_some() {
             return fail(libc::EPERM);
         }
-        epoll_of(own)?.control(operation, (number, target), event).and(Ok(Attempt::Changed(0)))
+        epoll_of(own)?.control(operation, (number, target), event, now).and(Ok(Attempt::Changed(0)))
     })
 }
 

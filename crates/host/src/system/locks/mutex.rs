@@ -140,6 +140,19 @@ unsafe fn clock_of(condvar: usize) -> usize {
     }
 }
 
+/// # Safety
+/// A mutex must be at the address.
+unsafe fn destroy(cx: &Context, mutex: usize) -> c_int {
+    // SAFETY: the caller makes the same promise.
+    unsafe {
+        cx.mutex_is_locked(
+            Found::at(cx, mutex).object,
+            Op::here(OpKind::System(&"pthread_mutex_destroy")),
+        );
+        libc::pthread_mutex_destroy(mutex as _)
+    }
+}
+
 fn notify<R>(cx: &Context, condvar: usize, how: fn(&Context, Ref<Condvar>, Site) -> R) -> c_int {
     how(cx, cx.condvar_at(condvar, Location::caller()), Location::caller());
     0
@@ -151,6 +164,7 @@ in_model! {
     pthread_mutex_timedlock(cx, mutex, time) => Found::at(&cx, mutex).lock(&cx, Limit::until(WALL, time));
     pthread_mutex_clocklock(cx, mutex, clock, time) => Found::at(&cx, mutex).lock(&cx, Limit::until(clock, time));
     pthread_mutex_unlock(cx, mutex) => Found::at(&cx, mutex).unlock(&cx);
+    pthread_mutex_destroy(cx, mutex) => destroy(&cx, mutex);
     pthread_cond_wait(cx, condvar, mutex) => Found::at(&cx, mutex).wait(&cx, condvar, Some(Limit::Unlimited));
     pthread_cond_timedwait(cx, condvar, mutex, time) =>
         Found::at(&cx, mutex).wait(&cx, condvar, Limit::until(clock_of(condvar), time));

@@ -13,9 +13,7 @@ use selvedge_engine::exec::{Context, WaitLimit};
 use super::{field, Limit, WALL};
 use crate::process::thread;
 use crate::system::symbols::{call_original, in_model};
-use crate::system::ANY;
-
-type Name = &'static &'static str;
+use crate::system::{Name, ANY};
 
 /// Of a `pthread_rwlock_t`.
 const WRITER: usize = 6;
@@ -26,6 +24,8 @@ const DONE: c_int = 2;
 
 thread_local! {
     static IS_IN_MODELLED_CALL: Cell<bool> = const { Cell::new(false) };
+    /// The arguments of this thread's latest `pthread_once`.
+    static ONCE: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
 }
 
 /// Whether the C library's futex calls follow a step on their lock.
@@ -141,12 +141,19 @@ unsafe fn once(cx: &Context, control: usize, routine: usize) -> c_int {
         used.push(control);
     }
     drop(used);
-    // SAFETY: the arguments are passed on unchanged.
-    let number = around(cx, &"pthread_once", control, || unsafe {
-        call_original!(pthread_once, control, routine)
-    });
-    cx.unscheduled_access(control, Release, true);
-    number
+    around(cx, &"pthread_once", control, || {
+        ONCE.set((control, routine));
+        // SAFETY: the routine in its place has the same signature.
+        unsafe { call_original!(pthread_once, control, run_routine as *const () as usize) }
+    })
+}
+
+/// The C library lets other threads go on as soon as this returns.
+unsafe extern "C-unwind" fn run_routine() {
+    let (control, routine) = ONCE.get();
+    // SAFETY: it is the routine that was passed to `pthread_once`.
+    unsafe { std::mem::transmute::<usize, unsafe extern "C-unwind" fn()>(routine)() };
+    Context::of_caller().inspect(|cx| cx.unscheduled_access(control, Release, true));
 }
 
 in_model! {
