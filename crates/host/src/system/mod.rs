@@ -114,6 +114,15 @@ unsafe fn perform_for_c_library(cx: &Context, call: Call) -> Option<Result<isize
             libc::SYS_socket if matches!(call.int(0), libc::AF_UNIX | libc::AF_NETLINK) => {
                 return Some(Err(Error::Number(libc::EAFNOSUPPORT)))
             }
+            // Its resolver sets this on each socket for a name server.
+            libc::SYS_setsockopt
+                if matches!(
+                    (call.int(1), call.int(2)),
+                    (libc::IPPROTO_IP, libc::IP_RECVERR) | (libc::IPPROTO_IPV6, libc::IPV6_RECVERR)
+                ) =>
+            {
+                return Some(refuse("a name that only a name server could resolve"))
+            }
             // It has taken a lock of its own, which was no step.
             libc::SYS_futex if !locks::is_in_modelled_call() => cx.note_forced_order(),
             libc::SYS_read | libc::SYS_write if !descriptors::is_printing(cx, call) => {
