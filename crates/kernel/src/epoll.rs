@@ -51,7 +51,7 @@ impl Epoll {
             common: Common::new(network.new_object()),
             interests: RefCell::default(),
         });
-        network.add_watcher(Rc::downgrade(&epoll) as _);
+        network.add_epoll(Rc::downgrade(&epoll) as _);
         epoll
     }
 

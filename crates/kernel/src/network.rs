@@ -50,7 +50,7 @@ impl Network {
         Object(self.objects.get())
     }
 
-    pub(crate) fn add_watcher(&self, epoll: Weak<dyn Descriptor>) {
+    pub(crate) fn add_epoll(&self, epoll: Weak<dyn Descriptor>) {
         let mut epolls = self.epolls.borrow_mut();
         epolls.retain(|own| own.strong_count() > 0);
         epolls.push(epoll);
