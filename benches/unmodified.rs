@@ -140,7 +140,8 @@ pub fn bugs() {
     for bug in PUBLISHED {
         let [faulty, fixed] = bug.3;
         let failure = Run::of(&mut bug.subject(faulty, "").test("--json")).tests(1).remove(0);
-        Run::of(&mut bug.subject(fixed, "").test("--json")).tests(0);
+        Run::of(&mut bug.subject(fixed, "").test(&format!("--json {}", bug.flag_for_fix())))
+            .tests(0);
         let subject = bug.subject(faulty, "");
         let (median, all) = median_of_five_seeds(|seed| {
             let words = format!("--json --schedules 100000 --seed {seed}");

@@ -63,8 +63,7 @@ fn finds_published_bugs_and_passes_their_fixes() {
         let failure = Run::of(&mut faulty.test("--json --schedules 20000")).tests(1).remove(0);
         assert_eq!(replay(&faulty, &failure)["message"], failure["message"]);
         let schedules = 2 * failure["schedules"].as_u64().unwrap() + 500;
-        // That scenario needs both its joiners to stay blocked until they are notified.
-        let flag = if bug.1 == "threadpool" { "--spurious-wakeups 0" } else { "" };
+        let flag = bug.flag_for_fix();
         let passed =
             Run::of(&mut fixed.test(&format!("--json --schedules {schedules} {flag}"))).tests(0);
         assert_eq!(passed[0]["verdict"], "passed");

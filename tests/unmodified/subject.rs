@@ -43,6 +43,15 @@ pub fn manifest(name: &str, dependencies: &str) -> String {
 }
 
 impl Published {
+    /// threadpool's scenario needs both its joiners to stay blocked until they are notified.
+    pub fn flag_for_fix(&self) -> &'static str {
+        if self.1 == "threadpool" {
+            "--spurious-wakeups 0"
+        } else {
+            ""
+        }
+    }
+
     /// A crate of its test, and `more` code, on exactly this release.
     pub fn subject(&self, version: &str, more: &str) -> Subject {
         let Self(test, name, features, _) = self;
