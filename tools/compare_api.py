@@ -12,9 +12,9 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-# No program can name these, or depend on them.
+# No program can name these, or depend on them. The methods of `StdioExt` are all unstable.
 IGNORED_TRAITS = re.compile(
-    r"\b(Allocator|Drop|Freeze|UnsafeUnpin|StructuralPartialEq|CoerceUnsized|DispatchFromDyn|DerefPure|PinCoerceUnsized|UseCloned|CloneFromCell|AtomicPrimitive|Sealed)\b"
+    r"\b(Allocator|Drop|Freeze|UnsafeUnpin|StructuralPartialEq|CoerceUnsized|DispatchFromDyn|DerefPure|PinCoerceUnsized|UseCloned|CloneFromCell|AtomicPrimitive|Sealed|StdioExt)\b"
 )
 HEADER = re.compile(r'(?P<id>[^"]+)".*?class="code-header">(?P<text>.*?)</h[34]>', re.DOTALL)
 DECLARATION = re.compile(r'<pre class="rust item-decl">(.*?)</pre>(.{0,300})', re.DOTALL)

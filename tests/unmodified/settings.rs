@@ -8,7 +8,7 @@ use crate::subject::{manifest, Run, Subject};
 const SETTINGS: &str = r#"
 [build]
 rustc-wrapper = "./wrapper"
-rustflags = ["--cfg", "flagged", "-Ctarget-feature=+cmpxchg16b,+crt-static,-crt-static"]
+rustflags = ["--cfg", "flagged", "-Ctarget-feature=+cmpxchg16b"]
 [env]
 RUST_MIN_STACK = "33554432"
 [target."cfg(unix)"]

@@ -26,8 +26,8 @@ impl Settings {
             return Err("a wrapper cannot be given with --config; set it in .cargo/config.toml, or in RUSTC_WRAPPER".to_owned());
         }
         let flags = config.rustflags(PLATFORM).map_err(unreadable)?.unwrap_or_default().flags;
-        let all = [flags.concat(), given.concat()].concat();
-        if all.rfind("+crt-static") > all.rfind("-crt-static") {
+        // To rustc, no later `-crt-static` cancels it.
+        if flags.iter().chain(&given).any(|flag| flag.contains("+crt-static")) {
             return Err("`selvedge test` cannot build with +crt-static, since it stands in for functions of the shared C library".to_owned());
         }
         let targets =
