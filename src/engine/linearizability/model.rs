@@ -8,6 +8,7 @@ use std::fmt::Debug;
 /// methods must be deterministic, and use no `sim` primitive.
 ///
 /// ```
+/// # #[cfg(feature = "proptest")] mod example {
 /// use selvedge::spec::Model;
 ///
 /// #[derive(Clone, Debug)]
@@ -32,6 +33,7 @@ use std::fmt::Debug;
 ///         matches!(op, Op::AcquireWithTimeout).then_some(false)
 ///     }
 /// }
+/// # }
 /// ```
 pub trait Model: Clone + PartialEq + Send + Sync + 'static {
     /// An operation, with its arguments. Reports show its `Debug` form.
