@@ -31,6 +31,35 @@
 //! let failure = Spec::new(Just("take"), AtomicU32::default, take, Tickets(0)).run().unwrap_err();
 //! assert_eq!(failure.kind(), FailureKind::NotLinearizable);
 //! ```
+//!
+//! An operation of a [`Model`] may wait, or time out:
+//!
+//! ```
+//! use selvedge::spec::Model;
+//!
+//! #[derive(Clone, Debug)]
+//! enum Op { Release, Acquire, AcquireWithTimeout }
+//!
+//! #[derive(Clone, PartialEq)]
+//! struct Permits(u32);
+//!
+//! impl Model for Permits {
+//!     type Op = Op;
+//!     type Reply = bool;
+//!
+//!     fn call(&mut self, _thread: usize, op: &Op) -> Option<bool> {
+//!         self.0 = match op {
+//!             Op::Release => self.0 + 1,
+//!             Op::Acquire | Op::AcquireWithTimeout => self.0.checked_sub(1)?,
+//!         };
+//!         Some(true)
+//!     }
+//!
+//!     fn time_out(&mut self, _thread: usize, op: &Op) -> Option<bool> {
+//!         matches!(op, Op::AcquireWithTimeout).then_some(false)
+//!     }
+//! }
+//! ```
 
 use std::fmt::{self, Debug};
 use std::panic::Location;

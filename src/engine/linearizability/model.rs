@@ -6,35 +6,6 @@ use std::fmt::Debug;
 ///
 /// `thread` counts from 0, and matters only to an object that tells its callers apart. The
 /// methods must be deterministic, and use no `sim` primitive.
-///
-/// ```
-/// # #[cfg(feature = "proptest")] mod example {
-/// use selvedge::spec::Model;
-///
-/// #[derive(Clone, Debug)]
-/// enum Op { Release, Acquire, AcquireWithTimeout }
-///
-/// #[derive(Clone, PartialEq)]
-/// struct Permits(u32);
-///
-/// impl Model for Permits {
-///     type Op = Op;
-///     type Reply = bool;
-///
-///     fn call(&mut self, _thread: usize, op: &Op) -> Option<bool> {
-///         self.0 = match op {
-///             Op::Release => self.0 + 1,
-///             Op::Acquire | Op::AcquireWithTimeout => self.0.checked_sub(1)?,
-///         };
-///         Some(true)
-///     }
-///
-///     fn time_out(&mut self, _thread: usize, op: &Op) -> Option<bool> {
-///         matches!(op, Op::AcquireWithTimeout).then_some(false)
-///     }
-/// }
-/// # }
-/// ```
 pub trait Model: Clone + PartialEq + Send + Sync + 'static {
     /// An operation, with its arguments. Reports show its `Debug` form.
     type Op: Clone + Debug + Send + Sync + 'static;
