@@ -89,13 +89,26 @@ def widened(fact: str) -> str:
     return fact.split(" where ")[0] if fact.startswith("impl") else fact
 
 
+def asks_less(new: str, old: str) -> bool:
+    """Whether both implement `Sync`, and `new` differs only in not requiring `Send`."""
+
+    def bounds(fact: str) -> set[str]:
+        return set(re.findall(r"\?Sized|\b(?:Send|Sync)\b(?! for)", fact))
+
+    return all(" Sync for " in fact for fact in (new, old)) and bounds(new) == bounds(old) - {"Send"}
+
+
+def holds(item: str, fact: str, actual: set[tuple[str, str]]) -> bool:
+    return (item, widened(fact)) in actual or any(own == item and asks_less(new, fact) for own, new in actual)
+
+
 def main() -> int:
     by_name = "--names" in sys.argv
     expected, actual = (facts(Path(word), by_name) for word in sys.argv[1:] if word != "--names")
     if not expected:
         print("the expected API is empty, so rustdoc's pages were not understood")
         return 2
-    missing = [(item, fact) for item, fact in expected - actual if (item, widened(fact)) not in actual]
+    missing = [(item, fact) for item, fact in expected - actual if not holds(item, fact, actual)]
     for item, fact in sorted(missing):
         print(f"missing from {item}: {fact}")
     print(f"{len(expected) - len(missing)} of {len(expected)} facts hold")
