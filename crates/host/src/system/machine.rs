@@ -109,6 +109,8 @@ pub(super) unsafe fn perform(cx: &Context, call: Call) -> Result<isize> {
             SYS_prctl if call.int(0) == PR_SET_NAME => {
                 let name = short_name(CStr::from_ptr(call.pointer(1)).to_bytes());
                 attributes::change(me, |own| own.name = Some(name));
+                // `ps` then shows the latest name that any thread has taken.
+                return make(call);
             }
             SYS_prctl if call.int(0) == PR_GET_NAME => {
                 let first =
