@@ -21,6 +21,13 @@ pub(crate) fn events<const N: usize>(conditions: [(u32, bool); N]) -> u32 {
     conditions.iter().filter(|(_, holds)| *holds).fold(0, |all, (event, _)| all | event)
 }
 
+/// Adds to a list, and forgets those on it that have ended.
+pub(crate) fn push_weak<T: ?Sized>(list: &RefCell<Vec<Weak<T>>>, new: Weak<T>) {
+    let mut list = list.borrow_mut();
+    list.retain(|own| own.strong_count() > 0);
+    list.push(new);
+}
+
 pub fn fail<T>(number: c_int) -> Result<T> {
     Err(Error::Number(number))
 }
@@ -127,9 +134,7 @@ impl Common {
     }
 
     pub(crate) fn add_watch(&self, watch: &Rc<Watch>) {
-        let mut watches = self.watches.borrow_mut();
-        watches.retain(|own| own.strong_count() > 0);
-        watches.push(Rc::downgrade(watch));
+        push_weak(&self.watches, Rc::downgrade(watch));
     }
 }
 

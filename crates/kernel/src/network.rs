@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::rc::{Rc, Weak};
 
-use crate::descriptor::{downcast, fail, Descriptor, Footprint, Object};
+use crate::descriptor::{downcast, fail, push_weak, Descriptor, Footprint, Object};
 use crate::socket::{Address, Socket, SocketState, UnixName};
 use crate::{Error, Result};
 
@@ -51,9 +51,7 @@ impl Network {
     }
 
     pub(crate) fn add_epoll(&self, epoll: Weak<dyn Descriptor>) {
-        let mut epolls = self.epolls.borrow_mut();
-        epolls.retain(|own| own.strong_count() > 0);
-        epolls.push(epoll);
+        push_weak(&self.epolls, epoll);
     }
 
     /// The epolls that watch any of these objects, and are not among them.
@@ -72,9 +70,8 @@ impl Network {
     }
 
     pub(crate) fn add<S: Socket>(&self, socket: S) -> Rc<S> {
-        let (socket, mut sockets) = (Rc::new(socket), self.sockets.borrow_mut());
-        sockets.retain(|own| own.strong_count() > 0);
-        sockets.push(Rc::downgrade(&socket) as _);
+        let socket = Rc::new(socket);
+        push_weak(&self.sockets, Rc::downgrade(&socket) as _);
         socket
     }
 

@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
-use crate::descriptor::{events, fail, Common, Descriptor, Edge, Footprint};
+use crate::descriptor::{events, fail, Common, Descriptor, Edge, Footprint, Read, Received};
 use crate::descriptor::{ERROR, HANG_UP, IN, READ_HANG_UP};
 use crate::network::Network;
 use crate::Result;
@@ -213,14 +213,20 @@ impl SocketState {
         self.common.signal(Edge::State);
     }
 
+    /// What a read of a datagram socket gives, if it has found this `message` or none.
+    pub(crate) fn datagram_or_end(
+        &self,
+        message: Option<Received>,
+        read: Read,
+    ) -> Result<Received> {
+        let ended = (read.may_wait && self.is_read_shut.get()).then(Received::default);
+        message.or(ended).map_or(fail(libc::EAGAIN), Ok)
+    }
+
     /// The events that an error or a shutdown gives.
     pub(crate) fn ending_events(&self) -> u32 {
         let (reads, writes) = (self.is_read_shut.get(), self.is_write_shut.get());
-        events([
-            (ERROR, self.error.get() != 0),
-            (IN | READ_HANG_UP, reads),
-            (HANG_UP, reads && writes),
-        ])
+        events([(ERROR, self.has_error()), (IN | READ_HANG_UP, reads), (HANG_UP, reads && writes)])
     }
 
     /// Adds the sockets that a call with this address could reach.

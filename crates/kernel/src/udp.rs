@@ -92,8 +92,7 @@ impl Descriptor for Udp {
 
     fn read(&self, read: Read) -> Result<Received> {
         self.state.take_error()?;
-        let ended = (read.may_wait && self.state.is_read_shut.get()).then(Received::default);
-        self.inbox.borrow_mut().read_message(read).or(ended).map_or(fail(libc::EAGAIN), Ok)
+        self.state.datagram_or_end(self.inbox.borrow_mut().read_message(read), read)
     }
 
     fn write(&self, bytes: &[u8]) -> Result<usize> {

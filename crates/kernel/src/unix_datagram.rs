@@ -119,8 +119,7 @@ impl Descriptor for UnixDatagram {
         if received.is_some() && !read.peeks {
             self.senders().for_each(|sender| sender.common().signal(Edge::Room));
         }
-        let ended = (read.may_wait && self.state.is_read_shut.get()).then(Received::default);
-        received.or(ended).map_or(fail(libc::EAGAIN), Ok)
+        self.state.datagram_or_end(received, read)
     }
 
     fn write(&self, bytes: &[u8]) -> Result<usize> {

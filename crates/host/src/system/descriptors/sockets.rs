@@ -23,8 +23,7 @@ pub(super) fn socket_of(descriptor: &dyn Descriptor) -> Result<&dyn Socket> {
 
 /// Adds what a call that reaches for `address` depends on.
 pub(super) fn plan_for_address(own: &dyn Descriptor, address: Result<Address>, plan: &mut Plan) {
-    plan.add(own);
-    plan.add_numbers();
+    plan_with_numbers(own, plan);
     let (Some(socket), Ok(address)) = (own.as_socket(), address) else { return };
     if addresses::path_of(&address).is_some() {
         plan.add_files();
