@@ -1,6 +1,6 @@
 //! Every speed target, as a ratio to a peer doing the same work in the same run.
 //!
-//!     cargo bench --all-features [-- search|schedules|queue|records|loader|scaling|forks|files|bugs|loom]
+//!     cargo bench --all-features [-- search|schedules|queue|records|loader|scaling|forks|races|files|bugs|loom]
 
 #[cfg(feature = "cli")]
 mod files;
@@ -21,6 +21,8 @@ mod subject;
 mod table;
 #[cfg(feature = "cli")]
 mod unmodified;
+#[cfg(feature = "cli")]
+mod workloads;
 
 fn main() {
     let wanted: Vec<String> =
@@ -41,6 +43,8 @@ fn main() {
         ("schedules", unmodified::proofs),
         #[cfg(feature = "cli")]
         ("forks", unmodified::rates),
+        #[cfg(feature = "cli")]
+        ("races", workloads::races),
         #[cfg(feature = "cli")]
         ("files", files::run),
         #[cfg(feature = "cli")]

@@ -92,7 +92,7 @@ fn events_for(thread: usize, index: usize, op: Op) -> Vec<Event> {
             ]
         }
         Op::Fence(order) => vec![event(None, false, false, order)],
-        Op::Plain { .. } => vec![event(None, false, false, Relaxed)],
+        Op::Plain { .. } | Op::Sleep(_) => vec![event(None, false, false, Relaxed)],
     }
 }
 

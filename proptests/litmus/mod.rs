@@ -2,6 +2,7 @@
 //! axioms allow. Run with `--nocapture` to see the counts.
 
 mod axioms;
+mod interpreter;
 mod program;
 
 use std::cell::{Cell, RefCell};
@@ -13,7 +14,8 @@ use selvedge::check::{Check, FailureKind};
 
 use crate::runner::for_all;
 use axioms::allowed;
-use program::{programs, programs_with_a_cell, run_in_harness, run_on_loom, Op, Outcome, Program};
+use interpreter::{run_in_harness, run_on_loom};
+use program::{programs, programs_that_poll, programs_with_a_cell, Op, Outcome, Program};
 
 type Outcomes = BTreeSet<Outcome>;
 
@@ -108,6 +110,25 @@ fn a_bound_loses_no_outcome_to_the_reduction() {
         narrowed.set(narrowed.get() + u32::from(found != allowed(&program, 1).outcomes));
     });
     assert!(narrowed.get() > 0);
+}
+
+#[test]
+fn a_thread_that_has_polled_misses_only_what_the_axioms_let_it() {
+    let late = Cell::new(0);
+    for_all(150, programs_that_poll(), |program| {
+        let timely = |check: Check| search(check.early_timeouts(0), &program);
+        let (found, _) = timely(proof());
+        compare("the proof", (found.clone(), false), &allowed(&program, 1).outcomes);
+        let unreduced = Check::unreduced().hidden_switches(0).without_scouts().max_schedules(1_500);
+        compare("the unreduced search", timely(unreduced), &found);
+        // The poller runs last and alone, so it reads two values from one atomic only by missing a store.
+        let ends = |outcome: &Outcome| outcome[outcome.len() - 2..].to_vec();
+        let endings = BTreeSet::from_iter(found.iter().map(ends));
+        let last_values = BTreeSet::from_iter(found.iter().map(|outcome| outcome.last()));
+        late.set(late.get() + u32::from(endings.len() > last_values.len()));
+    });
+    println!("polls: {} programs missed a store from before a sleep", late.get());
+    assert!(late.get() >= 5);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Small programs on two or three atomics and one cell, and how to run them.
+//! Small programs on two or three atomics and one cell.
 
 use std::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release, SeqCst};
 
@@ -21,6 +21,8 @@ pub enum Op {
         is_weak: bool,
     },
     Fence(Ordering),
+    /// For so many seconds. It orders nothing.
+    Sleep(u64),
     /// It happens only if the thread's latest read found this value, or there was none.
     Plain {
         writes: bool,
@@ -44,7 +46,7 @@ impl Op {
         match self {
             Self::Store(at, _) | Self::Swap(at, _) | Self::Add(at, _) => Some(at),
             Self::Exchange { atomic, .. } => Some(atomic),
-            Self::Load(..) | Self::Fence(_) | Self::Plain { .. } => None,
+            Self::Load(..) | Self::Fence(_) | Self::Sleep(_) | Self::Plain { .. } => None,
         }
     }
 }
@@ -123,54 +125,15 @@ pub fn programs_with_a_cell() -> impl Strategy<Value = Program> {
     )
 }
 
-macro_rules! interpreter {
-    ($name:ident, $($root:ident)::+) => {
-        pub fn $name(program: &Program) -> Outcome {
-            use $($root)::+::sync::atomic::{fence, AtomicU32};
-            use $($root)::+::{cell::UnsafeCell, thread};
-
-            struct Shared([AtomicU32; ATOMICS], UnsafeCell<()>);
-            // SAFETY: the cell has no bytes.
-            #[expect(unsafe_code, reason = "a cell is shared so that it can be raced on")]
-            unsafe impl Sync for Shared {}
-
-            let atomics = std::array::from_fn(|_| AtomicU32::new(0));
-            let shared = std::sync::Arc::new(Shared(atomics, UnsafeCell::new(())));
-            let start = |(thread, ops): (usize, Vec<Op>)| {
-                let shared = shared.clone();
-                thread::spawn(move || {
-                    let (Shared(atomics, cell), mut log) = (&*shared, Vec::new());
-                    for (index, op) in ops.into_iter().enumerate() {
-                        let value = operand(thread, index);
-                        match op {
-                            Op::Load(at, order) => log.push(Err(atomics[at].load(order))),
-                            Op::Store(at, order) => atomics[at].store(value, order),
-                            Op::Swap(at, order) => log.push(Ok(atomics[at].swap(value, order))),
-                            Op::Add(at, order) => log.push(Ok(atomics[at].fetch_add(value, order))),
-                            Op::Exchange { atomic, expected, success, failure, is_weak } => {
-                                let exchange = match is_weak {
-                                    true => AtomicU32::compare_exchange_weak,
-                                    false => AtomicU32::compare_exchange,
-                                };
-                                log.push(exchange(&atomics[atomic], expected, value, success, failure));
-                            }
-                            Op::Fence(order) => fence(order),
-                            Op::Plain { after, .. }
-                                if log.last().is_some_and(|&(Ok(read) | Err(read))| read != after) => {}
-                            Op::Plain { writes: true, .. } => cell.with_mut(drop),
-                            Op::Plain { writes: false, .. } => cell.with(drop),
-                        }
-                    }
-                    log
-                })
-            };
-            let threads: Vec<_> = program.0.iter().cloned().enumerate().map(start).collect();
-            let mut outcome: Outcome = threads.into_iter().map(|own| own.join().unwrap()).collect();
-            outcome.push(shared.0.iter().map(|atomic| Err(atomic.load(SeqCst))).collect());
-            outcome
-        }
-    };
+/// The last thread polls an atomic, before and after the others run, and then goes on.
+pub fn programs_that_poll() -> impl Strategy<Value = Program> {
+    (programs(), 0..2usize, select(&[Relaxed, Acquire])).prop_map(
+        |(Program(mut threads), atomic, order)| {
+            threads.truncate(3);
+            let (poller, others) = threads.split_last_mut().unwrap();
+            others.iter_mut().for_each(|ops| ops.insert(0, Op::Sleep(1)));
+            poller.splice(0..0, [Op::Load(atomic, order), Op::Sleep(2), Op::Load(atomic, order)]);
+            Program(threads)
+        },
+    )
 }
-
-interpreter!(run_in_harness, selvedge::sim);
-interpreter!(run_on_loom, loom);

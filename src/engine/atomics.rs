@@ -4,7 +4,7 @@
 //! known by their address. Those of the stand-in for loom have other constructors.
 
 use std::rc::Rc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{self as real, Ordering};
 
 use crate::engine::exec::sync::{Atomic, AtomicOp};
 use crate::engine::exec::{Action, Context, Handle, Op, OpKind, Ref, Value};
@@ -16,6 +16,9 @@ pub trait Locate {
 
     /// Takes the step of an operation on the atomic at `address`. `None` outside a check.
     fn step(&self, address: usize, op: Op) -> Option<(Rc<Context>, Ref<Atomic>)>;
+
+    /// Follows an operation on so many bytes at `address`.
+    fn after(_address: usize, _size: usize, _writes: bool) {}
 
     /// Says that the current thread has the atomic to itself.
     fn own(&self) {}
@@ -43,6 +46,8 @@ pub struct Step {
     atomic: Ref<Atomic>,
     op: Op,
     is_watched: bool,
+    address: usize,
+    after: fn(usize, usize, bool),
 }
 
 impl Step {
@@ -52,26 +57,83 @@ impl Step {
     pub fn take<L: Locate>(identity: &L, address: usize, kind: OpKind) -> Option<Self> {
         let op = Op::here(kind);
         let (cx, atomic) = identity.step(address, op)?;
-        Some(Self { cx, atomic, op, is_watched: L::IS_WATCHED })
+        Some(Self { cx, atomic, op, is_watched: L::IS_WATCHED, address, after: L::after })
     }
 
-    /// Performs the operation on an atomic that holds `latest`, and calls `keep` if that changes.
-    /// Returns the value that it read: as `Ok`, if it wrote too.
+    /// Performs the operation on the `value`. Returns what it read: as `Ok`, if it wrote too.
     #[inline(never)]
     pub fn finish(
         self,
-        (action, order): (Action<'_>, Ordering),
-        latest: u64,
+        action: Action<'_>,
+        order: Ordering,
+        value: &dyn Holder,
         show: fn(u64) -> Value,
-        keep: &dyn Fn(u64),
     ) -> Result<u64, u64> {
-        let Self { cx, atomic, op, is_watched } = self;
-        cx.end_atomic_access(
-            atomic,
-            &AtomicOp { op, action, order, show, is_watched },
-            latest,
-            keep,
-        )
+        let Self { cx, atomic, op, is_watched, address, after } = self;
+        let after = &|writes| after(address, size_of_val(value), writes);
+        let access = AtomicOp { op, action, order, show, is_watched, after };
+        cx.end_atomic_access(atomic, &access, value.get(), &|bits| value.set(bits))
+    }
+}
+
+/// One of std's atomics, which holds the latest value of a simulated one. These functions are not
+/// generic, since a copy in an instrumented crate would pass for the use of an `Arc`'s count.
+pub trait Holder {
+    fn get(&self) -> u64;
+    fn set(&self, bits: u64);
+}
+
+pub trait AsHolder {
+    fn as_holder(&self) -> &dyn Holder;
+}
+
+macro_rules! holders {
+    (@holds $atomic:ty) => {
+        impl Holder for $atomic {
+            #[inline(never)]
+            fn get(&self) -> u64 {
+                self.load(Ordering::Relaxed).to_bits()
+            }
+
+            #[inline(never)]
+            fn set(&self, bits: u64) {
+                self.store(Bits::from_bits(bits), Ordering::Relaxed);
+            }
+        }
+    };
+    ($($atomic:ty),*) => {$(
+        holders!(@holds $atomic);
+
+        impl AsHolder for $atomic {
+            #[inline]
+            fn as_holder(&self) -> &dyn Holder {
+                self
+            }
+        }
+    )*};
+}
+
+holders!(@holds real::AtomicPtr<()>);
+holders!(
+    real::AtomicBool,
+    real::AtomicU8,
+    real::AtomicU16,
+    real::AtomicU32,
+    real::AtomicU64,
+    real::AtomicUsize,
+    real::AtomicI8,
+    real::AtomicI16,
+    real::AtomicI32,
+    real::AtomicI64,
+    real::AtomicIsize
+);
+
+impl<T> AsHolder for real::AtomicPtr<T> {
+    #[inline]
+    #[expect(unsafe_code, reason = "it forgets what the pointer points to")]
+    fn as_holder(&self) -> &dyn Holder {
+        // SAFETY: all thin pointers have one layout, and every access is atomic.
+        unsafe { real::AtomicPtr::<()>::from_ptr(self.as_ptr().cast()) }
     }
 }
 
@@ -195,7 +257,7 @@ macro_rules! __selvedge_atomics {
         use ::std::fmt;
         use ::std::sync::atomic::{self as real, Ordering};
 
-        use $crate::engine::atomics::{can_load, can_store, Bits, Locate, Step};
+        use $crate::engine::atomics::{can_load, can_store, AsHolder, Bits, Locate, Step};
         use $crate::engine::exec::{Action, OpKind};
 
         impl $(<$generic>)? $name $(<$generic>)? {
@@ -207,9 +269,7 @@ macro_rules! __selvedge_atomics {
 
             #[inline]
             fn finish(&self, step: Step, action: Action<'_>, order: Ordering) -> Result<$value, $value> {
-                let latest = self.real.load(Ordering::Relaxed).to_bits();
-                let keep = |bits| self.real.store(Bits::from_bits(bits), Ordering::Relaxed);
-                let result = step.finish((action, order), latest, <$value as Bits>::show, &keep);
+                let result = step.finish(action, order, self.real.as_holder(), <$value as Bits>::show);
                 result.map(Bits::from_bits).map_err(Bits::from_bits)
             }
 
@@ -349,7 +409,7 @@ macro_rules! __selvedge_atomics {
         impl $(<$generic>)? fmt::Debug for $name $(<$generic>)? {
             #[inline]
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                match $crate::engine::exec::Context::formats_as_std() {
+                match $crate::engine::exec::Context::sees_std() {
                     true => fmt::Debug::fmt(&self.load(Ordering::Relaxed), f),
                     false => fmt::Debug::fmt(&self.real, f),
                 }

@@ -67,6 +67,10 @@ pub struct Request {
     pub stale_reads: u32,
     pub is_sequential: bool,
     pub spurious_wakeups: u32,
+    /// The test was built with a call before each access to memory.
+    pub detects_races: bool,
+    /// The paths of the crates, modules and functions whose accesses are not checked for races.
+    pub accepted_races: Vec<String>,
     /// The two budgets that follow are only for such a request.
     pub is_for_loom: bool,
     pub early_timeouts: u32,
@@ -245,7 +249,8 @@ macro_rules! message {
 message!(
     Request: test, target, time_limit, schedule_limit, schedules, seed, max_delay, deny_lost_wakeups,
     stale_reads, is_sequential, is_for_loom, early_timeouts, spurious_wakeups, weak_failures, workers, is_trial,
-    token, is_debugging, unfolds, replay_arguments, root, foreign, kept_folder
+    token, is_debugging, unfolds, replay_arguments, root, foreign, kept_folder, detects_races,
+    accepted_races
 );
 message!(
     Answer: verdict, coverage, schedules, scouted, threads, kind, message, report, token, warnings,

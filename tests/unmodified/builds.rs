@@ -105,7 +105,7 @@ fn selvedge_itself_on_real_parking_lot() {
 
     let compared =
         Run::of(&mut subject.test("--json --time-limit 1h -- --test cross_check")).tests(0);
-    assert_eq!(compared[0]["verdict"], "passed");
+    assert!(compared.len() == 2 && compared.iter().all(|test| test["verdict"] == "passed"));
 
     let pipeline = || {
         Run::of(&mut subject.test("--json --schedules 230 --time-limit 2 --allow unfinished,unsupported -- --test pipeline"))

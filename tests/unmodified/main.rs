@@ -6,8 +6,10 @@ mod builds;
 mod files;
 mod flags;
 mod hangs;
+mod litmus;
 mod memory;
 mod on_loom;
+mod races;
 mod settings;
 mod statuses;
 mod stored;
@@ -58,7 +60,7 @@ fn replay(subject: &Subject, failure: &Value) -> Value {
 /// The benchmark runs them all.
 #[test]
 fn finds_published_bugs_and_passes_their_fixes() {
-    for (index, bug) in PUBLISHED[..4].iter().enumerate() {
+    for (index, bug) in PUBLISHED[..5].iter().enumerate() {
         let [faulty, fixed] = bug.3.map(|version| bug.subject(version, ""));
         let failure = Run::of(&mut faulty.test("--json --schedules 20000")).tests(1).remove(0);
         assert_eq!(replay(&faulty, &failure)["message"], failure["message"]);
@@ -70,7 +72,13 @@ fn finds_published_bugs_and_passes_their_fixes() {
         if index == 0 {
             let readme = source("README.md");
             assert!(readme.contains(&source("tests/unmodified/published/crossbeam_unbounded.rs")));
-            assert!(readme.contains(text(&failure, "message")), "{}", text(&failure, "report"));
+            let message =
+                text(&failure, "message").replace("crossbeam_unbounded_0_5_14", "double_free");
+            assert!(
+                message.lines().all(|line| readme.contains(line)),
+                "{}",
+                text(&failure, "report")
+            );
         }
     }
 }

@@ -20,11 +20,16 @@ pub struct Run {
 /// A bug in a published crate: its test, the crate, its features, and the releases with and without it.
 pub struct Published(pub &'static str, pub &'static str, pub &'static str, pub [&'static str; 2]);
 
-pub const PUBLISHED: [Published; 7] = [
+pub const PUBLISHED: [Published; 12] = [
     Published("crossbeam_unbounded", "crossbeam-channel", "", ["0.5.14", "0.5.15"]),
     Published("parking_lot_timed", "parking_lot", "", ["0.12.3", "0.12.4"]),
     Published("tokio_blocking", "tokio", "'rt'", ["1.52.0", "1.52.1"]),
     Published("threadpool_join", "threadpool", "", ["1.7.0", "1.7.1"]),
+    Published("thread_local_iter", "thread_local", "", ["1.1.3", "1.1.4"]),
+    Published("spin_rwlock", "spin", "", ["0.5.1", "0.5.2"]),
+    Published("parking_lot_upgrade", "parking_lot", "", ["0.11.1", "0.11.2"]),
+    Published("arc_swap_load", "arc-swap", "", ["1.9.0", "1.9.1"]),
+    Published("arc_swap_reuse", "arc-swap", "", ["1.9.4", "1.9.5"]),
     Published("crossbeam_unbounded", "crossbeam-channel", "", ["0.5.7", "0.5.8"]),
     Published("flume_async", "flume", "", ["0.10.14", "0.11.0"]),
     Published("tokio_oneshot", "tokio", "'sync'", ["1.13.0", "1.13.1"]),

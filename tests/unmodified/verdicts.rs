@@ -70,7 +70,7 @@ fn every_failure_is_explained_and_replays() {
             &format!("waits in lock_api::Mutex::lock  {}", line_of("one waits here")),
         ),
         ("behind_a_c_mutex", "panic", "locks mutex"),
-        ("double_free", "crash", "double free"),
+        ("double_free", "use after free", "double free"),
         ("double_panic", "panic", "could not unwind"),
         ("exit", "crash", "status 3"),
         ("livelock", "livelock", "never happens"),
@@ -85,7 +85,7 @@ fn every_failure_is_explained_and_replays() {
         ("shows_addresses", "panic", "0x"),
         ("stack_overflow", "crash", "overflowed its stack"),
         ("tokio_tasks_race", "panic", "tokio-rt-worker#2"),
-        ("use_after_free", "crash", "use after free"),
+        ("use_after_free", "data race", "main freed it"),
     ];
     let tests = plain("--time-limit 100 -- failed::", 1);
     assert_eq!(tests.len(), expected.len());

@@ -38,7 +38,7 @@ pub mod ptr {
     #[track_caller]
     #[expect(unsafe_code, reason = "core's is unsafe")]
     pub unsafe fn read_volatile<T>(source: *const T) -> T {
-        selvedge_host::note_volatile_read();
+        selvedge_host::note_volatile_read(source.addr(), size_of::<T>());
         // SAFETY: the caller makes the same promise.
         unsafe { source.read_volatile() }
     }
@@ -64,7 +64,7 @@ pub mod __support {
     pub use ::core::arch::asm as real_asm;
     pub use ::core::prelude::v1::test as real_test;
     pub use selvedge_engine as engine;
-    pub use selvedge_host::{enter_test, set_users_allocator, Expected};
+    pub use selvedge_host::{around_locked_instruction, enter_test, set_users_allocator, Expected};
     pub use selvedge_macros::entry;
 
     /// The engine's, with the atomics that have std's layout.

@@ -1,4 +1,4 @@
-//! The modules of the engine that run for every step or every schedule, and so are optimised.
+//! The modules of the engine that run for every step or every schedule.
 
 #[path = "../../../src/engine"]
 pub mod engine {
@@ -12,25 +12,10 @@ pub mod engine {
 #[path = "../../../src/site.rs"]
 pub mod site;
 
-use std::any::Any;
 use std::os::unix::thread::{JoinHandleExt, RawPthread};
-use std::sync::OnceLock;
 
 pub use engine::*;
 pub use selvedge_protocol::protocol;
-
-/// It is kept here for `selvedge-engine`, which is not optimised and so may use no atomic.
-static HOST: OnceLock<&'static (dyn Any + Sync)> = OnceLock::new();
-
-#[inline(never)]
-pub fn set_host(host: &'static (dyn Any + Sync)) {
-    HOST.get_or_init(|| host);
-}
-
-#[inline(never)]
-pub fn host() -> &'static dyn Any {
-    *HOST.get().expect("the stand-in has set its host")
-}
 
 /// A model thread has no `pthread_t`.
 impl<T> JoinHandleExt for sim::thread::JoinHandle<T> {

@@ -12,7 +12,7 @@ use selvedge_engine::render::Symbols;
 
 use crate::isolation::Forks;
 use crate::process::{child, frames, request};
-use crate::system;
+use crate::{memory, system};
 
 /// It runs before the constructors of the executable and of its libraries.
 #[used]
@@ -21,7 +21,7 @@ use crate::system;
 static AT_START: Constructor = begin;
 
 extern "C" fn begin(_: c_int, _: Words, environment: Words) {
-    selvedge_engine::set_host(&(&Unmodified as &dyn Host));
+    selvedge_engine::set_host(&Unmodified);
     calls::begin(environment, system::HOOKS);
 }
 
@@ -49,7 +49,12 @@ impl Host for Unmodified {
     }
 
     fn symbols(&self) -> Option<Symbols> {
-        Some(Symbols { resolve: frames::resolve, unfolds: request()?.unfolds })
+        Some(Symbols {
+            resolve: frames::resolve,
+            name_of_static: frames::name_at,
+            accessor: memory::accessor,
+            unfolds: request()?.unfolds,
+        })
     }
 
     /// This is a check that the test itself runs.

@@ -3,16 +3,19 @@
 
 mod host;
 mod isolation;
+#[expect(unsafe_code, reason = "it is the allocator, and is told of each access to memory")]
+mod memory;
 #[expect(unsafe_code, reason = "it forks, maps memory and handles signals")]
 mod process;
 #[expect(unsafe_code, reason = "it stands in for functions of the C library")]
 mod system;
 mod test;
 
+pub use memory::{
+    after_atomic_access, expect_live, note_volatile_read, set_users_allocator, System,
+};
 pub use process::counter::{__rdtscp, _rdtsc};
-pub use process::heap::expect_live;
-pub use process::{set_users_allocator, System};
 pub use system::{
-    available_parallelism, environment, note_volatile_read, set_hook, streams, take_hook,
+    around_locked_instruction, available_parallelism, environment, set_hook, streams, take_hook,
 };
 pub use test::{enter_test, Expected};

@@ -13,7 +13,7 @@ use selvedge_engine::sim::panic::{catch_unwind, resume_unwind};
 use selvedge_engine::site::panic_text;
 use selvedge_engine::whole_test;
 
-use crate::process;
+use crate::{memory, process};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Expected {
@@ -70,6 +70,7 @@ fn answer_request(body: Body) -> ! {
         file.answer(&Answer { message, ..Answer::default() })?;
         process::forget_output();
         let request = process::begin(request)?;
+        memory::prepare(request)?;
         let answer =
             panic::catch_unwind(AssertUnwindSafe(|| whole_test::answer(request, &body, &progress)));
         Ok(answer.unwrap_or_else(|payload| Answer {

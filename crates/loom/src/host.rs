@@ -23,7 +23,7 @@ use selvedge_engine::whole_test::{both, LoomTest};
 static AT_START: Constructor = begin;
 
 extern "C" fn begin(_: c_int, _: Words, environment: Words) {
-    selvedge_engine::set_host(&(&ForLoom as &dyn Host));
+    selvedge_engine::set_host(&ForLoom);
     let now = || UNIX_EPOCH.elapsed().unwrap_or_default();
     calls::begin(environment, Hooks { now, traps: |_| false, on_trap, on_refusal: |_| {} });
 }

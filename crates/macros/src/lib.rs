@@ -3,12 +3,16 @@
 //! Only the heads of items are parsed. Their bodies pass through as tokens, so any syntax that the
 //! compiler accepts is accepted here.
 
+mod assembly;
+
 use proc_macro::TokenStream;
 use proc_macro2::{Span, TokenStream as Tokens, TokenTree};
 use quote::{quote, quote_spanned, ToTokens};
 use syn::parse::{Parse, ParseStream, Parser};
 use syn::punctuated::Punctuated;
 use syn::{Attribute, Ident, Meta, MetaNameValue, Token, Visibility};
+
+use assembly::Effect;
 
 /// A function with no arguments.
 struct Test {
@@ -136,27 +140,15 @@ pub fn global_allocator(_: TokenStream, item: TokenStream) -> TokenStream {
     quote!(#item #registration).into()
 }
 
-fn literals_in(tokens: Tokens) -> String {
-    let text = |token| match token {
-        TokenTree::Group(group) => literals_in(group.stream()),
-        TokenTree::Literal(literal) => literal.to_string(),
-        _ => String::new(),
-    };
-    tokens.into_iter().map(text).collect()
-}
-
-/// `core::arch::asm!`. The model takes a locked instruction, or `mfence`, as a `SeqCst` fence.
+/// `core::arch::asm!`. It tells the model of a fence, or of a locked instruction.
 #[proc_macro]
 pub fn asm(arguments: TokenStream) -> TokenStream {
     let arguments = Tokens::from(arguments);
-    let text = literals_in(arguments.clone());
-    let mut words = text.split(|letter: char| !letter.is_alphanumeric());
     let real = quote!(::__selvedge::__support::real_asm!(#arguments));
-    match words.any(|word| ["lock", "mfence", "xchg"].contains(&word)) {
-        true => {
-            quote!({ ::__selvedge::__support::full_fence(); #real; ::__selvedge::__support::full_fence(); })
-        }
-        false => real,
-    }
-    .into()
+    let call = match assembly::effect_of(&assembly::template(arguments)) {
+        Effect::None => return real.into(),
+        Effect::Fence => quote!(::__selvedge::__support::full_fence()),
+        Effect::Atomic => quote!(::__selvedge::__support::around_locked_instruction()),
+    };
+    quote!({ #call; #real; #call; }).into()
 }

@@ -1,4 +1,4 @@
-//! The library's `protocol` as a crate. It runs once for each test, so it is not optimised.
+//! The library's `protocol` as a crate.
 
 #[path = "../../../src/protocol/mod.rs"]
 pub mod protocol;

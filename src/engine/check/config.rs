@@ -91,6 +91,8 @@ impl Check {
                 refinements: Refinements::default(),
                 eager: true,
                 random_seed: 0,
+                detects_races: crate::host().request().is_some_and(|request| request.detects_races),
+                reuses_addresses: false,
             },
             label: None,
             required: Vec::new(),

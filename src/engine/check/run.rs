@@ -127,6 +127,7 @@ impl Check {
             isolation: crate::host().isolation(),
             expected: Expected::Unknown,
             is_shown: false,
+            watch: None,
         }
     }
 

@@ -12,6 +12,12 @@ pub enum Cut {
     SpuriousWakeup,
     /// An access could not find an older store, for want of budget.
     StaleRead,
+    /// A load could not miss a store, because every thread had waited since.
+    Waited,
+    /// An access could not find an older store, because its atomic remembers only so many.
+    Forgotten,
+    /// A volatile read of memory whose writes are not recorded was taken to follow all of them.
+    GuessedOrder,
     /// A loop that had spent its yields ran turns without interleaving.
     Turns,
     /// A future could not be dropped, for want of budget.

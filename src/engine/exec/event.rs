@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::ids::{ObjectId, ThreadId};
 use super::map::Map;
-use super::memory::Origin;
+use super::memory::{Origin, UseKind};
 use super::op::{OpKind, WakeReason};
 use super::stacks::StackId;
 use crate::site::Site;
@@ -82,6 +82,8 @@ pub enum EventKind {
     Log(Box<str>),
     Print(Box<str>),
     Panic(Box<str>),
+    /// Of the memory that a race, or a use after free, is about.
+    Memory(UseKind),
     /// The thread ended the process.
     Crash,
     /// A tracked value, by its `Debug` form, was dropped unsettled.

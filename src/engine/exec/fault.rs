@@ -3,7 +3,7 @@
 use super::decision_log::DecisionLog;
 use super::event::{Event, EventKind, Value};
 use super::ids::{ObjectId, ThreadId};
-use super::memory::Touch;
+use super::memory::{Misuse, Touch, Watch};
 use super::objects::{ObjectInfo, ObjectKind};
 use super::op::{Op, Transition};
 use super::semantics::Semantics;
@@ -46,6 +46,8 @@ pub enum Cause {
         earlier: Touch,
         later: Touch,
     },
+    PlainRace(Box<Misuse>),
+    UseAfterFree(Box<Misuse>),
     /// A counted `Arc` outlived every thread.
     Leak(ObjectId),
     NotLinearizable {
@@ -118,10 +120,8 @@ pub enum Crash {
     Signal(&'static str),
     StackOverflow,
     Exit(i32),
-    DoubleFree,
     /// Of an address that was never allocated.
     InvalidFree,
-    UseAfterFree,
 }
 
 /// What followed a panic, besides unwinding.
@@ -200,6 +200,14 @@ impl Fault {
 
     pub fn ends_computing(&self) -> bool {
         matches!(self.cause, Cause::Computing { .. })
+    }
+
+    /// What a repeat must watch, to explain it.
+    pub fn watch(&self) -> Option<Watch> {
+        match &self.cause {
+            Cause::PlainRace(misuse) | Cause::UseAfterFree(misuse) => Some(misuse.watch),
+            _ => None,
+        }
     }
 
     pub fn preemptions(&self) -> usize {

@@ -10,7 +10,7 @@ use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::context::Context;
-use super::execution::next_epoch;
+use super::execution::{next_epoch, Execution};
 use super::fault::Cause;
 use super::heartbeat::Heartbeat;
 use super::ids::ObjectId;
@@ -30,11 +30,17 @@ pub trait Primitive: Machine + Default {
 }
 
 pub struct Handle<M> {
+    raw: RawHandle,
+    machine: PhantomData<fn() -> M>,
+}
+
+/// Its functions are neither generic nor inlined. A copy in an instrumented crate would pass for the use
+/// of an `Arc`'s count.
+struct RawHandle {
     /// Zero if unused. Otherwise its schedule's epoch and its object's index, or
     /// [`OUTSIDE`] and the epoch that was next at its latest use.
     cached: AtomicU64,
     created: Site,
-    machine: PhantomData<fn() -> M>,
 }
 
 impl<M> Handle<M> {
@@ -44,11 +50,11 @@ impl<M> Handle<M> {
     }
 
     pub const fn at(created: Site) -> Self {
-        Self { cached: AtomicU64::new(0), created, machine: PhantomData }
+        Self { raw: RawHandle { cached: AtomicU64::new(0), created }, machine: PhantomData }
     }
 
     pub fn created(&self) -> Site {
-        self.created
+        self.raw.created
     }
 }
 
@@ -74,39 +80,55 @@ impl<M: Primitive> Handle<M> {
 
     #[inline]
     fn find_with(&self, effect: Effect) -> Option<(Rc<Context>, Ref<M>)> {
-        let cached = self.cached.load(Relaxed);
-        let Some(cx) = Context::current() else {
-            self.note_outside_use(cached);
-            return None;
+        let add = |execution: &mut Execution, created| {
+            execution.add_object(M::KIND, created, M::default()).into()
         };
-        cx.count_in_slice(effect, self.created);
-        let is_known = cached >> INDEX_BITS == cx.execution().epoch();
-        let object = if is_known { Self::object_in(cached) } else { self.join(&cx, cached) };
-        Some((cx, object))
+        self.raw.find(effect, M::KIND, add).map(|(cx, object)| (cx, Ref::new(object)))
     }
 
     /// [`find`](Self::find) for a destructor, which may run after its schedule.
     pub fn find_if_current(&self) -> Option<(Rc<Context>, Ref<M>)> {
-        let cached = self.cached.load(Relaxed);
+        self.raw.find_if_current(M::KIND).map(|(cx, object)| (cx, Ref::new(object)))
+    }
+}
+
+type Add = fn(&mut Execution, Site) -> ObjectId;
+
+impl RawHandle {
+    #[inline(never)]
+    fn find(&self, effect: Effect, kind: ObjectKind, add: Add) -> Option<(Rc<Context>, ObjectId)> {
         let Some(cx) = Context::current() else {
-            self.note_outside_use(cached);
+            self.note_outside_use(kind);
             return None;
         };
-        let is_known = cached >> INDEX_BITS == cx.execution().epoch();
-        is_known.then(|| (cx, Self::object_in(cached)))
+        cx.count_in_slice(effect, self.created);
+        let object = self.object_in(&cx).unwrap_or_else(|| self.join(&cx, kind, add));
+        Some((cx, object))
     }
 
-    fn object_in(cached: u64) -> Ref<M> {
-        Ref::new(ObjectId::from_index((cached & ((1 << INDEX_BITS) - 1)) as usize))
+    #[inline(never)]
+    fn find_if_current(&self, kind: ObjectKind) -> Option<(Rc<Context>, ObjectId)> {
+        let Some(cx) = Context::current() else {
+            self.note_outside_use(kind);
+            return None;
+        };
+        self.object_in(&cx).map(|object| (cx, object))
     }
 
-    fn join(&self, cx: &Context, cached: u64) -> Ref<M> {
+    #[inline]
+    fn object_in(&self, cx: &Context) -> Option<ObjectId> {
+        cx.use_primitive(std::ptr::from_ref(&self.cached).addr());
+        let cached = self.cached.load(Relaxed);
+        (cached >> INDEX_BITS == cx.execution().epoch())
+            .then(|| ObjectId::from_index((cached & ((1 << INDEX_BITS) - 1)) as usize))
+    }
+
+    fn join(&self, cx: &Context, kind: ObjectKind, add: Add) -> ObjectId {
         let mut execution = cx.execution();
-        let (epoch, kind, created) = (execution.epoch(), M::KIND, self.created);
-        let object = execution.add_object(kind, created, M::default());
+        let (epoch, created) = (execution.epoch(), self.created);
+        let object = add(&mut execution, created);
         // Swapped, so that of two first uses, one inside and one outside, one sees the other.
-        let stamp = epoch << INDEX_BITS | ObjectId::from(object).index() as u64;
-        let previous = self.cached.swap(stamp, Relaxed).max(cached);
+        let previous = self.cached.swap(epoch << INDEX_BITS | object.index() as u64, Relaxed);
         if cx.has_own_process() {
             // Any earlier use came before the fork.
         } else if previous & OUTSIDE == 0 && previous != 0 {
@@ -117,8 +139,8 @@ impl<M: Primitive> Handle<M> {
         object
     }
 
-    fn note_outside_use(&self, mut cached: u64) {
-        let mark = OUTSIDE | next_epoch();
+    fn note_outside_use(&self, kind: ObjectKind) {
+        let (mut cached, mark) = (self.cached.load(Relaxed), OUTSIDE | next_epoch());
         while cached == 0 || (cached & OUTSIDE != 0 && cached < mark) {
             match self.cached.compare_exchange(cached, mark, Relaxed, Relaxed) {
                 Ok(_) => return,
@@ -126,13 +148,13 @@ impl<M: Primitive> Handle<M> {
             }
         }
         if cached & OUTSIDE == 0 {
-            Heartbeat::report_foreign_use(cached >> INDEX_BITS, M::KIND, self.created);
+            Heartbeat::report_foreign_use(cached >> INDEX_BITS, kind, self.created);
         }
     }
 }
 
 impl<M> fmt::Debug for Handle<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Handle").field(&self.created).finish()
+        f.debug_tuple("Handle").field(&self.raw.created).finish()
     }
 }

@@ -50,7 +50,9 @@ pub use handle::Handle;
 pub(crate) use heartbeat::Heartbeat;
 pub use ids::{ObjectId, ThreadId};
 pub use map::Map;
-pub use memory::{Action, Touch};
+pub use memory::{
+    Action, CountAccess, CountUse, Link, Misuse, Origin, Region, Touch, Use, UseKind, Watch,
+};
 pub use objects::{ObjectKind, Ref};
 pub use observations::{InnerCheck, Length, Observations, Simulated};
 pub(crate) use op::{Access, Footprint};

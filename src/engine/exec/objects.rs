@@ -23,6 +23,8 @@ pub enum ObjectKind {
     Atomic,
     Cell,
     Arc,
+    /// One count of std's own.
+    StdArc,
     Allocation,
     Notify,
     Slot,

@@ -83,6 +83,10 @@ pub struct Semantics {
     pub refinements: Refinements,
     /// Of the random bytes that the operating system gives. Only samples have one that is not 0.
     pub random_seed: u32,
+    /// Accesses to plain memory are checked for data races. It changes no step.
+    pub detects_races: bool,
+    /// A freed block is the next of its size to be allocated. Only some samples have this.
+    pub reuses_addresses: bool,
 }
 
 impl Semantics {
@@ -114,12 +118,18 @@ pub struct Refinements {
     pub distinct_threads: bool,
     /// Where lost wake-ups are denied, a schedule first chooses whether to allow them after all.
     pub usual_timing: bool,
-    /// What happens before what is tracked, and atomics may be stale or fail spuriously.
+    /// Atomics may be stale or fail spuriously. For a model, what happens before what is tracked only then.
     pub weak_memory: bool,
     /// A stale value is offered even if another order of the same steps finds it fresh.
     pub every_stale_read: bool,
     /// Taking the lock of stdout or stderr is a step.
     pub output_steps: bool,
+    /// Each use of the counts of std's `Arc` is a step, since one that looks at them could tell.
+    pub count_steps: bool,
+    /// Each drop of std's `Arc` is a step, since more than one could be the last.
+    pub drop_steps: bool,
+    /// Clones of std's `Arc` conflict with drops, since one could come after the last.
+    pub clone_steps: bool,
 }
 
 impl Refinements {
@@ -133,6 +143,9 @@ impl Refinements {
         self.usual_timing |= needed.usual_timing;
         self.weak_memory |= needed.weak_memory;
         self.output_steps |= needed.output_steps;
+        self.count_steps |= needed.count_steps;
+        self.drop_steps |= needed.drop_steps;
+        self.clone_steps |= needed.clone_steps;
         *self != before
     }
 }

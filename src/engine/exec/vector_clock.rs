@@ -35,6 +35,13 @@ impl VectorClock {
         }
     }
 
+    /// Whether `other` knows all that this does.
+    #[inline]
+    pub fn is_within(&self, other: &Self) -> bool {
+        let known = other.0.iter().chain(std::iter::repeat(&0));
+        self.0.iter().zip(known).all(|(own, known)| own <= known)
+    }
+
     /// Becomes `other`, or zero, and keeps its allocation.
     #[inline]
     pub fn assign(&mut self, other: Option<&Self>) {

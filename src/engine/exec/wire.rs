@@ -3,7 +3,7 @@
 use super::event::{Event, EventKind, Miss};
 use super::fault::{Cause, Crash, Divergence, Fault, Panic, Scene, Sequel, Waiting};
 use super::ids::{ObjectId, ThreadId};
-use super::memory::Touch;
+use super::memory::{Link, Misuse, Region, Touch, Use, UseKind, Watch};
 use super::objects::{ObjectInfo, ObjectKind};
 use super::observations::{InnerCheck, Length, Observations};
 use super::op::{Access, Op, OpKind, Transition, WakeReason};
@@ -13,11 +13,12 @@ use crate::engine::wire::wire;
 
 wire!(plain
     [bool; 3], Access, Crash, Divergence, Length, Miss, ObjectId, ObjectKind, Op, OpKind, Refinements, Semantics,
-    Sequel, SpinEnd, StackId, ThreadId, Touch, Transition, Value, WakeReason
+    Sequel, SpinEnd, StackId, ThreadId, Touch, Transition, Value, WakeReason, Link, Region, Use, UseKind, Watch
 );
 wire!(struct Event { thread, site, stack, kind });
 wire!(struct Fault { cause, scene });
 wire!(struct InnerCheck { schedules, is_exhaustive, is_sampled, warnings });
+wire!(struct Misuse { watch, region, allocation, earlier, later, chains });
 wire!(struct ObjectInfo { kind, created, name });
 wire!(struct Observations {
     reached, needs, most_threads, is_active, is_contended, cuts, detached_panic, simulated,
@@ -33,7 +34,8 @@ wire!(struct Waiting { thread, op, stack, subject, description, lock });
 wire!(enum Cause {
     Deadlock { has_main_returned }, LostWakeup { threads }, Panic { panics, sequel },
     Livelock { was_idle, steps }, Unsettled { value, created, dropped_by },
-    DataRace { object, earlier, later }, Leak(object), NotLinearizable { closest, is_polling },
+    DataRace { object, earlier, later }, PlainRace(misuse), UseAfterFree(misuse),
+    Leak(object), NotLinearizable { closest, is_polling },
     Nondeterministic(divergence), CarriedOver { kind, created }, ForeignThread { kind, created },
     TooManyThreads { most }, Stalled { thread, since }, Overran { thread, since },
     Computing { thread, stack }, StaleToken, Crash { crash, thread, stack }, Vanished(status),
@@ -42,5 +44,5 @@ wire!(enum Cause {
 wire!(enum EventKind {
     Op { kind, reason, subject, writes, result }, Choice { value, values }, Cancelled { polls },
     Call(text), Return(text), Stale(miss), SpunAlone(turns), HeldUp(delay), Log(text), Print(text),
-    Panic(text), Crash, Dropped(text), Preempted, Folded(steps), Omitted(events),
+    Panic(text), Memory(kind), Crash, Dropped(text), Preempted, Folded(steps), Omitted(events),
 });

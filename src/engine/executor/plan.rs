@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::isolation::Isolation;
-use crate::engine::exec::{Fault, Length, Observations};
+use crate::engine::exec::{Fault, Length, Observations, Watch};
 use crate::protocol::progress::Progress;
 
 pub type Body = Arc<dyn Fn() + Send + Sync>;
@@ -24,6 +24,8 @@ pub struct Plan<'a> {
     pub expected: Expected,
     /// A forked schedule that is repeated keeps its output, its stacks and its files.
     pub is_shown: bool,
+    /// One that has this keeps only its stacks, and those of the uses of that memory.
+    pub watch: Option<Watch>,
 }
 
 impl Plan<'_> {

@@ -166,6 +166,7 @@ impl<J: Send + 'static> Pool<J> {
             stall_limit: plan.stall_limit,
             expected: plan.expected,
             is_shown: plan.is_shown,
+            watch: plan.watch,
             requests: Mutex::new(requests),
             cancelled: AtomicBool::new(false),
             schedules_so_far: AtomicU64::new(0),

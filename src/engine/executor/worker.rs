@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::plan::{Body, Expected};
-use crate::engine::exec::{Cause, Context, Executor, Fault, Heartbeat, Observations};
+use crate::engine::exec::{Cause, Context, Executor, Fault, Heartbeat, Observations, Watch};
 use crate::engine::strategy::Strategy;
 use crate::site::panic_text;
 
@@ -22,6 +22,7 @@ pub struct SharedConfig<J> {
     pub stall_limit: Duration,
     pub expected: Expected,
     pub is_shown: bool,
+    pub watch: Option<Watch>,
     pub(super) requests: Mutex<mpsc::Receiver<JobRequest<J>>>,
     pub cancelled: AtomicBool,
     /// For progress only.

@@ -14,6 +14,10 @@ use crate::site::Site;
 pub struct Symbols {
     /// The functions at each address, innermost first.
     pub resolve: fn(&[usize]) -> Vec<Vec<Frame>>,
+    /// The path of the static at an address.
+    pub name_of_static: fn(usize) -> Option<String>,
+    /// The path by which the races of an access with this stack can be accepted.
+    pub accessor: fn(&[usize]) -> Option<String>,
     /// Each step inside a dependency is shown.
     pub unfolds: bool,
 }
@@ -34,6 +38,8 @@ struct Call {
     callee: Option<String>,
     /// The innermost line, whoever's it is.
     innermost: Option<String>,
+    /// Each function and its line, innermost first. Of a run of dependencies' frames, only the ends.
+    frames: Vec<String>,
 }
 
 #[derive(Default)]
@@ -43,7 +49,7 @@ pub(super) struct Calls {
 }
 
 impl Calls {
-    pub fn new(scene: &Scene, Symbols { resolve, unfolds }: Symbols) -> Self {
+    pub fn new(scene: &Scene, Symbols { resolve, unfolds, .. }: Symbols) -> Self {
         if scene.stacks.is_empty() {
             return Self::default();
         }
@@ -72,7 +78,8 @@ impl Calls {
                 Some(name) if path.len() == 1 => format!("{name}::{}", path[0]),
                 _ => path.join("::"),
             });
-            Call { users, callee, innermost: frames.clone().next().map(|frame| frame.line.clone()) }
+            let innermost = frames.clone().next().map(|frame| frame.line.clone());
+            Call { users, callee, innermost, frames: listed(&Vec::from_iter(frames), unfolds) }
         };
         Self { by_stack: scene.stacks.iter().map(|stack| call(stack)).collect(), unfolds }
     }
@@ -100,6 +107,14 @@ impl Calls {
         let Some(call) = self.get(stack) else { return String::new() };
         let callee = call.callee.iter().map(|callee| format!(" in {callee}"));
         callee.chain(call.users.first().map(|line| format!(" at {line}"))).collect()
+    }
+
+    pub fn unfolds(&self) -> bool {
+        self.unfolds
+    }
+
+    pub fn frames(&self, stack: Option<StackId>) -> &[String] {
+        self.get(stack).map_or(&[], |call| &call.frames)
     }
 
     /// Makes each run of one call's steps into one event, which is a race if any of them was.
@@ -137,6 +152,40 @@ impl Calls {
         }
         (folded, folded_races)
     }
+}
+
+/// A registry's folder says nothing that the crate's own does not.
+pub(super) fn within_registry(line: &str) -> &str {
+    let below = line.split_once("/registry/src/").and_then(|(_, rest)| rest.split_once('/'));
+    below.map_or(line, |(_, rest)| rest)
+}
+
+/// The user's frames, the innermost frame, and the one that the user's innermost line called.
+fn listed(frames: &[&Frame], unfolds: bool) -> Vec<String> {
+    // The outermost is the closure by which the host calls a test's function.
+    let frames = match frames {
+        [.., test, entry]
+            if entry.function.strip_suffix("::{{closure}}") == Some(&test.function) =>
+        {
+            &frames[..frames.len() - 1]
+        }
+        _ => frames,
+    };
+    let first_own = frames.iter().position(|frame| frame.is_users).unwrap_or(frames.len());
+    let is_shown =
+        |index: usize| unfolds || frames[index].is_users || index == 0 || index + 1 == first_own;
+    let words = |Frame { function, line, .. }: &Frame| {
+        let line = within_registry(line);
+        match short_path(function).join("::") {
+            path if path.is_empty() => format!("at {line}"),
+            path => format!("in {path} at {line}"),
+        }
+    };
+    let mut listed = Vec::from_iter(
+        (0..frames.len()).filter(|&index| is_shown(index)).map(|index| words(frames[index])),
+    );
+    listed.dedup();
+    listed
 }
 
 /// A function's crate, type and name: `["flume", "Sender", "drop"]` for

@@ -33,15 +33,18 @@ pub enum FailureKind {
     ForeignThread,
     /// The check passed with a warning, under [`Check::deny_warnings`](crate::check::Check::deny_warnings).
     Warning,
-    /// Under `selvedge test`: the schedule aborted, crashed or misused freed memory.
+    /// Under `selvedge test`: the schedule aborted or crashed.
     Crash,
     /// Under `selvedge test`: the body made a call that cannot be modelled.
     Unsupported,
-    /// Neither of two accesses to a [`cell`](crate::sim::cell), one a write, happens before the other.
+    /// Neither of two accesses, one a write, happens before the other. They are to a
+    /// [`cell`](crate::sim::cell) or, under `selvedge test`, to plain memory.
     DataRace,
     /// A [`counted::Arc`](crate::sim::sync::counted::Arc) outlived every thread.
     Leak,
     /// An object gave results that its specification's model does not, or stayed blocked where
     /// the model goes on.
     NotLinearizable,
+    /// Under `selvedge test`: the schedule read, wrote or freed memory that had been freed.
+    UseAfterFree,
 }

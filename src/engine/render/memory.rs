@@ -1,5 +1,6 @@
 //! Stale reads, data races and leaks in words.
 
+use super::calls::within_registry;
 use super::names::Names;
 use super::words::doing;
 use crate::engine::exec::{Cause, Event, EventKind, Miss, ObjectId, Rules, Scene, StackId, Touch};
@@ -11,8 +12,14 @@ const MOST_MISSES: usize = 4;
 const UNSEEN_ARC: &str = "if the model relies on an `Arc` to order these, use \
                           `sim::sync::counted::Arc`: the search cannot see std's";
 
+const REUSE: &str =
+    "in this schedule the address of freed memory is given out again at once, as real \
+                     allocators do, so two equal pointers may be to different objects";
+
 fn place(site: Option<Site>, stack: Option<StackId>, names: &Names<'_>) -> String {
-    let own = site.map(|site| format!(" at {}", super::source_line(site))).unwrap_or_default();
+    let own = site
+        .map(|site| format!(" at {}", within_registry(&super::source_line(site))))
+        .unwrap_or_default();
     match names.calls().callee(stack) {
         Some(_) => format!("{own},{}", names.calls().place(stack)),
         None => own,
@@ -62,6 +69,7 @@ pub(super) fn sequel(scene: &Scene, cause: &Cause, names: &Names<'_>) -> String 
     if is_weak && scene.semantics.rules == Rules::Model && !scene.has_counted_arc() {
         lines.push(UNSEEN_ARC.to_owned());
     }
+    lines.extend(scene.semantics.reuses_addresses.then(|| REUSE.to_owned()));
     lines.iter().map(|line| format!("\n{line}")).collect()
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::names::Names;
 use super::words::noun;
 use super::FailureKind;
-use super::{history, memory, source_line, timeline, Explanation, Symbols};
+use super::{history, memory, misuse, source_line, timeline, Explanation, Symbols};
 use crate::engine::exec::{
     Cause, Crash, Divergence, Fault, OpKind, Panic, Scene, Sequel, ThreadId, Waiting,
 };
@@ -34,6 +34,8 @@ pub(crate) fn explain(fault: &Fault, limits: &Limits, symbols: Option<Symbols>) 
         Cause::Panic { sequel: None | Some(Sequel::DoublePanic), .. }
             | Cause::Crash { .. }
             | Cause::DataRace { .. }
+            | Cause::PlainRace(_)
+            | Cause::UseAfterFree(_)
     );
     let waiting = scene.waiting.iter().filter(|_| !is_sudden);
     Explanation {
@@ -109,6 +111,10 @@ fn describe(
         }
         Cause::DataRace { object, earlier, later } => {
             (FailureKind::DataRace, memory::data_race(*object, [earlier, later], names))
+        }
+        Cause::PlainRace(race) => (FailureKind::DataRace, misuse::race(race, names)),
+        Cause::UseAfterFree(misuse) => {
+            (FailureKind::UseAfterFree, misuse::use_after_free(misuse, names))
         }
         Cause::Leak(object) => (FailureKind::Leak, memory::leak(*object, names)),
         Cause::NotLinearizable { closest, is_polling } => (
@@ -189,11 +195,7 @@ fn describe(
                 Crash::Signal(name) => format!("crashed with {name}"),
                 Crash::StackOverflow => "overflowed its stack".to_owned(),
                 Crash::Exit(status) => format!("ended the process with status {status}"),
-                Crash::DoubleFree => "freed memory twice (a double free)".to_owned(),
                 Crash::InvalidFree => "freed memory that was never allocated".to_owned(),
-                Crash::UseAfterFree => {
-                    "used an atomic in freed memory (a use after free)".to_owned()
-                }
             };
             let place = names.calls().place(*stack);
             (FailureKind::Crash, format!("{} {what}{place}", names.thread(*thread)))

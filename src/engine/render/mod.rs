@@ -5,6 +5,7 @@ mod history;
 mod kind;
 mod memory;
 mod message;
+mod misuse;
 mod names;
 mod remarks;
 mod source;

@@ -6,11 +6,12 @@ use std::collections::BTreeMap;
 use super::calls::{Calls, Symbols};
 use super::words::noun;
 use super::{source, source_line};
-use crate::engine::exec::{ObjectId, ObjectKind, OpKind, Scene, ThreadId, Value};
+use crate::engine::exec::{ObjectId, ObjectKind, OpKind, Scene, StackId, ThreadId, Value};
 use crate::site::Site;
 
 pub(super) struct Names<'a> {
     scene: &'a Scene,
+    symbols: Option<Symbols>,
     calls: Calls,
     /// The objects that have been named by their line.
     used: RefCell<BTreeMap<ObjectId, String>>,
@@ -20,6 +21,7 @@ impl<'a> Names<'a> {
     pub fn new(scene: &'a Scene, symbols: Option<Symbols>) -> Self {
         Self {
             scene,
+            symbols,
             calls: symbols.map(|symbols| Calls::new(scene, symbols)).unwrap_or_default(),
             used: RefCell::default(),
         }
@@ -27,6 +29,14 @@ impl<'a> Names<'a> {
 
     pub fn calls(&self) -> &Calls {
         &self.calls
+    }
+
+    pub fn of_static(&self, address: usize) -> Option<String> {
+        (self.symbols?.name_of_static)(address)
+    }
+
+    pub fn accessor(&self, stack: Option<StackId>) -> Option<String> {
+        (self.symbols?.accessor)(self.scene.stacks.get(stack?.index())?)
     }
 
     pub fn thread(&self, thread: ThreadId) -> String {
@@ -45,6 +55,8 @@ impl<'a> Names<'a> {
             (ObjectKind::Thread(thread), ..) => self.thread(thread),
             (_, Some(name), _) => name.to_string(),
             (kind, None, None) => noun(kind).to_owned(),
+            // Its line is the host's, and a row has the user's.
+            (ObjectKind::StdArc, ..) => "an Arc".to_owned(),
             (kind, None, Some(site)) if is_in_core(site) => self.numbered(id, kind, site),
             (kind, None, Some(site)) => self
                 .used

@@ -92,6 +92,7 @@ fn select(events: &[Event], races: &BTreeSet<usize>, is_livelock: bool) -> BTree
         | EventKind::Call(_)
         | EventKind::Return(_)
         | EventKind::Stale(_)
+        | EventKind::Memory(_)
         | EventKind::SpunAlone(_)
         | EventKind::HeldUp(_)
         | EventKind::Log(_) => true,
@@ -170,6 +171,7 @@ fn row(event: &Event, names: &Names<'_>) -> Option<Row> {
             format!("{}: {}", names.calls().callee(event.stack)?, counted(*steps, "step"))
         }
         EventKind::HeldUp(delay) => format!("is HELD UP for {delay:.1?}"),
+        EventKind::Memory(kind) => super::misuse::row(*kind).to_owned(),
         EventKind::Crash => "CRASH".to_owned(),
         EventKind::Log(line) => format!("log: {line}"),
         EventKind::Print(text) => text.to_string(),

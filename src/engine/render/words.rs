@@ -125,7 +125,7 @@ pub(super) fn noun(kind: ObjectKind) -> &'static str {
         ObjectKind::Barrier => "barrier",
         ObjectKind::Atomic => "atomic",
         ObjectKind::Cell => "cell",
-        ObjectKind::Arc => "arc",
+        ObjectKind::Arc | ObjectKind::StdArc => "arc",
         ObjectKind::Allocation => "allocation",
         ObjectKind::Notify => "notify",
         ObjectKind::Slot => "slot",
@@ -154,6 +154,7 @@ pub fn kind_name(kind: FailureKind) -> &'static str {
         FailureKind::DataRace => "data race",
         FailureKind::NotLinearizable => "history not linearizable",
         FailureKind::Leak => "leak",
+        FailureKind::UseAfterFree => "use after free",
         FailureKind::Crash => "crash",
         FailureKind::Unsupported => "unsupported call",
     }

@@ -57,13 +57,22 @@ pub(crate) fn is_stated(cut: Cut) -> bool {
         | Cut::IdenticalThreads
         | Cut::Draws
         | Cut::WeakOrdering => true,
-        Cut::Loop
+        Cut::Waited
+        | Cut::Forgotten
+        | Cut::GuessedOrder
+        | Cut::Loop
         | Cut::Polling
         | Cut::ForeignWaker
         | Cut::ForcedOrder
         | Cut::SkippedOptions
         | Cut::Divergence => false,
     }
+}
+
+/// Whether a cut leaves out some orders of steps that no budget does. Any other gap only hides values,
+/// so a search of every order is still worth finishing.
+pub(crate) fn leaves_out_orders(cut: Cut) -> bool {
+    !is_stated(cut) && !matches!(cut, Cut::Waited | Cut::Forgotten | Cut::GuessedOrder)
 }
 
 pub(crate) fn gaps(found: &Findings, rules: Rules) -> Vec<Gap> {
@@ -128,6 +137,9 @@ mod tests {
             assert_covers(Coverage::Exhaustive, |found| found.seen.cuts.note(cut, None));
         }
         for cut in [
+            Cut::Waited,
+            Cut::Forgotten,
+            Cut::GuessedOrder,
             Cut::Loop,
             Cut::Polling,
             Cut::ForeignWaker,

@@ -5,7 +5,7 @@
 //!   or show that the proof is none.
 //! - Repeatable: the shares depend on counts, and on time only under a time limit.
 
-use super::coverage::is_stated;
+use super::coverage::leaves_out_orders;
 use super::findings::{Extent, Findings, Limit};
 use super::outlook::{Outlook, SideSearches};
 use crate::engine::exec::{Cause, Cut, Fault, Observations, Semantics};
@@ -231,8 +231,8 @@ impl Driver<'_> {
         }
     }
 
-    /// A proof knows nothing of hidden state, such as the counts of an `Arc`. These schedules also
-    /// vary the random draws, and test a declaration of identical threads.
+    /// A proof knows nothing of hidden state, such as which addresses the allocator has free. These
+    /// schedules also vary the random draws, and test a declaration of identical threads.
     fn look_for_hidden_races(&mut self, proof: &Proof, sampler: Sampler) {
         let seen = &self.found.seen;
         let has_draws = seen.has_draws() && !seen.has_searched;
@@ -244,6 +244,13 @@ impl Driver<'_> {
         let samples =
             HIDDEN_SAMPLES.min(STEPS_OF_SAMPLES.div_ceil(seen.longest.steps.max(1).into()));
         let samples = samples.max(self.found.schedules * self.shares.hidden_samples_per_proved);
+        if has_hidden_races && proof.semantics.rules.sees_std() {
+            let mut reusing = Semantics { reuses_addresses: true, ..proof.semantics };
+            reusing.refinements.include(self.found.seen.needs);
+            // An allocation is no step, so these are no proof, but they have each order of those that are.
+            let most = self.found.schedules.min(self.shares.hidden_schedules);
+            self.run(&mut Frontier::new(reusing, Pruning::Reduced), most);
+        }
         let hidden = Semantics { hidden_switches: HIDDEN_PREEMPTIONS, ..proof.semantics };
         let mut tree =
             Frontier::new(hidden.unreduced(), Pruning::Preemptions(HIDDEN_PREEMPTIONS as usize));
@@ -272,7 +279,7 @@ impl Driver<'_> {
 }
 
 fn has_gap(seen: &Observations) -> bool {
-    seen.cuts.iter().any(|(cut, _)| !is_stated(cut))
+    seen.cuts.iter().any(|(cut, _)| leaves_out_orders(cut))
 }
 
 impl SideSearches for Driver<'_> {

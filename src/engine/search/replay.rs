@@ -6,6 +6,7 @@
 //! schedule failed, so the nearest failure is reported, and any unlike it are named too.
 
 use super::findings::{Extent, Findings, Limit};
+use super::shrink::watched;
 use super::token::Token;
 use crate::engine::exec::{Cause, Fault, Rules, Scene, Semantics};
 use crate::engine::executor::{explore, Expected, Outcome, Plan, Portable};
@@ -14,7 +15,7 @@ use crate::engine::strategy::{Around, Frontier, Once, Pruning, Replay, Sampler, 
 /// The schedules that each way of searching gets, round by round.
 const ROUNDS: [u64; 4] = [20, 200, 1_000, 4_000];
 /// The search for other failures ends after this many of any kind.
-const MOST_FAILURES: u32 = 1_000;
+const MOST_FAILURES: u32 = 3_000;
 /// Today's rules may give a schedule more steps than its token has, but not this many times more.
 const STEP_RATIO: u32 = 100;
 
@@ -37,11 +38,13 @@ pub(crate) fn replay(token: &Token, rules: Rules, plan: &Plan<'_>) -> Findings {
     let job = Replay::new(token.semantics, token.log.clone());
     let expected =
         Expected::Repeat { steps: token.log.steps(), ends_computing: token.ends_computing };
-    let mut outcome = explore(&mut Once(Some(job)), &Plan { expected, is_shown: true, ..plan });
+    let mut outcome =
+        explore(&mut Once(Some(job)), &Plan { expected, is_shown: true, ..plan.clone() });
     let actual = outcome.fault.as_ref().and_then(|fault| fault.scene.as_ref());
     if actual.is_some_and(|actual| !token.log.matches(&actual.log)) {
         outcome.fault = Some(Fault::bare(Cause::StaleToken));
     }
+    outcome.fault = outcome.fault.map(|fault| watched(fault, &plan));
     Findings::of(outcome, Extent::Part(Limit::Replay), true)
 }
 

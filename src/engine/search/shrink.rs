@@ -40,6 +40,8 @@ pub(crate) fn shrink(
             | Cause::Panic { .. }
             | Cause::Unsettled { .. }
             | Cause::DataRace { .. }
+            | Cause::PlainRace(_)
+            | Cause::UseAfterFree(_)
             | Cause::Leak(_)
             | Cause::NotLinearizable { .. }
             | Cause::Crash { .. }
@@ -55,25 +57,31 @@ pub(crate) fn shrink(
         progress: &|_| {},
         ..plan.clone()
     };
-    let fault = drop_weak_outcomes(fault.clone(), &plan);
-    let fault = sampled_without_weak_outcomes(&fault, &plan).unwrap_or(fault);
+    let (best, doubt) = simplify(fault.clone(), needs, &plan);
+    // Each of these is one that the reader would have to understand, so they get time of their own.
+    let plan = Plan { deadline: Instant::now().checked_add(limit / 2), ..plan };
+    (drop_weak_outcomes(without_reuse(best, &plan), &plan), doubt)
+}
+
+fn simplify(fault: Fault, needs: Refinements, plan: &Plan<'_>) -> (Fault, Option<Doubt>) {
+    let fault = drop_weak_outcomes(without_reuse(fault, plan), plan);
+    let fault = sampled_without_weak_outcomes(&fault, plan).unwrap_or(fault);
     let Some(scene) = fault.scene.as_deref() else { return (fault, None) };
     // A bug that needs no weak outcome is shown without one, even at more preemptions.
     let skips_weak_outcomes = scene.weak_outcomes() == 0;
     let mut semantics =
         Semantics { eager: true, skips_weak_outcomes, ..scene.semantics }.unreduced();
     semantics.refinements.include(needs);
-    let fewest = match search_by_preemptions(&fault, semantics, &plan) {
-        Ok(simplest) => return (drop_weak_outcomes(simplest, &plan), None),
+    let fewest = match search_by_preemptions(&fault, semantics, plan) {
+        Ok(simplest) => return (simplest, None),
         Err(fewest) => fewest,
     };
     if fewest > scene.preemptions {
         // The search may count preemptions differently, so only a replay can tell.
-        let doubt = repeated(&fault, &plan).is_none().then_some(Doubt::NotRepeatable);
+        let doubt = repeated(&fault, plan).is_none().then_some(Doubt::NotRepeatable);
         return (fault, doubt);
     }
-    let best = edit_schedule(shorten(fault.clone(), &plan), &plan);
-    let best = drop_weak_outcomes(best, &plan);
+    let best = edit_schedule(shorten(fault.clone(), plan), plan);
     let doubt = (best.preemptions() > fewest).then_some(Doubt::Unfinished);
     (best, doubt)
 }
@@ -151,17 +159,30 @@ fn sampled_without_weak_outcomes(fault: &Fault, plan: &Plan<'_>) -> Option<Fault
     found.filter(|found| found.is_like(fault))
 }
 
+/// The same fault with no address used twice, if it does not need that.
+fn without_reuse(fault: Fault, plan: &Plan<'_>) -> Fault {
+    let Some(scene) = fault.scene.as_deref().filter(|scene| scene.semantics.reuses_addresses)
+    else {
+        return fault;
+    };
+    let semantics = Semantics { reuses_addresses: false, ..scene.semantics };
+    let replay = LenientReplay::new(semantics, scene.transitions.clone(), scene.choices.clone());
+    again(&fault, replay, |_| true, plan).unwrap_or(fault)
+}
+
 /// Gives choices their first value, all at once and then in ever shorter runs, where the
-/// fault then needs fewer weak outcomes.
+/// fault then needs fewer weak outcomes. It ends when no single one can go.
 fn drop_weak_outcomes(mut best: Fault, plan: &Plan<'_>) -> Fault {
-    let (mut length, mut skipped) = (usize::MAX, 0);
+    let (mut length, mut skipped, mut has_dropped) = (usize::MAX, 0, false);
     for _ in 0..MOST_EDITS {
         let Some(scene) = best.scene.as_deref().filter(|scene| scene.weak_outcomes() > 0) else {
             break;
         };
         let unusual = scene.choices.iter().filter(|&&value| value > 0).count();
         if skipped >= unusual {
-            (length, skipped) = (length.min(unusual) / 2, 0);
+            // One that has gone may have been all that needed another.
+            let least = usize::from(std::mem::take(&mut has_dropped) && unusual > 0);
+            (length, skipped) = ((length.min(unusual) / 2).max(least), 0);
         }
         if length == 0 || plan.is_out_of_time() {
             break;
@@ -171,7 +192,7 @@ fn drop_weak_outcomes(mut best: Fault, plan: &Plan<'_>) -> Fault {
         run.for_each(|value| *value = 0);
         let replay = LenientReplay::new(scene.semantics, scene.transitions.clone(), choices);
         match again(&best, replay, |new| new.weak_outcomes() < scene.weak_outcomes(), plan) {
-            Ok(simpler) => best = simpler,
+            Ok(simpler) => (best, has_dropped) = (simpler, true),
             Err(Some(Cause::Stalled { .. })) => break,
             Err(_) => skipped = skipped.saturating_add(length),
         }
@@ -260,5 +281,15 @@ fn edit(transitions: &[Transition], position: usize) -> Option<Vec<Transition>> 
 /// The fault again, from a run that keeps its stacks, output and files. `None` if it does not
 /// repeat, or if there is nothing more to keep.
 pub(crate) fn shown(fault: &Fault, plan: &Plan<'_>) -> Option<Fault> {
-    plan.isolation.is_forked().then(|| repeated(fault, &Plan { is_shown: true, ..plan.clone() }))?
+    let again = plan
+        .isolation
+        .is_forked()
+        .then(|| repeated(fault, &Plan { is_shown: true, ..plan.clone() }));
+    Some(watched(again??, plan))
+}
+
+/// The same fault. One about memory gains the stacks of the earlier uses of that memory.
+pub(crate) fn watched(fault: Fault, plan: &Plan<'_>) -> Fault {
+    let again = |watch| repeated(&fault, &Plan { watch: Some(watch), ..plan.clone() });
+    fault.watch().and_then(again).unwrap_or(fault)
 }

@@ -45,7 +45,12 @@ const ENDS_COMPUTING: u32 = 16384;
 const LOOM: u32 = 32768;
 const OUTPUT_STEPS: u32 = 1 << 16;
 const RANDOM_SEED: u32 = 1 << 17;
-const FIRST_UNKNOWN_FLAG: u32 = 1 << 18;
+const DETECTS_RACES: u32 = 1 << 18;
+const REUSES_ADDRESSES: u32 = 1 << 19;
+const COUNT_STEPS: u32 = 1 << 20;
+const DROP_STEPS: u32 = 1 << 21;
+const CLONE_STEPS: u32 = 1 << 22;
+const FIRST_UNKNOWN_FLAG: u32 = 1 << 23;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Token {
@@ -94,6 +99,11 @@ impl Token {
             (EAGER, semantics.eager),
             (OUTPUT_STEPS, semantics.refinements.output_steps),
             (RANDOM_SEED, semantics.random_seed != 0),
+            (DETECTS_RACES, semantics.detects_races),
+            (REUSES_ADDRESSES, semantics.reuses_addresses),
+            (COUNT_STEPS, semantics.refinements.count_steps),
+            (CLONE_STEPS, semantics.refinements.clone_steps),
+            (DROP_STEPS, semantics.refinements.drop_steps),
             (RELEASE_STEPS, semantics.refinements.release_steps),
             (ALLOW_BLOCKED, semantics.allow_blocked),
             (CLOCK_STEPS, semantics.refinements.clock_steps),
@@ -189,6 +199,8 @@ impl Token {
             deny_lost_wakeups: flags & DENY_LOST_WAKEUPS != 0,
             eager: flags & EAGER != 0,
             random_seed,
+            detects_races: flags & DETECTS_RACES != 0,
+            reuses_addresses: flags & REUSES_ADDRESSES != 0,
             refinements: Refinements {
                 release_steps: flags & RELEASE_STEPS != 0,
                 clock_steps: flags & CLOCK_STEPS != 0,
@@ -196,6 +208,9 @@ impl Token {
                 weak_memory: flags & WEAK_MEMORY != 0,
                 every_stale_read: flags & EVERY_STALE_READ != 0,
                 output_steps: flags & OUTPUT_STEPS != 0,
+                count_steps: flags & COUNT_STEPS != 0,
+                clone_steps: flags & CLONE_STEPS != 0,
+                drop_steps: flags & DROP_STEPS != 0,
                 usual_timing: flags & USUAL_TIMING != 0,
                 distinct_threads: flags & IDENTICAL_THREADS == 0,
             },
@@ -327,6 +342,8 @@ mod tests {
             deny_lost_wakeups: _,
             eager: _,
             random_seed: _,
+            detects_races: _,
+            reuses_addresses: _,
             // It picks among the options, and changes none.
             skips_weak_outcomes: _,
             refinements:
@@ -339,9 +356,17 @@ mod tests {
                     weak_memory: _,
                     every_stale_read: _,
                     output_steps: _,
+                    count_steps: _,
+                    drop_steps: _,
+                    clone_steps: _,
                 },
         } = usual();
-        let changes: [fn(&mut Semantics); 24] = [
+        let changes: [fn(&mut Semantics); 29] = [
+            |own| own.refinements.clone_steps = true,
+            |own| own.detects_races = true,
+            |own| own.reuses_addresses = true,
+            |own| own.refinements.count_steps = true,
+            |own| own.refinements.drop_steps = true,
             |own| own.random_seed = 77,
             |own| own.refinements.output_steps = true,
             |own| own.rules = Rules::Unmodified,

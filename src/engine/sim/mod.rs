@@ -6,6 +6,7 @@ pub mod hint;
 pub mod panic;
 pub mod parking_lot;
 mod per_schedule;
+mod private;
 mod steering;
 pub mod sync;
 pub mod thread;

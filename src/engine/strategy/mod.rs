@@ -3,6 +3,7 @@
 
 mod around;
 mod bounds;
+mod conflicts;
 mod estimate;
 mod frontier;
 mod node;

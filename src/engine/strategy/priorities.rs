@@ -14,6 +14,15 @@ pub(super) fn below(rng: &mut Rng, bound: usize) -> usize {
     rng.u64(..bound as u64) as usize
 }
 
+/// Follows the latest few counts, and leans to the larger ones. With no `typical` count yet, it is the latest.
+pub(super) fn averaged(typical: u64, latest: u64) -> u64 {
+    match typical < latest {
+        _ if typical == 0 => latest,
+        true => typical + (latest - typical).div_ceil(3),
+        false => typical - (typical - latest) / 6,
+    }
+}
+
 /// The same in every run, as an address is not.
 pub(super) fn hash_of(site: Site) -> u64 {
     mix(u64::from(site.line()) << 32 | u64::from(site.column()), site.file().len() as u64)
@@ -42,20 +51,40 @@ struct Rank {
 pub(super) struct Priorities {
     ranks: Vec<Rank>,
     change_points: Vec<u64>,
+    /// By thread, the decisions at which it was the running one, even if no other could run.
+    own_decisions: Vec<u64>,
+    /// By grain, about how many each thread has of those.
+    typical_own_decisions: Vec<Vec<u64>>,
+    grain: usize,
+    /// By thread, among its own decisions.
+    own_change_points: Vec<Vec<u64>>,
     /// Turns a kind of operation into its priority in this schedule.
     salt: Option<u64>,
 }
 
 wire!(plain Rank);
-wire!(struct Priorities { ranks, change_points, salt });
+wire!(struct Priorities {
+    ranks, change_points, own_decisions, typical_own_decisions, grain, own_change_points, salt
+});
 
 impl Priorities {
     /// With no `typical_decisions`, there are no change points.
-    pub fn reset(&mut self, rng: &mut Rng, typical_decisions: u64) {
+    pub fn reset(&mut self, rng: &mut Rng, typical_decisions: u64, grain: usize) {
+        let latest = std::mem::take(&mut self.own_decisions);
+        let typical = self.typical_own_decisions();
+        typical.resize(typical.len().max(latest.len()), 0);
+        typical
+            .iter_mut()
+            .zip(latest)
+            .for_each(|(typical, own)| *typical = averaged(*typical, own));
+        self.grain = grain;
+        self.own_change_points.clear();
         self.ranks.clear();
         self.change_points.clear();
         self.salt = None;
-        if typical_decisions > 0 {
+        if typical_decisions == 0 {
+            self.typical_own_decisions().clear();
+        } else {
             for _ in 0..CHANGE_POINTS[below(rng, CHANGE_POINTS.len())] {
                 self.change_points.push(rng.u64(..typical_decisions));
             }
@@ -70,6 +99,40 @@ impl Priorities {
             execution.running().filter(|_| self.change_points.contains(&decision))
         {
             self.ranks[running.index()].own = -(decision as i64) - 1;
+        }
+        self.highest(rng, execution, |_, own| own)
+    }
+
+    fn typical_own_decisions(&mut self) -> &mut Vec<u64> {
+        self.typical_own_decisions
+            .resize(self.typical_own_decisions.len().max(self.grain + 1), Vec::new());
+        &mut self.typical_own_decisions[self.grain]
+    }
+
+    pub fn count_decision(&mut self, execution: &Execution) {
+        if let Some(running) = execution.running() {
+            self.own_decisions.resize(execution.thread_count(), 0);
+            self.own_decisions[running.index()] += 1;
+        }
+    }
+
+    pub fn pick_by_own_points(
+        &mut self,
+        rng: &mut Rng,
+        execution: &Execution,
+        decision: u64,
+    ) -> usize {
+        self.add_threads(rng, execution);
+        for thread in self.own_change_points.len()..execution.thread_count() {
+            let typical = self.typical_own_decisions().get(thread).copied().unwrap_or(0);
+            self.own_change_points.push(own_change_points(rng, typical));
+        }
+        if let Some(running) = execution.running().map(|thread| thread.index()) {
+            if self.own_change_points[running]
+                .contains(self.own_decisions.get(running).unwrap_or(&0))
+            {
+                self.ranks[running].own = -(decision as i64) - 1;
+            }
         }
         self.highest(rng, execution, |_, own| own)
     }
@@ -151,6 +214,18 @@ impl Rank {
             }
             _ => i64::MIN,
         }
+    }
+}
+
+/// A window in which a thread must be interrupted twice is a few steps long, so points come in pairs too.
+fn own_change_points(rng: &mut Rng, typical_decisions: u64) -> Vec<u64> {
+    let range = ..typical_decisions.max(1);
+    let (first, other, gap) = (rng.u64(range), rng.u64(range), rng.u64(1..=3));
+    match below(rng, 6) {
+        0 => Vec::new(),
+        1 | 2 => vec![first],
+        3 | 4 => vec![first, first + gap],
+        _ => vec![first, other],
     }
 }
 

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use fastrand::Rng;
 
-use super::priorities::{below, Likeness, Priorities};
+use super::conflicts::Conflicts;
+use super::priorities::{averaged, below, Likeness, Priorities};
 use super::{Search, Strategy};
 use crate::engine::exec::{
     mix, Cause, Choice, Divergence, Execution, Observations, Semantics, SpinEnd, Transition,
@@ -17,6 +18,8 @@ const SCHEDULES_PER_JOB: u64 = 500;
 /// One schedule in this many has the hidden switch points. They lengthen a
 /// schedule, and so make any one order of its visible steps rarer.
 const HIDDEN_SHARE: u64 = 3;
+/// Of the other schedules of a mixture, one in this many decides at every step.
+const FULL_SHARE: u64 = 6;
 /// A random walk seldom leaves one thread alone for a whole back-off, so one
 /// schedule in this many does, for its first loop.
 const BACK_OFF_SHARE: u64 = 4;
@@ -24,6 +27,9 @@ const BACK_OFF_SHARE: u64 = 4;
 const ENDLESS_SHARE: usize = 256;
 /// In a schedule, one atomic operation in this many has a weak outcome, if it can.
 const WEAK_ODDS: [Option<usize>; 4] = [Some(2), Some(8), Some(32), None];
+/// A bug that needs an address to come back needs a rare order too. So addresses come back at once in every
+/// schedule that decides only at conflicts, and in one of this many others. The rest show each use after free.
+const REUSE_SHARE: u64 = 4;
 /// Few enough to keep a token short.
 const BITS_OF_SEED: u32 = 24;
 
@@ -32,18 +38,22 @@ pub enum Sampling {
     /// Only the random bytes vary.
     Draws,
     Pct,
+    /// As PCT, but each thread has change points of its own, so a short one has as many as a long one.
+    PctByThread,
     Random,
     /// Each schedule by one of the ways in `MIXTURE`.
     Mixed,
     /// A thread runs on, but for one decision in this many.
     Bursts(usize),
+    /// Each thread in turn runs for some decisions. It is as likely to be 1 as 2 or 3, or 4 to 7, and so on.
+    Stretches,
     PartialOrder,
     ByKind(Likeness),
 }
 
 /// Its length shares no factor with the shares above.
-const MIXTURE: [Sampling; 11] = {
-    use Sampling::{Bursts, ByKind, PartialOrder, Pct, Random};
+const MIXTURE: [Sampling; 13] = {
+    use Sampling::{Bursts, ByKind, PartialOrder, Pct, PctByThread, Random, Stretches};
     let (position, access) = (ByKind(Likeness::Position), ByKind(Likeness::Access));
     [
         Random,
@@ -51,14 +61,25 @@ const MIXTURE: [Sampling; 11] = {
         Bursts(4),
         Pct,
         position,
+        PctByThread,
         PartialOrder,
-        Bursts(12),
+        Stretches,
         access,
         Bursts(64),
-        Pct,
-        position,
+        PctByThread,
+        Stretches,
+        PctByThread,
     ]
 };
+
+/// Where a schedule may switch from a thread that could go on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Grain {
+    /// Before the steps that earlier schedules have shown to conflict.
+    Conflicts,
+    Steps,
+    HiddenSwitches,
+}
 
 pub struct Sampler {
     semantics: Semantics,
@@ -112,11 +133,13 @@ impl Search for Sampler {
             numbers,
             rng: Rng::with_seed(0),
             hidden_share: self.hidden_share,
-            has_hidden_switches: false,
+            grain: Grain::Steps,
+            conflicts: Conflicts::new(),
             follows_loop: false,
             is_plain: false,
             decisions: 0,
-            typical_decisions: [0; 2],
+            stretch_end: 0,
+            typical_decisions: [0; 3],
             priorities: Priorities::default(),
             loops: Vec::new(),
         };
@@ -135,27 +158,77 @@ pub struct Samples {
     numbers: Range<u64>,
     rng: Rng,
     hidden_share: u64,
-    has_hidden_switches: bool,
+    grain: Grain,
+    conflicts: Conflicts,
     follows_loop: bool,
     /// The rest of this schedule takes the first option of every decision.
     is_plain: bool,
     decisions: u64,
-    /// Without hidden switch points, and with them.
-    typical_decisions: [u64; 2],
+    /// The decision at which the running thread gives way.
+    stretch_end: u64,
+    /// By grain.
+    typical_decisions: [u64; 3],
     priorities: Priorities,
     /// How each loop's turns last ended, when they were run alone.
     loops: Vec<(Site, SpinEnd)>,
 }
 
-wire!(plain Sampling);
+wire!(plain Sampling, Grain, [u64; 3]);
 wire!(struct Samples {
-    semantics, sampling, way, seed, numbers, rng, hidden_share, has_hidden_switches, follows_loop,
-    is_plain, decisions, typical_decisions, priorities, loops
+    semantics, sampling, way, seed, numbers, rng, hidden_share, grain, conflicts, follows_loop,
+    is_plain, decisions, stretch_end, typical_decisions, priorities, loops
 });
 
 impl Samples {
     fn below(&mut self, bound: usize) -> usize {
         below(&mut self.rng, bound)
+    }
+
+    fn decide(&mut self, execution: &Execution) -> usize {
+        if self.is_plain {
+            return 0;
+        }
+        let first = execution.options()[0];
+        let can_run_on = execution.running().map(Transition::ready) == Some(first);
+        if self.grain == Grain::Conflicts
+            && can_run_on
+            && !self.conflicts.may_conflict(execution, first)
+        {
+            return 0;
+        }
+        if execution.options().len() == 1 {
+            self.priorities.count_decision(execution);
+            return 0;
+        }
+        let (way, rng) = (self.way, &mut self.rng);
+        let option = match way {
+            Sampling::Pct => self.priorities.pick_by_thread(rng, execution, self.decisions),
+            Sampling::PctByThread => {
+                self.priorities.pick_by_own_points(rng, execution, self.decisions)
+            }
+            Sampling::PartialOrder => self.priorities.pick_by_operation(rng, execution),
+            Sampling::ByKind(likeness) => self.priorities.pick_by_kind(rng, execution, likeness),
+            Sampling::Bursts(length) if can_run_on && self.below(length) > 0 => 0,
+            Sampling::Stretches if can_run_on && self.decisions < self.stretch_end => 0,
+            Sampling::Stretches => self.begin_stretch(execution, can_run_on),
+            _ => self.pick_at_random(execution),
+        };
+        self.decisions += 1;
+        self.priorities.count_decision(execution);
+        option
+    }
+
+    fn begin_stretch(&mut self, execution: &Execution, can_run_on: bool) -> usize {
+        let scales = self.typical_decisions[self.grain as usize].max(2).ilog2() + 1;
+        let least = 1 << self.rng.u32(..scales);
+        let is_first = std::mem::replace(
+            &mut self.stretch_end,
+            self.decisions + self.rng.u64(least..2 * least),
+        ) == 0;
+        match self.pick_at_random(execution) {
+            0 if can_run_on && !is_first && !execution.is_optional(execution.options()[1]) => 1,
+            option => option,
+        }
     }
 
     /// Budgets are small, so options that spend one get a low weight: otherwise
@@ -191,42 +264,47 @@ impl Strategy for Samples {
         // deterministic.
         let number = if number == 1 { 0 } else { number };
         self.rng = Rng::with_seed(mix(mix(1, self.seed), number));
-        self.has_hidden_switches = number % self.hidden_share == self.hidden_share - 1;
+        self.grain = match self.sampling {
+            _ if number % self.hidden_share == self.hidden_share - 1 => Grain::HiddenSwitches,
+            Sampling::Mixed
+                if number > 0
+                    && self.typical_decisions != [0; 3]
+                    && self.rng.u64(..FULL_SHARE) > 0 =>
+            {
+                Grain::Conflicts
+            }
+            _ => Grain::Steps,
+        };
+        self.conflicts.begin_schedule();
+        self.stretch_end = 0;
         self.follows_loop = number % BACK_OFF_SHARE == BACK_OFF_SHARE - 1;
         self.way = match self.sampling {
             Sampling::Mixed => MIXTURE[number as usize % MIXTURE.len()],
             only => only,
         };
         (self.decisions, self.is_plain) = (0, self.way == Sampling::Draws);
-        let typical_decisions = self.typical_decisions[usize::from(self.has_hidden_switches)];
-        self.priorities.reset(&mut self.rng, if number > 0 { typical_decisions } else { 0 });
+        let typical_decisions = self.typical_decisions[self.grain as usize];
+        self.priorities.reset(
+            &mut self.rng,
+            if number > 0 { typical_decisions } else { 0 },
+            self.grain as usize,
+        );
         let hidden_switches =
-            if self.has_hidden_switches { self.semantics.hidden_switches } else { 0 };
+            if self.grain == Grain::HiddenSwitches { self.semantics.hidden_switches } else { 0 };
         let random_seed = match self.semantics.rules.sees_std() {
             true => (mix(mix(2, self.seed), number + 1) >> (u64::BITS - BITS_OF_SEED)) as u32,
             false => 0,
         };
-        Some(Semantics { hidden_switches, random_seed, ..self.semantics })
+        let reuses_addresses = self.semantics.rules.sees_std()
+            && (self.grain == Grain::Conflicts || self.rng.u64(..REUSE_SHARE) == 0);
+        Some(Semantics { hidden_switches, random_seed, reuses_addresses, ..self.semantics })
     }
 
     fn pick(&mut self, execution: &Execution) -> Result<usize, Divergence> {
-        if execution.options().len() == 1 || self.is_plain {
-            return Ok(0);
+        let option = self.decide(execution);
+        if self.sampling == Sampling::Mixed && !self.is_plain {
+            self.conflicts.learn(execution, execution.options()[option]);
         }
-        let (way, rng) = (self.way, &mut self.rng);
-        let option = match way {
-            Sampling::Pct => self.priorities.pick_by_thread(rng, execution, self.decisions),
-            Sampling::PartialOrder => self.priorities.pick_by_operation(rng, execution),
-            Sampling::ByKind(likeness) => self.priorities.pick_by_kind(rng, execution, likeness),
-            Sampling::Bursts(length)
-                if execution.running().map(Transition::ready) == Some(execution.options()[0])
-                    && self.below(length) > 0 =>
-            {
-                0
-            }
-            _ => self.pick_at_random(execution),
-        };
-        self.decisions += 1;
         Ok(option)
     }
 
@@ -270,8 +348,8 @@ impl Strategy for Samples {
     }
 
     fn end(&mut self, execution: &Execution) -> Result<(), Cause> {
-        let typical_decisions = &mut self.typical_decisions[usize::from(self.has_hidden_switches)];
-        *typical_decisions = self.decisions.max(*typical_decisions);
+        let typical_decisions = &mut self.typical_decisions[self.grain as usize];
+        *typical_decisions = averaged(*typical_decisions, self.decisions);
         self.semantics.refinements = execution.needed_semantics().refinements;
         Ok(())
     }

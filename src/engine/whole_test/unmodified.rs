@@ -72,8 +72,14 @@ pub fn answer(request: &Request, body: &Body, progress: &dyn Fn(Progress)) -> An
 impl Test<'_> {
     fn replay(&self, plan: &Plan<'_>) -> Answer {
         let token = match self.request.token.parse::<Token>() {
-            Ok(token) if token.check == self.identity.hash() => token,
-            Ok(_) => return bare(Verdict::OtherTest, ""),
+            Ok(token) if token.check != self.identity.hash() => {
+                return bare(Verdict::OtherTest, "")
+            }
+            Ok(token) if token.semantics.detects_races && !self.request.detects_races => {
+                let message = "the token's schedule was checked for races, so leave out --no-races";
+                return bare(Verdict::BadToken, message);
+            }
+            Ok(token) => token,
             Err(message) => return bare(Verdict::BadToken, message),
         };
         let mut found = replay(&token, self.check.semantics.rules, plan);
@@ -117,7 +123,9 @@ impl Test<'_> {
                 self.check.failure(fault, &self.identity, found.schedules + found.scouted);
             failure.0.remark =
                 doubt.filter(|&doubt| doubt == Doubt::NotRepeatable).map(render::doubt);
-            failure.0.origin = (failure.0.schedules == 1).then(|| render::differences(&found.seen));
+            // A misuse of memory is one on any machine, though `cargo test` does not look for it.
+            let may_differ = failure.0.schedules == 1 && fault.watch().is_none();
+            failure.0.origin = may_differ.then(|| render::differences(&found.seen));
             self.reworded(failure, &fault.cause, found)
         };
         let schedules = found.schedules + found.scouted;

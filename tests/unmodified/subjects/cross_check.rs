@@ -9,7 +9,7 @@ use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 use std::{mem, ptr};
 
@@ -159,23 +159,11 @@ fn perform(operation: u8, thread: u8, shared: &Shared) -> i64 {
 
 /// The outcomes, and whether they are all. Schedules are processes with files of their own, so
 /// they report in a memory file, which has no path.
-fn search(check: Check, program: &[Vec<u8>]) -> (BTreeSet<String>, bool) {
+fn outcomes(check: Check, body: impl Fn() -> String + Send + Sync + 'static) -> (BTreeSet<String>, bool) {
     let mut file = unsafe { File::from_raw_fd(libc::memfd_create(c"outcomes".as_ptr(), 0)) };
-    let (program, sink) = (program.to_vec(), file.try_clone().unwrap());
+    let sink = file.try_clone().unwrap();
     let report = check.max_delay(TICK * 3 / 2).allow_blocked_threads().assert(move || {
-        let shared = Arc::new(Shared::new());
-        // Plain cells, so that logging adds no step. Only one thread runs at a time.
-        let logs: &[Log] = Vec::leak(program.iter().map(|_| Log::default()).collect());
-        for ((operations, log), thread) in program.clone().into_iter().zip(logs).zip(1..) {
-            let shared = shared.clone();
-            std::thread::spawn(move || {
-                operations
-                    .into_iter()
-                    .for_each(|operation| log.add(perform(operation, thread, &shared)))
-            });
-        }
-        selvedge::sim::wait_until_blocked();
-        (&sink).write_all(format!("{logs:?}\n").as_bytes()).unwrap();
+        (&sink).write_all((body() + "\n").as_bytes()).unwrap();
     });
     file.rewind().unwrap();
     let outcomes = std::io::read_to_string(file).unwrap();
@@ -184,6 +172,24 @@ fn search(check: Check, program: &[Vec<u8>]) -> (BTreeSet<String>, bool) {
     let is_unshared = text.contains("share nothing") && !text.contains("schedule limit");
     let is_complete = report.coverage() == Coverage::Exhaustive || is_unshared;
     (outcomes.lines().map(str::to_owned).collect(), is_complete)
+}
+
+fn search(check: Check, program: &[Vec<u8>]) -> (BTreeSet<String>, bool) {
+    let program = program.to_vec();
+    outcomes(check, move || {
+        let shared = &*Box::leak(Box::new(Shared::new()));
+        // Plain cells, so that logging adds no step. Only one thread runs at a time.
+        let logs: &[Log] = Vec::leak(program.iter().map(|_| Log::default()).collect());
+        for ((operations, log), thread) in program.clone().into_iter().zip(logs).zip(1..) {
+            std::thread::spawn(move || {
+                operations
+                    .into_iter()
+                    .for_each(|operation| log.add(perform(operation, thread, shared)))
+            });
+        }
+        selvedge::sim::wait_until_blocked();
+        format!("{logs:?}")
+    })
 }
 
 #[test]
@@ -203,4 +209,69 @@ fn the_reduction_loses_no_outcome() {
         in_full += u32::from(is_complete && found.len() > 1);
     }
     assert!(in_full * 3 > programs, "only {in_full} programs raced and were compared in full");
+}
+
+/// It says when it is dropped.
+struct Value;
+
+thread_local!(static DROPS: std::cell::Cell<i64> = const { std::cell::Cell::new(0) });
+
+impl Drop for Value {
+    fn drop(&mut self) {
+        DROPS.set(DROPS.get() + 1);
+    }
+}
+
+/// What one thread holds.
+struct Pointers(Vec<Arc<Value>>, Weak<Value>);
+
+impl Pointers {
+    fn for_threads<const N: usize>() -> [Self; N] {
+        let first = Arc::new(Value);
+        [(); N].map(|()| Self(vec![first.clone()], Arc::downgrade(&first)))
+    }
+
+    /// Each is one atomic operation. The result also says whether it ran the destructor.
+    fn perform(&mut self, operation: u8) -> i64 {
+        let (Self(owners, weak), drops) = (self, DROPS.get());
+        let result = match operation {
+            0 => (owners.extend(owners.last().cloned()), 0).1,
+            1 | 2 => (drop(owners.pop()), 0).1,
+            3 => weak.strong_count() as i64,
+            4 => weak.upgrade().map(|owner| owners.push(owner)).is_some().into(),
+            _ => owners.pop().map_or(2, |owner| Arc::try_unwrap(owner).map_err(|owner| owners.push(owner)).is_ok().into()),
+        };
+        result * 2 + DROPS.get() - drops
+    }
+}
+
+#[test]
+fn an_arcs_counts_are_used_in_every_order_that_can_be_told() {
+    let programs = std::env::var("SELVEDGE_CASES").map_or(60, |cases| cases.parse().unwrap());
+    let (mut random, mut raced) = (fastrand::Rng::with_seed(1), 0);
+    for _ in 0..programs {
+        let program: [[u8; 3]; 2] = [(); 2].map(|()| [(); 3].map(|()| random.u8(..6)));
+        // The oracle runs each interleaving on this one thread. A bit says whose turn it is.
+        let in_order = |turns: u32| {
+            let (mut pointers, mut logs) = (Pointers::for_threads::<2>(), [Vec::new(), Vec::new()]);
+            for thread in (0..6).map(|turn| (turns >> turn & 1) as usize) {
+                let operation = program[thread][logs[thread].len()];
+                logs[thread].push(pointers[thread].perform(operation));
+            }
+            format!("{logs:?}")
+        };
+        let expected = BTreeSet::from_iter((0..64u32).filter(|turns| turns.count_ones() == 3).map(in_order));
+        let (found, _) = outcomes(Check::exhaustive().without_scouts(), move || {
+            let [mut first, mut second] = Pointers::for_threads();
+            let run = |own: &mut Pointers, thread: usize| program[thread].map(|operation| own.perform(operation));
+            let logs = std::thread::scope(|scope| {
+                let (other, own) = (scope.spawn(|| run(&mut first, 0)), run(&mut second, 1));
+                [other.join().unwrap(), own]
+            });
+            format!("{logs:?}")
+        });
+        assert_eq!(found, expected, "{program:?}");
+        raced += u32::from(expected.len() > 1);
+    }
+    assert!(raced * 2 > programs, "only {raced} programs raced");
 }

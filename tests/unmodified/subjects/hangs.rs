@@ -77,7 +77,7 @@ mod failed {
 
     #[test]
     fn computes_after_a_long_set_up() {
-        compute(10_000_000);
+        compute(2_000_000);
         if loses_an_update() {
             compute(u64::MAX);
         }

@@ -7,7 +7,7 @@ use std::sync::atomic as real;
 
 use selvedge_engine::atomics::Locate;
 use selvedge_engine::exec::sync::Atomic;
-use selvedge_engine::exec::{Context, Op, Ref};
+use selvedge_engine::exec::{Context, Op, OpKind, Ref, UseKind};
 #[expect(deprecated, reason = "std still has it")]
 pub use selvedge_engine::sim::sync::atomic::spin_loop_hint;
 pub use selvedge_engine::sim::sync::atomic::{compiler_fence, fence, Ordering};
@@ -19,8 +19,13 @@ impl Locate for ByAddress {
         let cx = Context::current()?;
         let atomic = cx.atomic_at(address, op);
         cx.begin_atomic_access(atomic, op);
-        selvedge_host::expect_live(&cx, address);
+        let kind = if op.kind == OpKind::Load { UseKind::AtomicRead } else { UseKind::AtomicWrite };
+        selvedge_host::expect_live(address, kind);
         Some((cx, atomic))
+    }
+
+    fn after(address: usize, size: usize, writes: bool) {
+        selvedge_host::after_atomic_access(address, size, writes);
     }
 }
 

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use selvedge_confinement::{calls, files};
 use selvedge_engine::exec::{
     Cause, Choice, Context, Crash, DeterminismCheck, Divergence, Execution, Executor, Fault,
-    SpinEnd, Stacks, ThreadId,
+    SpinEnd, Stacks, ThreadId, Watch,
 };
 use selvedge_engine::executor::{Coroutines, Expected, Job, JobResult, Worker};
 use selvedge_engine::site::Site;
@@ -19,10 +19,11 @@ use selvedge_engine::site::Site;
 use super::cannot_fork;
 use super::hang::{Action, Judge, Limits};
 use super::message::{self, ScheduleEnd};
+use crate::memory::{self, private_frames};
 use crate::process::child::{Channel, Child, Ending, Forked, Sender};
 use crate::process::stack::{is_full, usable_part, Stack};
 use crate::process::thread::{self, ControlBlock};
-use crate::process::{self, frames, heap, hook, signals};
+use crate::process::{self, frames, hook, signals};
 use crate::system::{self, streams};
 
 /// Made before the fork, so that most schedules need make none.
@@ -32,14 +33,28 @@ const MANY_SCHEDULES: u64 = 20;
 /// A schedule that sleeps in the kernel for this long waits for something outside the model.
 const LONGEST_BLOCKED: Duration = Duration::from_millis(500);
 
+/// What follows a schedule's process.
+enum Next {
+    Schedule,
+    /// The same schedule, whose strategy has heard nothing of the first run.
+    Repeat,
+    /// It did not send its end, so the strategy cannot go on.
+    Stop,
+}
+
 struct InForks {
     worker: RefCell<Worker<Job>>,
     coroutines: Coroutines<Stack>,
     /// Set in a schedule's process.
     sender: OnceCell<Sender>,
     limits: Limits,
-    /// The steps of a schedule that is to keep its output, its stacks and its files.
-    shown_steps: Option<u32>,
+    /// The steps of a schedule that is to keep its stacks.
+    traced_steps: Option<u32>,
+    /// It is to keep its output and its files too.
+    is_shown: bool,
+    watch: Option<Watch>,
+    /// Its schedules are many, and short enough that one can be run twice.
+    may_repeat: bool,
     judge: RefCell<Judge>,
 }
 
@@ -50,10 +65,15 @@ pub(super) fn run(worker: Worker<Job>, sender: Sender) -> ! {
         coroutines: Coroutines::new(Stack::new),
         sender: OnceCell::new(),
         limits: Limits::new(config.expected, config.stall_limit),
-        shown_steps: match config.expected {
-            Expected::Repeat { steps, .. } if config.is_shown => Some(steps),
+        traced_steps: match config.expected {
+            Expected::Repeat { steps, .. } if config.is_shown || config.watch.is_some() => {
+                Some(steps)
+            }
             _ => None,
         },
+        is_shown: config.is_shown,
+        watch: config.watch,
+        may_repeat: matches!(config.expected, Expected::Like(_)),
         judge: RefCell::default(),
     });
     let cx = executor.worker.borrow().context(executor.clone());
@@ -72,7 +92,7 @@ pub(super) fn run(worker: Worker<Job>, sender: Sender) -> ! {
 impl InForks {
     /// Does all that every schedule would otherwise do for itself.
     fn prepare(&self, cx: &Rc<Context>) -> io::Result<()> {
-        if self.shown_steps.is_none() && !process::is_debugging() {
+        if !self.is_shown && !process::is_debugging() {
             process::discard_output()?;
         }
         let mut worker = self.worker.borrow_mut();
@@ -97,9 +117,9 @@ impl InForks {
         let block = ControlBlock::for_thread(id)?;
         self.coroutines.spawn(size, move |limit| {
             block.run(|locals| {
-                heap::adopt();
-                cx.forget_atomics(locals);
-                system::begin_thread(cx, usable_part(limit, size));
+                let stack = usable_part(limit, size);
+                memory::begin_thread(&cx, limit..stack.end, locals);
+                system::begin_thread(cx, stack);
                 Context::unpause(body);
             })
         })
@@ -109,25 +129,26 @@ impl InForks {
         let (mut channel, mut worker) = (Channel::new()?, self.worker.borrow_mut());
         while let Some(semantics) = worker.may_continue().then(|| worker.job().begin()).flatten() {
             cx.begin(semantics, worker.job().reads_steps());
-            // SAFETY: a job's process is a fork, and starts no thread. Under a debugger nothing forks.
-            #[expect(unsafe_code, reason = "the C library's fork would halve the rate")]
-            match unsafe { channel.fork_alone() }? {
-                Forked::Parent(child) => {
-                    if !self.await_schedule(child, &mut worker, cx) {
-                        break;
+            loop {
+                // SAFETY: a job's process is a fork, and starts no thread. Under a debugger nothing forks.
+                #[expect(unsafe_code, reason = "the C library's fork would halve the rate")]
+                match unsafe { channel.fork_alone() }? {
+                    Forked::Parent(child) => match self.await_schedule(child, &mut worker, cx) {
+                        Next::Schedule => break,
+                        Next::Repeat => {}
+                        Next::Stop => return Ok(()),
+                    },
+                    Forked::Child(sender) => {
+                        drop(worker);
+                        self.run_schedule(sender, cx);
                     }
-                }
-                Forked::Child(sender) => {
-                    drop(worker);
-                    self.run_schedule(sender, cx);
                 }
             }
         }
         Ok(())
     }
 
-    /// Returns whether the schedule sent its end. If not, the strategy never hears how it went.
-    fn await_schedule(&self, child: Child<'_>, worker: &mut Worker<Job>, cx: &Context) -> bool {
+    fn await_schedule(&self, child: Child<'_>, worker: &mut Worker<Job>, cx: &Context) -> Next {
         let (config, JobResult { request, schedules, .. }) = (worker.config(), worker.in_hand());
         // Even a tiny time limit gets one schedule: a pass on none means nothing.
         let deadline = config.deadline.filter(|_| (request.number, *schedules) != (0, 0));
@@ -145,8 +166,10 @@ impl InForks {
             Ending::Sent(bytes) => {
                 // SAFETY: the child is a fork with this strategy, and `give_up` sends its end.
                 #[expect(unsafe_code, reason = "the bytes are trusted")]
-                let ScheduleEnd { mut seen, mut fault, history } =
-                    unsafe { message::take_schedule(bytes, worker.job()) };
+                let end = unsafe { message::take_schedule(bytes, worker.job()) };
+                let Some(ScheduleEnd { mut seen, mut fault, history }) = end else {
+                    return Next::Repeat;
+                };
                 seen.longest.cpu_time = cpu_time;
                 if !self.limits.can_tell_stuck()
                     && fault.as_ref().is_some_and(Fault::ends_computing)
@@ -157,21 +180,22 @@ impl InForks {
                 worker.begin_schedule();
                 worker.accept(fault);
                 cx.replace_history(history);
-                return true;
+                return Next::Schedule;
             }
             Ending::Killed(cause) => cause,
             Ending::Died(status) => Some(cause_of_death(status)),
         };
         worker.in_hand().out_of_time = cause.is_none();
         worker.in_hand().fault = cause.map(Fault::bare);
-        false
+        Next::Stop
     }
 
     fn run_schedule(&self, sender: Sender, cx: &Rc<Context>) -> ! {
         let _ = self.sender.set(sender);
-        if let Some(steps) = self.shown_steps {
+        if let Some(steps) = self.traced_steps {
             cx.keep_stacks(Stacks::new(frames::capture, steps));
         }
+        memory::begin_schedule(cx, self.watch, self.may_repeat);
         if let Err(error) = files::enter_view() {
             cx.fail_afterwards(cannot_fork(error));
             cx.abandon();
@@ -236,7 +260,9 @@ impl Executor for InForks {
         }
         let step = || match self.next(cx) {
             next if next == me => {}
-            next => thread::coming_back(|| self.coroutines.switch(me, next)),
+            next => private_frames::keeping_own(|| {
+                thread::coming_back(|| self.coroutines.switch(me, next))
+            }),
         };
         calls::keeping_errno(|| Context::pause(step));
     }
@@ -251,6 +277,9 @@ impl Executor for InForks {
         let size = stack_size.unwrap_or_else(|| self.worker.borrow().stack_size(None));
         let cx = Context::current_even_if_paused().expect("a model thread spawns");
         Context::pause(|| {
+            if thread.index() == 1 {
+                memory::begin_sharing();
+            }
             system::inherit(cx.current_thread(), thread);
             self.add_thread(cx, thread, size.max(libc::PTHREAD_STACK_MIN), body)
         })
@@ -266,11 +295,15 @@ impl Executor for InForks {
 
     fn give_up(&self, cx: &Context) {
         Context::pause(|| {
+            let sender = self.sender.get().expect("a schedule runs in its own process");
+            if private_frames::was_guess_wrong() {
+                sender.send(message::put_repeat)
+            }
             let mut worker = self.worker.borrow_mut();
             worker.end_strategy(cx);
             let fault = cx.take_fault();
             if let Some(fault) = &fault {
-                if let Some(request) = process::request().filter(|_| self.shown_steps.is_some()) {
+                if let Some(request) = process::request().filter(|_| self.is_shown) {
                     // A thread that was stopped where it stood may have been printing.
                     if !fault.ends_computing() && !streams::is_held() {
                         let _ = io::stdout().flush();
@@ -285,13 +318,16 @@ impl Executor for InForks {
                 false => DeterminismCheck::default(),
             };
             let end = ScheduleEnd { seen: cx.take_observations(), fault, history };
-            let sender = self.sender.get().expect("a schedule runs in its own process");
             sender.send(|output| message::put_schedule(worker.job(), &end, output))
         })
     }
 
     fn has_own_process(&self) -> bool {
         true
+    }
+
+    fn use_primitive(&self, address: usize) {
+        memory::before_use_of_primitive(address);
     }
 
     /// libtest names a test's thread after the test.

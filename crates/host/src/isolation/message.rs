@@ -13,7 +13,13 @@ pub(super) struct ScheduleEnd {
     pub history: DeterminismCheck,
 }
 
+/// In place of a schedule's end: it has to be run again.
+pub(super) fn put_repeat(output: &mut Writer<'_>) {
+    false.put(output);
+}
+
 pub(super) fn put_schedule(strategy: &Job, end: &ScheduleEnd, output: &mut Writer<'_>) {
+    true.put(output);
     strategy.put(output);
     end.seen.put(output);
     end.fault.put(output);
@@ -21,17 +27,23 @@ pub(super) fn put_schedule(strategy: &Job, end: &ScheduleEnd, output: &mut Write
 }
 
 /// # Safety
-/// A fork must have written the bytes with [`put_schedule`], of its copy of `strategy`.
-pub(super) unsafe fn take_schedule(mut bytes: Reader<'_>, strategy: &mut Job) -> ScheduleEnd {
+/// A fork must have written the bytes with [`put_schedule`], of its copy of `strategy`, or with
+/// [`put_repeat`].
+pub(super) unsafe fn take_schedule(
+    mut bytes: Reader<'_>,
+    strategy: &mut Job,
+) -> Option<ScheduleEnd> {
     let input = &mut bytes;
     // SAFETY: these are the same types, in the same order.
     unsafe {
-        strategy.take_over(input);
-        ScheduleEnd {
-            seen: Wire::take(input),
-            fault: Wire::take(input),
-            history: Wire::take(input),
-        }
+        bool::take(input).then(|| {
+            strategy.take_over(input);
+            ScheduleEnd {
+                seen: Wire::take(input),
+                fault: Wire::take(input),
+                history: Wire::take(input),
+            }
+        })
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::fs;
+use std::ops::Range;
 use std::path::Path;
 
 use selvedge_engine::render::Frame;
@@ -45,6 +46,15 @@ pub(crate) fn resolve(addresses: &[usize]) -> Vec<Vec<Frame>> {
     let symbols = |address: &usize| Some(executable.as_ref()?.symbols_at(address.checked_sub(1)?));
     let frames = |address| symbols(address).into_iter().flatten().filter_map(frame).collect();
     addresses.iter().map(frames).collect()
+}
+
+/// The executable's functions and statics, in order of address, each with its plain path.
+pub(crate) fn names() -> Vec<(Range<usize>, String)> {
+    selvedge_symbols::names(&fs::read("/proc/self/exe").unwrap_or_default())
+}
+
+pub(crate) fn name_at(address: usize) -> Option<String> {
+    names().into_iter().find(|(addresses, _)| addresses.contains(&address)).map(|(_, name)| name)
 }
 
 fn frame(Symbol { function, file, line }: Symbol) -> Option<Frame> {

@@ -4,14 +4,12 @@
 //! - Placed: the model's heap and stacks are at fixed addresses, apart from the
 //!   harness's own, so an address depends on nothing but the schedule.
 
-mod allocator;
 pub(crate) mod child;
 mod code;
 pub(crate) mod counter;
 pub(crate) mod frames;
-pub(crate) mod heap;
 pub(crate) mod hook;
-mod reserve;
+pub(crate) mod reserve;
 pub(crate) mod signals;
 pub(crate) mod stack;
 pub(crate) mod thread;
@@ -20,14 +18,12 @@ mod vdso;
 use std::io;
 use std::sync::OnceLock;
 
-pub use allocator::{set_users_allocator, System};
-
 use selvedge_engine::protocol::test_run::Request;
 
 /// The heap grows up from here and the stacks down, so the first of each share a page table.
-const MIDDLE: usize = 0x1000_2010_0000;
+pub(crate) const MIDDLE: usize = 0x1000_2010_0000;
 const _: () = assert!(MIDDLE <= selvedge_confinement::calls::LAST_MODEL_ADDRESS);
-const PAGE: usize = 4096;
+pub(crate) const PAGE: usize = 4096;
 
 static REQUEST: OnceLock<Request> = OnceLock::new();
 
@@ -35,12 +31,6 @@ static REQUEST: OnceLock<Request> = OnceLock::new();
 pub(crate) fn begin(request: Request) -> io::Result<&'static Request> {
     // SAFETY: no pointer is passed. Each arena of malloc's would slow every fork.
     unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
-    heap::reserve().map_err(|error| {
-        io::Error::other(format!(
-            "it reserves 1 TB of address space, which takes no memory, and that failed: {error}. \
-             Lift the cap with `ulimit -v unlimited`, and let the kernel overcommit"
-        ))
-    })?;
     if !request.is_trial && !request.is_debugging {
         code::move_to_huge_pages();
     }
@@ -101,7 +91,7 @@ pub(crate) fn discard_output() -> io::Result<()> {
 }
 
 /// Maps zeroed memory, at `address` unless that is 0. It costs nothing until it is touched.
-fn map(address: usize, size: usize, sharing: i32) -> io::Result<*mut u8> {
+pub(crate) fn map(address: usize, size: usize, sharing: i32) -> io::Result<*mut u8> {
     let place = if address == 0 { 0 } else { libc::MAP_FIXED_NOREPLACE };
     let flags = libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | sharing | place;
     // SAFETY: no existing mapping is replaced, and the advice is for the new one.

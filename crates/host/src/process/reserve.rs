@@ -16,23 +16,23 @@ static END: AtomicUsize = AtomicUsize::new(0);
 static IS_OPEN: AtomicBool = AtomicBool::new(false);
 
 /// For a job's process and its forks.
-pub(super) fn set_aside() -> io::Result<()> {
+pub(crate) fn set_aside() -> io::Result<()> {
     let start = map(0, SIZE, libc::MAP_PRIVATE)?.addr();
     NEXT.store(start, Relaxed);
     END.store(start + SIZE, Relaxed);
     Ok(())
 }
 
-pub(super) fn open() {
+pub(crate) fn open() {
     IS_OPEN.store(true, Relaxed);
 }
 
 #[inline]
-pub(super) fn is_open() -> bool {
+pub(crate) fn is_open() -> bool {
     IS_OPEN.load(Relaxed)
 }
 
-pub(super) fn allocate(layout: Layout) -> *mut u8 {
+pub(crate) fn allocate(layout: Layout) -> *mut u8 {
     let room = layout.size() + layout.align();
     let next = NEXT.fetch_add(room, Relaxed);
     if next.saturating_add(room) > END.load(Relaxed) {

@@ -25,7 +25,7 @@ pub(crate) struct Stack {
 }
 
 /// The addresses of all stacks, of their guards, and of the threads' control blocks.
-pub(super) fn addresses() -> Range<usize> {
+pub(crate) fn addresses() -> Range<usize> {
     LOWEST.load(Relaxed)..MIDDLE
 }
 

@@ -35,6 +35,11 @@ static CAN_WRITE_REGISTER: AtomicBool = AtomicBool::new(false);
 thread_local! {
     /// `Some` while a block is made. It is then given the address of the block's id.
     static ID_ADDRESS: Cell<Option<usize>> = const { Cell::new(None) };
+    static IS_MODEL_THREAD: Cell<bool> = const { Cell::new(false) };
+}
+
+pub(crate) fn is_model_thread() -> bool {
+    IS_MODEL_THREAD.get()
 }
 
 pub(crate) struct ControlBlock {
@@ -153,6 +158,7 @@ impl ControlBlock {
         apart(|| {
             // SAFETY: this is `LC_GLOBAL_LOCALE`. It sets the tables of `isalpha`, as a thread's start does.
             unsafe { libc::uselocale(-1_isize as libc::locale_t) };
+            IS_MODEL_THREAD.set(true);
             life(self.memory.clone());
             spare().ended.push_back(self);
         });

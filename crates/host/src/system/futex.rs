@@ -36,7 +36,7 @@ pub(super) unsafe fn perform(cx: &Context, call: Call) -> Result<isize> {
     let wait = cx.call_on_word(&"futex", address, timeout, site);
     // SAFETY: a wait's word is valid.
     let value = unsafe { AtomicU32::from_ptr(call.pointer(0)) }.load(Relaxed);
-    cx.system_result(value.into());
+    cx.system_load(&wait, value);
     if value != call.int(2) as u32 {
         fail(libc::EAGAIN)
     } else if cx.system_wait(&wait, mask) {

@@ -27,7 +27,7 @@ use selvedge_confinement::calls::{self, error, Call, Hooks, Origin};
 use selvedge_confinement::files::{Error, Result};
 use selvedge_engine::exec::Context;
 
-pub use atomics::note_volatile_read;
+pub use atomics::around_locked_instruction;
 pub(crate) use attributes::inherit;
 pub use machine::available_parallelism;
 pub use shared::{set_hook, take_hook};

@@ -6,6 +6,7 @@
 use std::cell::Cell;
 use std::fmt::{self, Arguments};
 use std::io::{self, BufRead, IoSlice, IoSliceMut, Lines, Read, Write};
+use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::panic::Location;
 use std::process::Stdio;
@@ -145,12 +146,6 @@ macro_rules! stream_traits {
                 self.real.as_raw_fd()
             }
         }
-
-        impl fmt::Debug for $type {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.real.fmt(f)
-            }
-        }
     )*};
 }
 
@@ -162,7 +157,7 @@ macro_rules! streams {
 
         #[must_use = "the stream unlocks at once if the guard is not kept"]
         pub struct $lock<'a> {
-            real: io::$lock<'a>,
+            real: ManuallyDrop<io::$lock<'a>>,
             hold: Hold,
         }
 
@@ -175,13 +170,29 @@ macro_rules! streams {
             pub fn lock(&self) -> $lock<'static> {
                 let (hold, real) = (Hold::begin($object), self.real.lock());
                 hold.order(Acquire);
-                $lock { real, hold }
+                $lock { real: ManuallyDrop::new(real), hold }
             }
         }
 
         impl Drop for $lock<'_> {
+            /// A copy of std's destructor in an instrumented crate would seem to race on the lock's own fields.
+            #[inline(never)]
             fn drop(&mut self) {
                 self.hold.order(Release);
+                // SAFETY: the field is not used again.
+                unsafe { ManuallyDrop::drop(&mut self.real) };
+            }
+        }
+
+        impl fmt::Debug for $stream {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.real.fmt(f)
+            }
+        }
+
+        impl fmt::Debug for $lock<'_> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                (*self.real).fmt(f)
             }
         }
 

@@ -7,7 +7,7 @@ use serde_json::{json, Value};
 
 use super::{Event, Reporter};
 use crate::results::model::{self, Model};
-use crate::results::{Checked, Outcome};
+use crate::results::{Checked, Outcome, UncheckedRaces};
 
 pub(super) struct Json;
 
@@ -35,6 +35,10 @@ fn of_model(Model { target, report, verdict, .. }: &Model) -> Value {
 fn of_test(checked: &Checked) -> Value {
     let Outcome { answer, output, files, elapsed } = &checked.outcome;
     let some = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
+    let accepted_races = match &checked.unchecked_races {
+        UncheckedRaces::All => None,
+        UncheckedRaces::In(paths) => Some(&paths[..]),
+    };
     let mut object = json!({
         "test": checked.test,
         "target": checked.target,
@@ -49,6 +53,8 @@ fn of_test(checked: &Checked) -> Value {
         "warnings": answer.warnings,
         "notes": answer.notes,
         "reached": answer.reached,
+        "races_checked": accepted_races.is_some(),
+        "accepted_races": accepted_races.unwrap_or(&[]),
     });
     let if_failed = |text: &str| some(text).filter(|_| answer.verdict == Verdict::Failed);
     let rest = [

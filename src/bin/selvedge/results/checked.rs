@@ -27,6 +27,14 @@ pub struct Checked {
     pub name: String,
     pub outcome: Outcome,
     pub replay: Option<String>,
+    pub unchecked_races: UncheckedRaces,
+}
+
+/// The data races that the user has asked not to hear of.
+pub enum UncheckedRaces {
+    All,
+    /// Those of these crates, modules and functions.
+    In(Vec<String>),
 }
 
 impl Outcome {
@@ -46,17 +54,30 @@ impl Checked {
         let Answer { verdict, coverage, schedules, kind, message, .. } = &self.outcome.answer;
         match verdict {
             Verdict::Passed if Pass::of(&self.outcome.answer) == Some(Pass::NothingToReorder) => {
-                "1 schedule, nothing to reorder".to_owned()
+                format!("1 schedule, nothing to reorder{}", self.races())
             }
             Verdict::Passed if coverage.is_empty() => message.clone(),
             Verdict::Passed => {
                 let cause = if message.is_empty() { String::new() } else { format!(": {message}") };
-                format!("{}, {coverage}{cause}{}", counted(*schedules, "schedule"), self.outlook())
+                format!(
+                    "{}, {coverage}{cause}{}{}",
+                    counted(*schedules, "schedule"),
+                    self.outlook(),
+                    self.races()
+                )
             }
             Verdict::Failed if *schedules > 0 => {
                 format!("{kind} in schedule {}", grouped(*schedules))
             }
             _ => shortened(message, LONGEST_RESULT).into_owned(),
+        }
+    }
+
+    fn races(&self) -> String {
+        match &self.unchecked_races {
+            UncheckedRaces::All => "; data races not checked".to_owned(),
+            UncheckedRaces::In(paths) if paths.is_empty() => String::new(),
+            UncheckedRaces::In(paths) => format!("; data races accepted in {}", paths.join(", ")),
         }
     }
 

@@ -176,7 +176,14 @@ mod tests {
     fn exit_code(verdicts: &[Verdict], allowed: &[Gap]) -> u8 {
         let checked = |&verdict: &Verdict| {
             let (test, target, name, replay) = Default::default();
-            Checked { test, target, name, outcome: Outcome::bare(verdict, String::new()), replay }
+            Checked {
+                test,
+                target,
+                name,
+                outcome: Outcome::bare(verdict, String::new()),
+                replay,
+                unchecked_races: crate::results::UncheckedRaces::All,
+            }
         };
         let (results, elapsed) = (&Vec::from_iter(verdicts.iter().map(checked)), Duration::ZERO);
         match (Conclusion { results, elapsed, expected: verdicts.len(), allowed, left_out: &[] })

@@ -5,7 +5,7 @@ mod conclusion;
 pub mod model;
 pub mod run;
 
-pub use checked::{Checked, Outcome};
+pub use checked::{Checked, Outcome, UncheckedRaces};
 pub use conclusion::{Conclusion, Gap};
 
 /// How a command ended, short of a usage error.

@@ -21,7 +21,7 @@ use super::selection::Built;
 use crate::cargo::Test;
 use crate::process::Signals;
 use crate::report::{Event, Reporter};
-use crate::results::{Checked, Outcome};
+use crate::results::{Checked, Outcome, UncheckedRaces};
 use crate::runner::{Ended, Launch, Limit, Runner};
 
 /// Of a test's name, as part of a folder's.
@@ -93,6 +93,11 @@ impl<'a> Launcher<'a> {
             target: test.target().to_owned(),
             name: self.suite.name_of(test),
             replay: token.map(|token| self.replay_command(test, token)),
+            unchecked_races: match &self.request {
+                Request { is_for_loom: true, .. } => UncheckedRaces::In(Vec::new()),
+                Request { detects_races: false, .. } => UncheckedRaces::All,
+                request => UncheckedRaces::In(request.accepted_races.clone()),
+            },
             outcome,
         };
         reporter.report(&Event::Checked(&checked));

@@ -66,6 +66,12 @@ pub struct Arguments {
     /// Take every atomic ordering as SeqCst, and every weak exchange as strong
     #[arg(long, conflicts_with_all = ["stale_reads", "weak_failures"])]
     sequential_consistency: bool,
+    /// Do not check accesses to plain memory, for data races or for a use after free
+    #[arg(long, conflicts_with = "loom")]
+    no_races: bool,
+    /// Accept the data races of a crate, a module or a function, such as my_crate::stats::peek
+    #[arg(long, value_name = "PATH", value_delimiter = ',', value_parser = item_path, conflicts_with_all = ["loom", "no_races"])]
+    accept_races: Vec<String>,
     /// Run tests that were written for loom: build with `--cfg loom`, and stand in for that crate
     #[arg(long, conflicts_with_all = ["max_delay", "unfold"])]
     loom: bool,
@@ -116,6 +122,18 @@ fn delay(text: &str) -> Result<Duration, &'static str> {
         .or(Err("expected a time with its unit, such as 500us, 3ms or 1s"))
 }
 
+/// A package's name may have a dash where its crate's has an underscore.
+fn item_path(text: &str) -> Result<String, &'static str> {
+    let path = text.trim().replace('-', "_");
+    let is_name = |part: &str| {
+        !part.is_empty() && part.chars().all(|letter| letter.is_alphanumeric() || letter == '_')
+    };
+    match path.split("::").all(is_name) && !path.starts_with("crate::") {
+        true => Ok(path),
+        false => Err("expected a path that begins with a crate's name and has no generic arguments, such as my_crate::Cache::peek"),
+    }
+}
+
 fn partition(text: &str) -> Result<(usize, usize), &'static str> {
     let numbers = text
         .split_once('/')
@@ -143,7 +161,7 @@ fn test(arguments: &Arguments, summary: Option<&SummaryFile<'_>>) -> Result<Stat
     let cores = cores.min(selection.test_threads());
     let replaced = if arguments.loom { Replaced::Loom } else { Replaced::Std };
     let built = StandIns::obtain(replaced, &signals)
-        .and_then(|stand_ins| selection.build(&stand_ins, &signals));
+        .and_then(|stand_ins| selection.build(&stand_ins, &request, &signals));
     if let Some(signal) = signals.received() {
         return Ok(Status::Interrupted(signal));
     }
@@ -218,6 +236,8 @@ impl Arguments {
             early_timeouts: self.early_timeouts.unwrap_or(0),
             spurious_wakeups: self.spurious_wakeups.unwrap_or((!self.loom).into()),
             weak_failures: self.weak_failures.unwrap_or(0),
+            detects_races: !self.no_races && !self.loom,
+            accepted_races: self.accept_races.clone(),
             workers: 1,
             token,
             unfolds: self.unfold,

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use cargo_metadata::Metadata;
+use selvedge::protocol::test_run::Request;
 
 use super::settings::Settings;
 use super::stand_ins::{Replaced, StandIns, PLATFORM};
@@ -34,7 +35,8 @@ pub struct Built {
     foreign: Vec<PathBuf>,
     /// Where the tests were built.
     folder: PathBuf,
-    replaced: Replaced,
+    /// The command's own options that no token holds.
+    own_words: Vec<String>,
     left_out: Vec<String>,
 }
 
@@ -89,20 +91,27 @@ impl Selection {
         test_threads(&self.for_tests).unwrap_or(usize::MAX)
     }
 
-    pub fn build(self, stand_ins: &StandIns, signals: &Signals) -> Result<Built, String> {
+    pub fn build(
+        self,
+        stand_ins: &StandIns,
+        request: &Request,
+        signals: &Signals,
+    ) -> Result<Built, String> {
         let Self { for_cargo, for_tests, workspace, settings } = self;
         let given =
             values_of("--target-dir", &for_cargo).pop().map(std::path::absolute).transpose();
         let target =
             given.map_err(cannot_run)?.unwrap_or(workspace.target_directory.clone().into());
-        let name = stand_ins.replaced.name().to_owned() + &settings.folder_suffix();
+        // Cargo cannot tell that the wrapper's flags have changed.
+        let plain = if request.is_for_loom || request.detects_races { "" } else { "-no-races" };
+        let name = stand_ins.replaced.name().to_owned() + plain + &settings.folder_suffix();
         let folder = target.join("selvedge").join(&stand_ins.key).join(name);
         let own = env::current_exe().map_err(cannot_run)?;
         let mut words = without(&for_cargo, &[], &["--target", "--target-dir"]);
         words.push(format!("--target={PLATFORM}"));
         let change = |command: &mut Command| {
             command.arg("--target-dir").arg(&folder).env("CARGO_BUILD_BUILD_DIR", &folder);
-            wrapper::put_in_front(&own, stand_ins, &settings, command);
+            wrapper::put_in_front(&own, stand_ins, &settings, request.detects_races, command);
             if stand_ins.replaced == Replaced::Loom {
                 add_flag(command, LOOM_FLAG);
             }
@@ -131,10 +140,20 @@ impl Selection {
             root,
             foreign,
             folder,
-            replaced: stand_ins.replaced,
+            own_words: words_for_replay(request),
             left_out: left_out.collect(),
         })
     }
+}
+
+fn words_for_replay(request: &Request) -> Vec<String> {
+    let mode = match request {
+        Request { is_for_loom: true, .. } => Some("--loom"),
+        Request { detects_races: false, .. } => Some("--no-races"),
+        _ => None,
+    };
+    let accepted = request.accepted_races.iter().flat_map(|path| ["--accept-races", path]);
+    mode.into_iter().chain(accepted).map(str::to_owned).collect()
 }
 
 /// Adds to the user's flags for rustc, in whichever variable cargo would read.
@@ -181,8 +200,9 @@ impl Built {
     /// The end of a command that runs this test alone. The words for cargo stay, since
     /// fewer packages could mean other features.
     pub fn arguments_for(&self, test: &Test) -> String {
-        let words = self.for_cargo.iter().map(String::as_str).chain(["--", "--exact", &test.name]);
-        let mode = if self.replaced == Replaced::Loom { "--loom " } else { "" };
-        format!("{mode}-- {}", shlex::try_join(words).unwrap_or_default())
+        let [own, for_cargo] =
+            [&self.own_words, &self.for_cargo].map(|words| words.iter().map(String::as_str));
+        let words = own.chain(["--"]).chain(for_cargo).chain(["--", "--exact", &test.name]);
+        shlex::try_join(words).unwrap_or_default()
     }
 }

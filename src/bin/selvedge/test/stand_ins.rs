@@ -24,6 +24,8 @@ static CARRIED: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/carried");
 static ENGINE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/engine");
 static PROTOCOL: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/protocol");
 const SITE: &[u8] = include_bytes!("../../../site.rs");
+/// By these the host finds the function that an access belongs to.
+pub const FRAME_POINTERS: &str = "-Cforce-frame-pointers=yes";
 const PROFILE: &str = "stand-ins";
 
 /// What the stand-ins take the place of.
@@ -240,6 +242,7 @@ fn build(replaced: Replaced, root: &Path, signals: &Signals) -> Result<(), Strin
     let flags = [
         "--cap-lints=allow",
         "-Cembed-bitcode=yes",
+        FRAME_POINTERS,
         &format!("--remap-path-prefix={}=/rustc/selvedge", root.display()),
     ];
     command

@@ -7,13 +7,15 @@ use std::{env, io};
 
 use super::diagnostics;
 use super::settings::Settings;
-use super::stand_ins::{Replaced, StandIns};
+use super::stand_ins::{Replaced, StandIns, FRAME_POINTERS};
 use crate::cargo::words::values_of;
 use crate::terminal::complain;
 
 /// The stand-ins' folder. These are set only for cargo.
 const FOLDER_VARIABLE: &str = "SELVEDGE_STAND_INS";
 const REPLACED_VARIABLE: &str = "SELVEDGE_REPLACED";
+/// Not empty if each access to memory is to be reported to the host.
+const RACES_VARIABLE: &str = "SELVEDGE_RACES";
 /// The user's own wrapper, which goes between this and rustc.
 const NEXT_VARIABLE: &str = "SELVEDGE_NEXT_WRAPPER";
 /// The flags for build scripts and procedural macros, with [`SEPARATOR`] after each.
@@ -23,7 +25,14 @@ const SEPARATOR: char = '\x1f';
 pub const LOOM_FLAG: &str = "--cfg=loom";
 
 /// Has `cargo` run rustc through this command, which is at `own`.
-pub fn put_in_front(own: &Path, stand_ins: &StandIns, settings: &Settings, cargo: &mut Command) {
+pub fn put_in_front(
+    own: &Path,
+    stand_ins: &StandIns,
+    settings: &Settings,
+    detects_races: bool,
+    cargo: &mut Command,
+) {
+    cargo.env(RACES_VARIABLE, if detects_races { "1" } else { "" });
     cargo.env(FOLDER_VARIABLE, &stand_ins.folder).env(REPLACED_VARIABLE, stand_ins.replaced.name());
     cargo.env(NEXT_VARIABLE, settings.wrapper().unwrap_or(Path::new(""))).env("RUSTC_WRAPPER", own);
     let flags = settings.host_flags().iter().map(|flag| format!("{flag}{SEPARATOR}"));
@@ -84,6 +93,9 @@ fn compile_on_std(stand_ins: &Path, words: &[String], line: &[OsString]) -> io::
     loop {
         let mut command = rustc(line)?;
         command.args(additions_for_std(stand_ins, words, &taken)).stderr(Stdio::piped());
+        if detects_races() {
+            forbid_shared_generics(&mut command, words);
+        }
         let mut child = command.spawn()?;
         let found = diagnostics::pass_on(child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?)?;
         let status = child.wait()?;
@@ -96,6 +108,23 @@ fn compile_on_std(stand_ins: &Path, words: &[String], line: &[OsString]) -> io::
                 return Ok(exit_code(status));
             }
         }
+    }
+}
+
+fn detects_races() -> bool {
+    env::var_os(RACES_VARIABLE).is_some_and(|value| !value.is_empty())
+}
+
+/// An unoptimised crate would use std's own copy of a generic function such as `<[u8]>::copy_from_slice`,
+/// which is not instrumented. Only an unstable flag prevents that, so it is allowed for this one crate.
+/// A build script's probe is no crate of cargo's, and must still find that the compiler is stable.
+fn forbid_shared_generics(rustc: &mut Command, words: &[String]) {
+    let name = env::var("CARGO_CRATE_NAME").ok();
+    if let Some(name) = name.filter(|name| values_of("--crate-name", words) == [name]) {
+        if env::var("RUSTC_BOOTSTRAP").as_deref() != Ok("1") {
+            rustc.env("RUSTC_BOOTSTRAP", name);
+        }
+        rustc.arg("-Zshare-generics=no");
     }
 }
 
@@ -141,7 +170,15 @@ fn additions_for_std(stand_ins: &Path, words: &[String], taken: &[&str]) -> Vec<
     // Reports need lines and function names.
     let has_all = matches!(codegen_option("debuginfo=", words), Some("2" | "full"));
     flags.extend((!has_all).then_some("-Cdebuginfo=1"));
-    // The host then hears what std's `Arc` orders.
+    // The pass reports the loads and stores of only those functions that ask, and this makes them all ask.
+    if detects_races() {
+        flags.extend(["-Cpasses=forceattrs", "-Cllvm-args=-force-attribute=sanitize_thread"]);
+        // To find which variant an enum is, a debug build also loads its field, which may be an atomic.
+        flags.push("-Cpasses=dce");
+        flags.extend(["-Cllvm-args=-tsan-distinguish-volatile", FRAME_POINTERS]);
+    }
+    flags.push("-Clink-arg=-Wl,--wrap=bcmp,--wrap=memcmp,--wrap=memcpy");
+    // It always reports atomic instructions, so the host hears of `Arc`'s.
     flags.extend(["-Cpasses=tsan", "-Cllvm-args=-tsan-instrument-func-entry-exit=0"]);
     flags.extend(is_selvedge(words).then_some("--cfg=selvedge_hosted"));
     if is_test(words) {

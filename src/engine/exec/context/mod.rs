@@ -3,6 +3,7 @@
 mod clock;
 mod deadline;
 mod drive;
+mod memory;
 mod process;
 mod spin;
 mod steering;
@@ -86,6 +87,8 @@ pub trait Executor {
     fn has_own_process(&self) -> bool {
         false
     }
+    /// Precedes each operation on a primitive, whose memory must have been made before, and not freed.
+    fn use_primitive(&self, _address: usize) {}
     fn main_name(&self) -> Option<&'static str>;
 }
 
@@ -117,8 +120,9 @@ impl Context {
         CURRENT.set(cx);
     }
 
-    /// Whether `Debug` takes the steps that std's does. A model's must not, or a log would change it.
-    pub fn formats_as_std() -> bool {
+    /// Whether the running code is unmodified. `Debug` then takes the steps that std's does. A model's must
+    /// not, or a log would change it.
+    pub fn sees_std() -> bool {
         Self::current().is_some_and(|cx| cx.rules().sees_std())
     }
 

@@ -3,7 +3,6 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
-use std::sync::atomic::Ordering;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,11 +26,17 @@ pub(super) fn is_paused() -> bool {
     IS_PAUSED.get()
 }
 
+/// Not inlined, so that a caller in an instrumented crate does not report its use of the flag.
+#[inline(never)]
+fn set_paused(is_paused: bool) -> bool {
+    IS_PAUSED.replace(is_paused)
+}
+
 struct Restore(bool);
 
 impl Drop for Restore {
     fn drop(&mut self) {
-        IS_PAUSED.set(self.0);
+        set_paused(self.0);
     }
 }
 
@@ -40,16 +45,23 @@ impl Context {
         self.executor.has_own_process()
     }
 
-    /// Runs `work` as if outside a check.
+    /// Whether the caller is anything but a model thread's own code.
+    #[inline]
+    pub fn is_paused() -> bool {
+        is_paused()
+    }
+
+    /// Runs `work` as if outside a check. Under `selvedge test` the race detector then ignores both
+    /// what it does and the memory that it allocates.
     #[inline]
     pub fn pause<R>(work: impl FnOnce() -> R) -> R {
-        let _restore = Restore(IS_PAUSED.replace(true));
+        let _restore = Restore(set_paused(true));
         work()
     }
 
     /// Runs a model thread's own code.
     pub fn unpause<R>(work: impl FnOnce() -> R) -> R {
-        let _restore = Restore(IS_PAUSED.replace(false));
+        let _restore = Restore(set_paused(false));
         work()
     }
 
@@ -147,22 +159,6 @@ impl Context {
     pub fn thread_name(&self) -> Option<Arc<str>> {
         let own = self.execution().me().name().cloned();
         own.or_else(|| self.main_name().map(Arc::from))
-    }
-
-    /// Has every thread pass a `SeqCst` fence where it stands, between two of the current thread's.
-    /// Where the others stand is no conflict to the search.
-    pub fn fence_all_threads(&self) {
-        self.note_forced_order();
-        let mut execution = self.execution();
-        let (me, all) =
-            (execution.current(), (0..execution.thread_count()).map(ThreadId::from_index));
-        let Some(memory) = execution.memory() else { return };
-        for thread in [me].into_iter().chain(all).chain([me]) {
-            // No atomic has this address.
-            memory.unscheduled_access(thread, 0, Ordering::AcqRel, true);
-            memory.fence(thread, Ordering::SeqCst);
-            memory.unscheduled_access(thread, 0, Ordering::AcqRel, true);
-        }
     }
 
     /// Says that the schedule has used something that differs from the real machine's.

@@ -20,9 +20,6 @@ use crate::engine::exec::op::{Access, Op, OpKind, PendingOp};
 use crate::engine::exec::threads::Signals;
 use crate::site::Site;
 
-/// The part of a stack in which atomics are expected.
-const REUSED_STACK: usize = 1 << 20;
-
 /// A thread of one schedule, as its spawner knows it.
 #[derive(Clone, Copy, Debug)]
 pub struct Child {
@@ -79,9 +76,6 @@ impl Context {
     fn run_thread(&self, site: Site, body: impl FnOnce()) {
         let me = self.current_thread();
         let Signals { published, returned, exited, .. } = self.execution().me().signals();
-        // An earlier thread may have had this stack.
-        let top = std::ptr::from_ref(&me).addr();
-        self.forget_atomics(top.saturating_sub(REUSED_STACK)..top);
         let has_panicked = self.survive(move || {
             self.hidden_switch(site);
             self.unwind_if_ended();
@@ -153,7 +147,16 @@ impl Context {
                 Op::at(OpKind::DropHandle, child.spawned),
                 Access::read(published),
             ));
-            self.execution().acquire(published, Part::Whole);
+            self.acquire_result(child);
+        }
+    }
+
+    /// If the thread has let go of its result, that happens before what the current one does next.
+    pub(crate) fn acquire_result(&self, child: Child) {
+        let mut execution = self.execution();
+        if child.epoch == execution.epoch() {
+            let published = execution.threads()[child.thread].signals().published;
+            execution.acquire(published, Part::Whole);
         }
     }
 

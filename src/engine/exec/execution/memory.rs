@@ -4,8 +4,9 @@ use std::sync::atomic::Ordering;
 
 use super::Execution;
 use crate::engine::exec::ids::{ObjectId, ThreadId};
-use crate::engine::exec::memory::{Memory, Part};
+use crate::engine::exec::memory::{CountAccess, Memory, Origin, Part};
 use crate::engine::exec::objects::{Machine, Ref};
+use crate::site::Site;
 
 impl Execution {
     /// All that the thread has done happens before what follows a later `acquire`.
@@ -43,6 +44,18 @@ impl Execution {
     #[inline]
     pub(in crate::engine::exec) fn memory(&mut self) -> Option<&mut Memory> {
         Some(&mut self.memory).filter(|memory| memory.is_tracked())
+    }
+
+    pub(in crate::engine::exec) fn use_count(
+        &mut self,
+        address: usize,
+        access: CountAccess,
+        site: Site,
+    ) {
+        let stack = self.memory.is_tracing().then(|| self.capture_stack()).flatten();
+        let origin =
+            Origin { thread: self.current, site, stack, order: access.order, time: self.steps() };
+        self.memory.use_count(origin, address, access, &mut self.observations.needs);
     }
 
     pub(in crate::engine::exec) fn may_fail_exchange(&self) -> bool {

@@ -150,6 +150,7 @@ impl Execution {
     #[inline]
     pub(in crate::engine::exec) fn step(&mut self, by: Transition) {
         self.current = by.thread;
+        self.memory.expire_clock();
         if self.threads[by.thread].pending().is_some_and(PendingOp::has_other_ways) {
             self.note_untaken(Some(by.thread));
         }

@@ -77,6 +77,11 @@ impl Request<'_> {
         !matches!(self.action, Action::Store(_))
     }
 
+    /// Whether it is a locked instruction on x86.
+    pub fn is_locked(&self) -> bool {
+        matches!(self.action, Action::Update(_) | Action::Exchange { .. })
+    }
+
     pub fn ordering(&self, outcome: Outcome) -> Ordering {
         match self.action {
             Action::Exchange { failure, .. } if outcome.written.is_none() => failure,

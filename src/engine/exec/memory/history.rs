@@ -2,10 +2,13 @@
 
 use std::collections::VecDeque;
 
+use smallvec::SmallVec;
+
 use super::access::Origin;
 use super::view::Moment;
 use crate::engine::exec::ids::ThreadId;
 use crate::engine::exec::vector_clock::VectorClock;
+use crate::site::Site;
 
 /// Older stores are forgotten, and can no longer be read.
 const MOST_STORES: usize = 32;
@@ -40,15 +43,33 @@ struct Entry {
 pub(super) struct Limits<'a> {
     pub thread: ThreadId,
     pub clock: &'a VectorClock,
-    pub idlings: u32,
+    /// Each store from an earlier round than this is visible.
+    pub round: u32,
     pub stale_reads: u32,
+}
+
+/// Why there are older stores, which the axioms would let a thread find and the search does not.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Hidden {
+    ByBudget,
+    ByWaiting,
+    Forgotten,
+}
+
+/// A thread's latest read.
+struct Look {
+    thread: ThreadId,
+    site: Site,
+    round: u32,
+    rank: u64,
 }
 
 #[derive(Default)]
 pub(in crate::engine::exec) struct History {
     entries: VecDeque<Entry>,
-    /// The rank and the step of the store that ran last.
-    last_run: Option<(u64, Moment)>,
+    /// The rank, the step and the round of the store that ran last.
+    last_run: Option<(u64, Moment, u32)>,
+    looks: SmallVec<[Look; 2]>,
     has_forgotten: bool,
 }
 
@@ -73,6 +94,10 @@ impl History {
         self.has_forgotten = false;
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
     pub fn latest(&self) -> usize {
         self.entries.len() - 1
     }
@@ -89,27 +114,49 @@ impl History {
         &self.entries[position].store.released
     }
 
-    /// The position of the oldest store that is in reach, and whether a budget decided that.
-    pub(super) fn oldest(&self, limits: &Limits<'_>) -> (usize, bool) {
+    /// The position of the oldest store that is in reach.
+    pub(super) fn oldest(&self, limits: &Limits<'_>) -> (usize, Option<Hidden>) {
         for (position, entry) in self.entries.iter().enumerate().rev() {
             let mut sightings = entry.seen.times().iter().zip(limits.clock.times());
-            if sightings.any(|(seen, known)| (1..=*known).contains(seen))
-                || entry.store.idlings < limits.idlings
-            {
-                return (position, false);
+            if sightings.any(|(seen, known)| (1..=*known).contains(seen)) {
+                return (position, None);
             }
-            if position > 0 && entry.misses.get(limits.thread) >= limits.stale_reads {
-                return (position, true);
+            let has_older = position > 0 || self.has_forgotten;
+            if entry.store.idlings < limits.round {
+                return (position, has_older.then_some(Hidden::ByWaiting));
+            }
+            if has_older && entry.misses.get(limits.thread) >= limits.stale_reads {
+                return (position, Some(Hidden::ByBudget));
             }
         }
-        (0, self.has_forgotten)
+        (0, self.has_forgotten.then_some(Hidden::Forgotten))
     }
 
-    /// The position of the store that ran last, unless its step is among the `causes`. Else 0.
-    pub(super) fn last_run_outside(&self, causes: &VectorClock) -> usize {
-        let outside = self.last_run.filter(|(_, step)| !step.is_within(causes));
-        let position = |(rank, _)| self.entries.iter().rposition(|entry| entry.rank == rank);
+    /// The position of the store that ran last, if that was in this round and its step is not among
+    /// the `causes`. Else 0.
+    pub(super) fn last_run_outside(&self, causes: &VectorClock, round: u32) -> usize {
+        let outside =
+            self.last_run.filter(|(_, step, own)| *own == round && !step.is_within(causes));
+        let position = |(rank, _, _)| self.entries.iter().rposition(|entry| entry.rank == rank);
         outside.and_then(position).unwrap_or(0)
+    }
+
+    /// Whether this read repeats its thread's latest, as the next turn of a loop.
+    pub(super) fn is_polled_by(&self, read: &Origin) -> bool {
+        self.looks.iter().any(|look| look.thread == read.thread && look.site == read.site)
+    }
+
+    /// Records a read. Returns whether it repeats one of an earlier round, and finds a newer store.
+    pub(super) fn look(&mut self, read: &Origin, position: usize, round: u32) -> bool {
+        let new =
+            Look { thread: read.thread, site: read.site, round, rank: self.entries[position].rank };
+        let Some(old) = self.looks.iter_mut().find(|look| look.thread == read.thread) else {
+            self.looks.push(new);
+            return false;
+        };
+        let has_news = old.round < round && old.rank != new.rank && old.site == new.site;
+        *old = new;
+        has_news
     }
 
     pub(super) fn has_room_after(&self, position: usize) -> bool {
@@ -148,7 +195,7 @@ impl History {
     ) {
         let mut entry = Entry { store, rank: self.rank_after(position, true), ..Entry::default() };
         entry.seen.set(moment.thread, moment.time);
-        self.last_run = Some((entry.rank, step));
+        self.last_run = Some((entry.rank, step, entry.store.idlings));
         self.entries.insert(position + 1, entry);
         if self.entries.len() > MOST_STORES {
             self.entries.pop_front();

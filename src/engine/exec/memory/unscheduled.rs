@@ -1,10 +1,10 @@
-//! Under `selvedge test`, what orders memory without being an atomic of the search: the
-//! counts of std's `Arc`, C mutexes, volatile reads, and x86's ways of writing a fence.
+//! Under `selvedge test`, what orders memory without being an atomic of the search:
+//! C's locks, the reuse of an address, volatile reads, and x86's ways of writing a fence.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 
-use super::view::releases;
+use super::view::{releases, Moment};
 use super::Memory;
 use crate::engine::exec::ids::ThreadId;
 use crate::engine::exec::vector_clock::VectorClock;
@@ -19,6 +19,7 @@ impl Memory {
         writes: bool,
     ) {
         let order = if self.is_sequential { Ordering::SeqCst } else { order };
+        self.expire_clock();
         let view = &mut self.views[thread.index()];
         if order != Ordering::Relaxed {
             view.tick(thread);
@@ -33,12 +34,21 @@ impl Memory {
         self.unscheduled.extract_if(addresses, |_, _| true).for_each(drop);
     }
 
-    /// Plain memory is never stale, so a volatile read may have found any thread's latest
-    /// write. It counts as a relaxed read of them all, which is what a seqlock relies on.
-    pub fn volatile_read(&mut self, thread: ThreadId) {
+    /// A volatile read counts as a relaxed read of the write that it finds, which is what a seqlock
+    /// relies on. That write was at this `time` of the `writer`'s.
+    pub fn volatile_read(&mut self, thread: ThreadId, writer: ThreadId, time: u32) {
+        let fenced = self.views[writer.index()].fenced_before(Moment { thread: writer, time });
+        if let Some(fenced) = fenced.cloned() {
+            self.view(thread).read(&fenced, Ordering::Relaxed);
+        }
+    }
+
+    /// The same, where the write could be any thread's latest. Returns whether the guess matters.
+    pub fn volatile_read_of_any(&mut self, thread: ThreadId) -> bool {
         let mut found = VectorClock::default();
         self.views.iter().for_each(|view| found.join(view.released(false)));
-        self.views[thread.index()].read(&found, Ordering::Relaxed);
+        self.view(thread).read(&found, Ordering::Relaxed);
+        !found.is_within(self.clock_of(thread))
     }
 
     /// On x86, a locked instruction that the compiler cannot move is a full fence.

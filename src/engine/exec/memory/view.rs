@@ -23,17 +23,21 @@ pub(super) fn releases(order: Ordering) -> bool {
     matches!(order, Release | AcqRel | SeqCst)
 }
 
-fn acquires(order: Ordering) -> bool {
+pub(super) fn acquires(order: Ordering) -> bool {
     matches!(order, Acquire | AcqRel | SeqCst)
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct View {
     clock: VectorClock,
     /// The clock at the latest release fence.
     fenced: VectorClock,
     /// What its relaxed reads leave to the next acquire fence.
     unacquired: VectorClock,
+    /// Each earlier value of `fenced`, where volatile reads may need them.
+    earlier_fenced: Vec<VectorClock>,
+    /// The round in which a loop of this thread's last found that an atomic had changed while it waited.
+    polled_in: Option<u32>,
     latest_spawn: u32,
     latest_seq_cst_update: Option<u32>,
 }
@@ -57,6 +61,31 @@ impl View {
         let time = self.tick(thread).time;
         let follows_spawn = std::mem::replace(&mut self.latest_spawn, time) + 1 == time;
         (Self { clock: self.clock.clone(), ..Self::default() }, follows_spawn)
+    }
+
+    /// Enough of it to try an operation on.
+    pub fn for_trial(&self) -> Self {
+        Self { clock: self.clock.clone(), ..Self::default() }
+    }
+
+    pub fn note_poll(&mut self, round: u32) {
+        self.polled_in = Some(round);
+    }
+
+    pub fn has_polled_in(&self, round: u32) -> bool {
+        self.polled_in == Some(round)
+    }
+
+    /// Precedes a fence.
+    pub fn keep_fenced(&mut self) {
+        self.earlier_fenced.push(self.fenced.clone());
+    }
+
+    /// What a relaxed store would have released at this moment of the view's own thread.
+    pub fn fenced_before(&self, moment: Moment) -> Option<&VectorClock> {
+        let is_before = |fenced: &VectorClock| !moment.is_within(fenced);
+        let earlier = &self.earlier_fenced[..self.earlier_fenced.partition_point(is_before)];
+        Some(&self.fenced).filter(|fenced| is_before(fenced)).or(earlier.last())
     }
 
     pub fn note_seq_cst_update(&mut self, moment: Moment) {

@@ -11,6 +11,7 @@ use crate::engine::exec::ids::ThreadId;
 use crate::engine::exec::memory::{Action, History, Origin, Outcome, PlainAccesses, Request};
 use crate::engine::exec::objects::{Machine, ObjectKind, Ref};
 use crate::engine::exec::op::{Access, Op, OpKind, PendingOp};
+use crate::engine::exec::vector_clock::VectorClock;
 use crate::engine::exec::waiting::Effect;
 
 #[derive(Default)]
@@ -24,6 +25,8 @@ pub struct Atomic {
     /// No other thread has loaded the value that its last writer changed it to.
     has_news: bool,
     history: History,
+    /// Where it has no history, what an acquiring read of its latest store learns.
+    released: VectorClock,
     /// Only loom's atomics also have accesses that are not atomic.
     accesses: Option<Box<PlainAccesses>>,
     /// Those in a system call that waits on it, earliest first, each with its mask.
@@ -37,6 +40,11 @@ impl Primitive for Atomic {
 impl Machine for Atomic {}
 
 impl Atomic {
+    /// Says that another atomic may be at its address from now on.
+    pub(in crate::engine::exec) fn forget(&mut self) {
+        (self.history, self.released) = Default::default();
+    }
+
     fn accesses(&mut self) -> &mut PlainAccesses {
         self.accesses.get_or_insert_default()
     }
@@ -50,6 +58,8 @@ pub(crate) struct AtomicOp<'a> {
     pub show: fn(u64) -> Value,
     /// It can race with an access that is not atomic.
     pub is_watched: bool,
+    /// Is told whether it wrote, before any other thread can run.
+    pub after: &'a dyn Fn(bool),
 }
 
 impl AtomicOp<'_> {
@@ -91,14 +101,15 @@ impl Context {
         let mut execution = self.execution();
         let may_fail = access.action.is_weak_exchange() && execution.may_fail_exchange();
         execution.observations().needs.weak_memory |= may_fail;
-        let (Outcome { found, written, .. }, miss) = if execution.memory().is_some() {
-            drop(execution);
-            let chosen = self.choose_outcome(atomic, access, latest, may_fail);
-            execution = self.execution();
-            chosen
-        } else {
-            (Outcome { position: 0, found: latest, written: access.action.written(latest) }, None)
-        };
+        let (Outcome { found, written, .. }, miss) =
+            if execution.memory().is_some_and(|memory| memory.is_weak()) {
+                drop(execution);
+                let chosen = self.choose_outcome(atomic, access, latest, may_fail);
+                execution = self.execution();
+                chosen
+            } else {
+                (find_latest(&mut execution, atomic, access, latest), None)
+            };
         note_use(&mut execution, atomic, access, found);
         note_news(&mut execution, atomic, access.op.kind, written.is_some_and(|new| new != latest));
         execution.show(match access.action {
@@ -115,6 +126,7 @@ impl Context {
         }
         drop(execution);
         new.into_iter().for_each(keep);
+        (access.after)(written.is_some());
         if access.is_watched {
             self.watch_access(atomic, Atomic::accesses, access.op, (written.is_some(), true));
         }
@@ -132,8 +144,8 @@ impl Context {
         may_fail: bool,
     ) -> (Outcome, Option<Box<Miss>>) {
         let mut execution = self.execution();
-        let (thread, stack, site) = (execution.current(), execution.me().stack(), access.op.site);
-        let origin = Origin { thread, site, stack, order: access.order, time: execution.steps() };
+        let origin @ Origin { thread, site, .. } =
+            origin_of(&mut execution, access.op, access.order);
         // Turns that repeat one another take no decisions.
         let is_ordinary = execution.me().spins().is_alone() || execution.has_ended();
         let request = Request { object: atomic.into(), action: access.action, origin, may_fail };
@@ -141,8 +153,8 @@ impl Context {
             atomic.history.expect(latest);
             memory.options(&atomic.history, &request)
         });
-        if options.is_cut && execution.semantics().stale_reads > 0 {
-            execution.observations().cuts.note(Cut::StaleRead, site);
+        if let Some(cut) = options.cut {
+            execution.observations().cuts.note(cut, site);
         }
         drop(execution);
         let outcome = match options.outcomes.len() {
@@ -177,6 +189,26 @@ impl Context {
         (outcome, miss)
     }
 
+    /// Says that the latest step has read the latest store, as a relaxed load that cannot be stale.
+    pub(super) fn load_latest(&self, atomic: Ref<Atomic>, op: Op) {
+        let mut execution = self.execution();
+        let origin = origin_of(&mut execution, op, Ordering::Relaxed);
+        let request =
+            Request { object: atomic.into(), action: Action::Load, origin, may_fail: false };
+        execution.with_memory(atomic, |Atomic { history, released, .. }, memory| {
+            let outcome = Outcome { position: 0, found: 0, written: None };
+            if !memory.is_weak() {
+                memory.perform_on_latest(released, &request, outcome);
+            } else if !history.is_empty() {
+                memory.perform(
+                    history,
+                    &request,
+                    Outcome { position: history.latest(), ..outcome },
+                );
+            }
+        });
+    }
+
     /// Says that the current thread has the atomic to itself, and so sees its latest value.
     pub(crate) fn own_atomic(&self, atomic: Ref<Atomic>) {
         self.execution().update_unobservably(atomic, |atomic| atomic.history.keep_latest());
@@ -199,6 +231,31 @@ impl Context {
         let me = execution.current();
         execution.memory().into_iter().for_each(|memory| memory.fence(me, order));
     }
+}
+
+fn origin_of(execution: &mut Execution, op: Op, order: Ordering) -> Origin {
+    let (thread, stack) = (execution.current(), execution.me().stack());
+    Origin { thread, site: op.site, stack, order, time: execution.steps() }
+}
+
+/// Performs an operation where atomics have no histories.
+#[inline]
+fn find_latest(
+    execution: &mut Execution,
+    atomic: Ref<Atomic>,
+    access: &AtomicOp<'_>,
+    latest: u64,
+) -> Outcome {
+    let outcome = Outcome { position: 0, found: latest, written: access.action.written(latest) };
+    if execution.memory().is_some() {
+        let origin = origin_of(execution, access.op, access.order);
+        let request =
+            Request { object: atomic.into(), action: access.action, origin, may_fail: false };
+        execution.with_memory(atomic, |atomic, memory| {
+            memory.perform_on_latest(&mut atomic.released, &request, outcome)
+        });
+    }
+    outcome
 }
 
 /// Notes whether weak memory could matter, and what a loop has seen.
@@ -236,40 +293,5 @@ fn note_news(execution: &mut Execution, atomic: Ref<Atomic>, kind: OpKind, chang
     });
     if is_news {
         execution.note_hand_over();
-    }
-}
-
-/// What orders memory in unmodified code, without being a step.
-impl Context {
-    /// Says that any atomics at these addresses are gone.
-    pub fn forget_atomics(&self, addresses: std::ops::Range<usize>) {
-        let mut execution = self.execution();
-        let Some(memory) = execution.memory() else { return };
-        memory.forget_unscheduled(addresses.clone());
-        for atomic in execution.objects_at::<Atomic>(addresses, ObjectKind::Atomic) {
-            execution.update_unobservably(atomic, |atomic| atomic.history = History::default());
-        }
-    }
-
-    /// Orders memory as a read, or a read-modify-write, that is no step.
-    pub fn unscheduled_access(&self, address: usize, order: Ordering, writes: bool) {
-        let mut execution = self.execution();
-        let me = execution.current();
-        if let Some(memory) = execution.memory() {
-            memory.unscheduled_access(me, address, order, writes);
-        }
-    }
-
-    pub fn volatile_read(&self) {
-        let mut execution = self.execution();
-        let me = execution.current();
-        execution.memory().into_iter().for_each(|memory| memory.volatile_read(me));
-    }
-
-    /// A `SeqCst` one.
-    pub fn compiler_fence(&self) {
-        let mut execution = self.execution();
-        let me = execution.current();
-        execution.memory().into_iter().for_each(|memory| memory.compiler_fence(me));
     }
 }

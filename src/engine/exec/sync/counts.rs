@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering;
 
 use crate::engine::exec::context::Context;
 use crate::engine::exec::event::Value;
-use crate::engine::exec::memory::Part;
+use crate::engine::exec::memory::{CountUse, Part};
 use crate::engine::exec::objects::{Machine, ObjectKind, Ref, Signal};
 use crate::engine::exec::op::{Access, Footprint, Op, OpKind, PendingOp};
 use crate::site::Site;
@@ -21,15 +21,6 @@ pub(crate) struct Counts {
 }
 
 impl Machine for Counts {}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum CountUse {
-    /// It changes a count, and learns nothing.
-    Blind,
-    /// It learns whether it was the last owner.
-    Leaves,
-    Inspects,
-}
 
 impl Context {
     /// Says that a new allocation is at `address`.

@@ -17,6 +17,7 @@ mod park;
 mod poison;
 mod rwlock;
 mod slot;
+mod std_counts;
 mod system;
 mod task;
 
@@ -27,7 +28,7 @@ pub(crate) use barrier::Barrier;
 pub use cell::Cell;
 pub(crate) use channel::{Channel, Refusal, Sent};
 pub use condvar::{Condvar, Contract};
-pub(crate) use counts::{CountUse, Counts};
+pub(crate) use counts::Counts;
 pub use history::CallOrder;
 pub use mutex::Mutex;
 pub use notify::Notify;

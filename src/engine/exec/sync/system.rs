@@ -128,6 +128,12 @@ impl Context {
         self.execution().observe(result as u64);
     }
 
+    /// Says that a call on a word has found this value in it. Its thread can find no older one afterwards.
+    pub fn system_load(&self, call: &SystemCall, value: u32) {
+        self.load_latest(call.queues[0], call.op);
+        self.system_result(value.into());
+    }
+
     /// Waits for a wake that shares a bit with `mask`. Returns false if it timed out instead.
     pub fn system_wait(&self, call: &SystemCall, mask: u32) -> bool {
         let OpKind::System(name) = call.op.kind else { unreachable!("it is a system call") };

@@ -13,6 +13,7 @@ use std::task::{Poll, Wake, Waker};
 use crate::engine::exec::sorted_by;
 use crate::engine::exec::sync::{Task, TaskWait};
 use crate::engine::exec::{Child, Context, Handle, Ref, TaskTimer};
+use crate::engine::sim::private::share;
 use crate::site::Site;
 
 /// Where a task's wake-ups and aborts go.
@@ -76,7 +77,7 @@ impl Wake for TaskWaker {
 
 /// `None` if the task was aborted.
 pub(super) fn run<F: Future>(inbox: Inbox, is_spawned: bool, future: F) -> Option<F::Output> {
-    let own_waker = Arc::new(TaskWaker(inbox.clone()));
+    let own_waker = share(TaskWaker(inbox.clone()));
     let driver = Rc::new(Driver::new(inbox, is_spawned, Arc::downgrade(&own_waker)));
     driver.cx.task_begin(driver.task);
     let scope = Scope::enter(driver.clone());
@@ -274,7 +275,7 @@ impl Registration {
         if let Some(driver) = Driver::current() {
             return driver.add(timer, waker);
         }
-        let driver = Rc::new(Driver::new(Arc::new(Handle::at(timer.site())), false, Weak::new()));
+        let driver = Rc::new(Driver::new(share(Handle::at(timer.site())), false, Weak::new()));
         let registration = driver.add(timer, waker);
         driver.hand_over();
         registration

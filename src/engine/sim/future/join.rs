@@ -14,6 +14,7 @@ use super::driver::Driver;
 use super::task::Task;
 use crate::engine::exec::sync::Completion;
 use crate::engine::exec::{Child, Context, Handle, Op, OpKind};
+use crate::engine::sim::private::share;
 use crate::site::{panic_text, Site};
 
 const NAME: &str = "task";
@@ -59,7 +60,7 @@ where
 {
     let (site, future, task) = (Location::caller(), future.into_future(), Task::new(true));
     let state = Mutex::new(State::Running(None));
-    let shared = Arc::new(Shared { completion: Handle::new(), state });
+    let shared = share(Shared { completion: Handle::new(), state });
     task.register();
     shared.completion.find();
     let body = {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::driver::{self, Inbox};
 use super::real::Parker;
 use crate::engine::exec::{Child, Context, Handle};
+use crate::engine::sim::private::share;
 use crate::site::Site;
 
 #[derive(Clone)]
@@ -18,7 +19,7 @@ impl Task {
     #[track_caller]
     pub fn new(is_spawned: bool) -> Self {
         match Context::current() {
-            Some(_) => Self::Model { inbox: Arc::new(Handle::new()), is_spawned },
+            Some(_) => Self::Model { inbox: share(Handle::new()), is_spawned },
             None => Self::Real(Arc::default()),
         }
     }

@@ -6,6 +6,7 @@
 
 mod condvar;
 mod mutex;
+mod raw_rwlock;
 mod rwlock;
 mod timeout_result;
 pub(super) mod traits;

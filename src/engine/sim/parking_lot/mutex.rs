@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::traits::{guard_traits, lock_traits};
 use crate::engine::exec::sync::{self, Contract};
-use crate::engine::exec::{Context, Handle, Op, OpKind, Ref, WaitLimit};
+use crate::engine::exec::{Handle, Op, OpKind, Ref, WaitLimit};
 use crate::engine::sim::time::Instant;
 use crate::site::Site;
 
@@ -200,9 +200,7 @@ impl<'a, T: ?Sized> MutexGuard<'a, T> {
 
     fn release(&mut self) {
         let Some(real) = self.inner.held.take() else { return };
-        if let Some((object, cx)) =
-            self.object.and_then(|object| Some((object, Context::current()?)))
-        {
+        if let Some((cx, object)) = self.object.and_then(|_| self.mutex.handle.find_if_current()) {
             if self.inner.was_borrowed_mutably {
                 cx.note_hidden_effects();
             }

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use parking_lot::RwLockReadGuard as RealReadGuard;
-
+use super::raw_rwlock as real;
 use super::traits::{guard_traits, lock_traits};
 use crate::engine::exec::{sync, Context, Handle, Op, OpKind, WaitLimit};
 use crate::engine::sim::time::Instant;
@@ -13,7 +12,7 @@ use crate::site::Site;
 /// comes free.
 pub struct RwLock<T: ?Sized> {
     handle: Handle<sync::RwLock>,
-    data: parking_lot::RwLock<T>,
+    data: real::RwLock<T>,
 }
 
 /// Releases a read lock when dropped.
@@ -23,7 +22,7 @@ pub struct RwLockReadGuard<'a, T: ?Sized> {
     // lock held, and the last may switch and must find it free.
     _release: Release<'a>,
     /// A mapped guard is covariant, as std's read guard is.
-    inner: parking_lot::MappedRwLockReadGuard<'a, T>,
+    inner: real::MappedReadGuard<'a, T>,
     _after: AfterRelease,
 }
 
@@ -31,7 +30,7 @@ pub struct RwLockReadGuard<'a, T: ?Sized> {
 #[must_use = "the lock is released at once if the guard is not kept"]
 pub struct RwLockWriteGuard<'a, T: ?Sized> {
     release: Release<'a>,
-    inner: parking_lot::RwLockWriteGuard<'a, T>,
+    inner: real::WriteGuard<'a, T>,
     after: AfterRelease,
 }
 
@@ -71,7 +70,7 @@ impl<'a, T: ?Sized> RwLockWriteGuard<'a, T> {
         let Self { release, inner, after } = guard;
         RwLockReadGuard {
             _release: release,
-            inner: RealReadGuard::map(parking_lot::RwLockWriteGuard::downgrade(inner), |data| data),
+            inner: real::ReadGuard::map(real::WriteGuard::downgrade(inner), |data| data),
             _after: after,
         }
     }
@@ -81,7 +80,7 @@ impl<T> RwLock<T> {
     /// An unlocked lock. Reports name it by the line of this call.
     #[track_caller]
     pub const fn new(value: T) -> Self {
-        Self { handle: Handle::new(), data: parking_lot::RwLock::new(value) }
+        Self { handle: Handle::new(), data: real::RwLock::new(value) }
     }
 
     /// Unwraps the data.
@@ -183,7 +182,7 @@ impl<T: ?Sized> RwLock<T> {
         };
         Some(RwLockReadGuard {
             _release: Release(&self.handle, op.site),
-            inner: RealReadGuard::map(inner, |data| data),
+            inner: real::ReadGuard::map(inner, |data| data),
             _after: AfterRelease(op.site),
         })
     }

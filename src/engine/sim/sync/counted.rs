@@ -28,8 +28,8 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::{borrow::Borrow, fmt, mem, sync as real};
 
-use crate::engine::exec::sync::{CountUse, Counts};
-use crate::engine::exec::{Context, Op, OpKind, Ref, Value};
+use crate::engine::exec::sync::Counts;
+use crate::engine::exec::{Context, CountUse, Op, OpKind, Ref, Value};
 use crate::site::Site;
 
 /// An operation on the counts that has taken its step. Empty outside a check.

@@ -99,7 +99,7 @@ impl<T: Eq> Eq for OnceLock<T> {}
 
 impl<T: fmt::Debug> fmt::Debug for OnceLock<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if Context::formats_as_std() {
+        if Context::sees_std() {
             self.get();
         }
         self.value.fmt(f)

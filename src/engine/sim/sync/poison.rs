@@ -125,7 +125,7 @@ macro_rules! poisonable {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 let mut lock = f.debug_struct(stringify!($lock));
                 let mut show = |data: &T| _ = lock.field("data", &data);
-                let shown = match $crate::engine::exec::Context::formats_as_std() {
+                let shown = match $crate::engine::exec::Context::sees_std() {
                     true => self.inner.$try().map(|data| show(&data)),
                     false => self.inner.peek(show),
                 };

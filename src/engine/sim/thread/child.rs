@@ -11,6 +11,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::handle::Thread;
 use crate::engine::exec::{self, Context};
+use crate::engine::sim::private::share;
 use crate::site::Site;
 
 /// The closure of a thread, which may still borrow.
@@ -69,7 +70,10 @@ impl<T> Packet<T> {
     where
         T: Send + 'a,
     {
-        let packet = Self { result: Arc::default(), has_unseen_panic: Arc::default() };
+        let packet = Self {
+            result: share(Mutex::default()),
+            has_unseen_panic: share(AtomicBool::new(false)),
+        };
         let (result, has_panicked, site) =
             (packet.result.clone(), packet.has_unseen_panic.clone(), Location::caller());
         let body = move || {
@@ -100,12 +104,17 @@ impl<T> Packet<T> {
             Some(cx) => {
                 let has_nul = name.as_ref().is_some_and(|name| name.contains('\0'));
                 assert!(!has_nul, "thread name may not contain interior null bytes");
-                let child = cx.spawn(name.map(Arc::from), stack_size, Location::caller(), body)?;
+                let child = cx.spawn(
+                    Context::pause(|| name.as_deref().map(Arc::from)),
+                    stack_size,
+                    Location::caller(),
+                    body,
+                )?;
                 (Thread::in_model(&cx, child.thread()), RunsOn::Model(child))
             }
             None => start_real(name, stack_size, body)?,
         };
-        let child = Arc::new(Child { thread, runs_on, has_unseen_panic: self.has_unseen_panic });
+        let child = share(Child { thread, runs_on, has_unseen_panic: self.has_unseen_panic });
         Ok(Joinable {
             detach: Detach { child, races_for_result: std::mem::needs_drop::<T>() },
             result: self.result,
@@ -210,8 +219,14 @@ impl<T> Joinable<T> {
 
 impl Drop for Detach {
     fn drop(&mut self) {
-        if let (RunsOn::Model(child), true) = (&self.child.runs_on, self.races_for_result) {
-            Context::current().inspect(|cx| cx.drop_handle(*child));
+        let (RunsOn::Model(child), Some(cx)) = (&self.child.runs_on, Context::current()) else {
+            return;
+        };
+        if self.races_for_result {
+            cx.drop_handle(*child);
+        } else if self.child.has_unseen_panic() && Context::sees_std() {
+            // This thread may be the one to free the panic's payload.
+            cx.acquire_result(*child);
         }
     }
 }

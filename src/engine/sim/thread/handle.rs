@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use crate::engine::exec::sync::ParkToken;
 use crate::engine::exec::{self, Context};
+use crate::engine::sim::private::share;
 
 /// Where a model thread keeps its own handle among its thread-locals. No key is at this address.
 const OWN_HANDLE: usize = 0;
@@ -54,14 +55,15 @@ impl Thread {
         // std counts from the test runner's own thread. Any other number is the same in every schedule.
         let counted = NonZeroU64::MIN.saturating_add(1 + id.index() as u64);
         let number = if cx.rules().sees_std() { counted } else { IN_MODEL | key };
-        let name = name.or(cx.main_name().filter(|_| id == exec::ThreadId::MAIN).map(Arc::from));
-        let handle = Self(Handle::Model(Arc::new(ModelThread {
+        let main_name = cx.main_name().filter(|_| id == exec::ThreadId::MAIN);
+        let name = name.or_else(|| Context::pause(|| main_name.map(Arc::from)));
+        let handle = Self(Handle::Model(share(ModelThread {
             number,
             name,
             id,
             token: exec::Handle::new(),
         })));
-        cx.set_local(id, OWN_HANDLE, Rc::new(handle.clone()), false);
+        cx.set_local(id, OWN_HANDLE, Context::pause(|| Rc::new(handle.clone())), false);
         handle
     }
 

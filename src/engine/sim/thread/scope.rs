@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use super::child::{after_spawn, Child, Joinable};
 use super::handle::Thread;
 use super::spawn::Builder;
+use crate::engine::exec::Context;
 use crate::site::Site;
 
 /// [`std::thread::Scope`].
@@ -102,7 +103,8 @@ impl Builder {
         // its own, which no use of the handle can take away.
         #[expect(unsafe_code, reason = "loom has no scoped threads")]
         let joinable = unsafe { self.start_borrowing(f) }?;
-        scope.children.lock().push(joinable.child().clone());
+        // The list is no memory of the test's.
+        Context::pause(|| scope.children.lock().push(joinable.child().clone()));
         after_spawn(Location::caller());
         Ok(ScopedJoinHandle(joinable, PhantomData))
     }

@@ -4,6 +4,7 @@
 //! - Unmapping is a step, since it may release the file's lock.
 
 use std::ops::Range;
+use std::os::fd::RawFd;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use selvedge_confinement::calls::Call;
@@ -13,6 +14,8 @@ use selvedge_engine::exec::Context;
 /// Each file's bytes stand at an address of their own, above any that a process can have.
 const FIRST_FILE: usize = 1 << 63;
 const BITS_OF_OFFSET: u32 = 40;
+/// Its address leaves free the bits by which the engine tells kinds of object apart.
+const LAST_FILE: usize = (1 << 17) - 1;
 
 #[derive(Clone)]
 struct Mapping {
@@ -57,13 +60,30 @@ pub(super) fn name_of_step(call: Call) -> Option<&'static &'static str> {
     (!touched_by(call).is_empty()).then_some(name)
 }
 
+/// For a file that is no part of the view, as `memfd_create` makes. They count down from the highest number.
+fn number_in_memory(descriptor: RawFd) -> usize {
+    static INODES: Mutex<Vec<u64>> = Mutex::new(Vec::new());
+    // SAFETY: all zeros is a valid status, and the call fills it.
+    let inode = unsafe {
+        let mut status: libc::stat = std::mem::zeroed();
+        libc::fstat(descriptor, &mut status);
+        status.st_ino
+    };
+    let mut inodes = INODES.lock().unwrap_or_else(PoisonError::into_inner);
+    if !inodes.contains(&inode) {
+        inodes.push(inode);
+    }
+    LAST_FILE - inodes.iter().take_while(|&&known| known != inode).count()
+}
+
 /// Follows any call on files that has succeeded with this result.
 pub(super) fn note(cx: &Context, call: Call, result: usize) {
     match call.number() {
         libc::SYS_mmap if call.int(3) & libc::MAP_SHARED != 0 => {
-            let Some(node) = with_view(|view| view.node_of(call.int(4))) else { return };
-            let known_as = (FIRST_FILE | node.index() << BITS_OF_OFFSET).wrapping_add(call.word(5));
-            let written = (call.int(2) & libc::PROT_WRITE != 0).then_some(node);
+            let node = with_view(|view| view.node_of(call.int(4)));
+            let number = node.map_or_else(|| number_in_memory(call.int(4)), |node| node.index());
+            let known_as = (FIRST_FILE | number << BITS_OF_OFFSET).wrapping_add(call.word(5));
+            let written = node.filter(|_| call.int(2) & libc::PROT_WRITE != 0);
             let addresses = pages(result, call.word(1));
             replace(cx, addresses.clone(), Some(Mapping { addresses, known_as, written }));
         }

@@ -14,7 +14,7 @@ const MOST_RESERVED: usize = 1 << 12;
 
 pub(super) struct Channel<T> {
     handle: Handle<sync::Channel>,
-    /// Never held across a step.
+    /// Never held across a step. It grows only in a pause, so that the race detector ignores it.
     messages: Mutex<VecDeque<(T, Sent)>>,
 }
 
@@ -22,8 +22,8 @@ impl<T> Channel<T> {
     #[track_caller]
     pub fn new(bound: Option<usize>) -> Self {
         // As in std, a send within the bound allocates nothing.
-        let messages =
-            VecDeque::with_capacity(bound.map_or(0, |bound| bound.min(MOST_RESERVED) + 1));
+        let capacity = bound.map_or(0, |bound| bound.min(MOST_RESERVED) + 1);
+        let messages = Context::pause(|| VecDeque::with_capacity(capacity));
         let channel = Self { handle: Handle::new(), messages: Mutex::new(messages) };
         let (cx, object) = channel.find();
         cx.channel_set_bound(object, bound);
@@ -41,7 +41,7 @@ impl<T> Channel<T> {
             Err(Refusal::Full) => return Err(TrySendError::Full(message)),
             Err(Refusal::Disconnected) => return Err(TrySendError::Disconnected(message)),
         };
-        self.messages.lock().push_back((message, sent));
+        Context::pause(|| self.messages.lock().push_back((message, sent)));
         if sent == Sent::Delivered {
             cx.hidden_switch(op.site);
             return Ok(());
@@ -75,8 +75,9 @@ impl<T> Channel<T> {
         if let Some((cx, channel)) = self.handle.find_if_current() {
             cx.channel_drop_receiver(channel, self.handle.created());
             let messages = std::mem::take(&mut *self.messages.lock());
-            let (offers, unread) =
-                messages.into_iter().partition(|(_, sent)| *sent == Sent::Offered);
+            let (offers, unread) = Context::pause(|| {
+                messages.into_iter().partition(|(_, sent)| *sent == Sent::Offered)
+            });
             *self.messages.lock() = offers;
             cx.hidden_switch(self.handle.created());
             drop(unread);

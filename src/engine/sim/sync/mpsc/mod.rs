@@ -10,6 +10,7 @@ use std::time::Duration;
 pub use std::sync::mpsc::{RecvError, RecvTimeoutError, SendError, TryRecvError, TrySendError};
 
 use crate::engine::exec::{Context, Op, OpKind, WaitLimit};
+use crate::engine::sim::private::share;
 use channel::Channel;
 
 enum End<R, M> {
@@ -40,7 +41,7 @@ fn pair<T, R>(
         let (sender, receiver) = real();
         return (End::Real(sender), Receiver(End::Real(receiver)));
     }
-    let channel = Arc::new(Channel::new(bound));
+    let channel = share(Channel::new(bound));
     (End::Model(Sending(channel.clone())), Receiver(End::Model(Receiving(channel))))
 }
 

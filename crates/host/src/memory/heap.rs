@@ -1,17 +1,21 @@
 //! The heap of the model's own code.
 //!
 //! Freed memory is poisoned and, until much has been freed, not used again. So an
-//! address means one object, and a second free or a later use can be seen.
+//! address means one object, and a second free or a later use can be seen. Some samples
+//! do the opposite, as a real allocator does: the block that was freed last is the next to be used.
+//!
+//! No real thread touches the heap, so no fork finds it locked.
 
 use std::alloc::Layout;
-use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use super::{map, MIDDLE, PAGE};
-use selvedge_engine::exec::{Context, Crash};
+use selvedge_engine::exec::Context;
+
+use super::freed::{self, Freed, GRANULE};
+use crate::process::{map, MIDDLE, PAGE};
 
 const ADDRESSES: Range<usize> = MIDDLE..MIDDLE + (1 << 40);
 const POISON: u8 = 0xdf;
@@ -24,37 +28,38 @@ const LEAST_QUEUED: usize = 64;
 struct Block {
     start: usize,
     size: usize,
-    is_freed: bool,
+    /// The size that was asked for.
+    used: usize,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum BadFree {
+    Repeated,
+    /// No block starts there.
+    Invalid,
 }
 
 struct Heap {
     /// In order of address.
     blocks: Vec<Block>,
-    freed: usize,
+    freed: Freed,
+    bytes_freed: usize,
+    reuses_promptly: bool,
     /// Indices of blocks, by size.
     reusable: BTreeMap<usize, VecDeque<usize>>,
 }
 
-static HEAP: Mutex<Heap> =
-    Mutex::new(Heap { blocks: Vec::new(), freed: 0, reusable: BTreeMap::new() });
-
-thread_local! {
-    static IS_OWNER: Cell<bool> = const { Cell::new(false) };
-}
+static HEAP: Mutex<Heap> = Mutex::new(Heap::new());
 
 pub(super) fn reserve() -> io::Result<()> {
     map(ADDRESSES.start, ADDRESSES.len(), libc::MAP_PRIVATE).map(drop)
 }
 
-/// Says that this is a model thread. No real one touches the heap, so no fork finds it locked.
-pub(crate) fn adopt() {
-    IS_OWNER.set(true);
+pub(super) fn set_prompt_reuse(is_prompt: bool) {
+    with(|heap| heap.reuses_promptly = is_prompt);
 }
 
-pub(super) fn is_owner() -> bool {
-    IS_OWNER.get()
-}
-
+#[inline]
 pub(super) fn contains(address: usize) -> bool {
     ADDRESSES.contains(&address)
 }
@@ -67,49 +72,59 @@ fn with<R>(work: impl FnOnce(&mut Heap) -> R) -> R {
 /// Zeroed memory, or null.
 pub(super) fn allocate(layout: Layout) -> *mut u8 {
     // Few sizes, so that blocks can be used again.
-    let size =
-        layout.size().max(1).next_multiple_of((layout.size().next_power_of_two() / 16).max(16));
-    with(|heap| heap.reuse(size, layout.align()).or_else(|| heap.extend(size, layout.align())))
-        .unwrap_or(0) as *mut u8
+    let size = layout
+        .size()
+        .max(1)
+        .next_multiple_of((layout.size().next_power_of_two() / 16).max(GRANULE));
+    with(|heap| heap.reuse(size, layout).or_else(|| heap.extend(size, layout))).unwrap_or(0)
+        as *mut u8
 }
 
-pub(super) fn free(address: usize) {
-    let Some(Err(crash)) = is_owner().then(|| with(|heap| heap.free(address))) else { return };
-    if let Some(cx) = Context::current_even_if_paused().filter(|cx| cx.is_free()) {
-        cx.crash(crash);
-    }
+pub(super) fn free(address: usize) -> Result<(), BadFree> {
+    with(|heap| heap.free(address))
 }
 
-/// Fails the schedule if the atomic at `address` has been freed.
-#[inline]
-pub fn expect_live(cx: &Context, address: usize) {
-    // SAFETY: all of the heap's addresses are mapped, and no other OS thread uses them.
-    let is_suspect =
-        contains(address) && unsafe { (address as *const u8).read_volatile() } == POISON;
-    if is_suspect
-        && with(|heap| heap.block_around(address).is_some_and(|index| heap.blocks[index].is_freed))
-    {
-        cx.crash(Crash::UseAfterFree);
-    }
+/// The bytes that were asked for, of a block that may since have been freed.
+pub(super) fn block_around(address: usize) -> Option<Range<usize>> {
+    let block = |heap: &mut Heap| {
+        let Block { start, used, .. } = heap.blocks[heap.block_around(address)?];
+        Some(start..start + used)
+    };
+    contains(address).then(|| with(block))?
 }
 
 impl Heap {
-    fn extend(&mut self, size: usize, align: usize) -> Option<usize> {
+    const fn new() -> Self {
+        Self {
+            blocks: Vec::new(),
+            freed: Freed::new(),
+            bytes_freed: 0,
+            reuses_promptly: false,
+            reusable: BTreeMap::new(),
+        }
+    }
+
+    fn extend(&mut self, size: usize, layout: Layout) -> Option<usize> {
         let start = self
             .blocks
             .last()
             .map_or(ADDRESSES.start, |last| last.start + last.size)
-            .next_multiple_of(align);
+            .next_multiple_of(layout.align());
         start.checked_add(size).filter(|&end| end <= ADDRESSES.end)?;
-        self.blocks.push(Block { start, size, is_freed: false });
+        self.blocks.push(Block { start, size, used: layout.size() });
         Some(start)
     }
 
-    fn reuse(&mut self, size: usize, align: usize) -> Option<usize> {
-        let queue = self.reusable.get_mut(&size).filter(|queue| queue.len() > LEAST_QUEUED)?;
-        let block = &mut self.blocks[queue.pop_front()?];
-        block.start.is_multiple_of(align).then(|| {
-            block.is_freed = false;
+    fn reuse(&mut self, size: usize, layout: Layout) -> Option<usize> {
+        let queue = self.reusable.get_mut(&size)?;
+        let index = match self.reuses_promptly {
+            true => queue.pop_back(),
+            false => (queue.len() > LEAST_QUEUED).then(|| queue.pop_front()).flatten(),
+        };
+        let block = &mut self.blocks[index?];
+        block.start.is_multiple_of(layout.align()).then(|| {
+            self.freed.set(block.addresses(), false);
+            block.used = layout.size();
             block.fill(0);
             block.start
         })
@@ -119,16 +134,17 @@ impl Heap {
         self.blocks.partition_point(|block| block.start <= address).checked_sub(1)
     }
 
-    fn free(&mut self, address: usize) -> Result<(), Crash> {
+    fn free(&mut self, address: usize) -> Result<(), BadFree> {
         let index = self.block_around(address).filter(|&index| self.blocks[index].start == address);
-        let index = index.ok_or(Crash::InvalidFree)?;
-        let block = &mut self.blocks[index];
-        if std::mem::replace(&mut block.is_freed, true) {
-            return Err(Crash::DoubleFree);
+        let index = index.ok_or(BadFree::Invalid)?;
+        if freed::contains(address) {
+            return Err(BadFree::Repeated);
         }
+        let block = &self.blocks[index];
+        self.freed.set(block.addresses(), true);
         block.fill(POISON);
-        self.freed += block.size;
-        if self.freed > FREED_BEFORE_REUSE {
+        self.bytes_freed += block.size;
+        if self.reuses_promptly || self.bytes_freed > FREED_BEFORE_REUSE {
             self.reusable.entry(block.size).or_default().push_back(index);
         }
         Ok(())
@@ -136,6 +152,10 @@ impl Heap {
 }
 
 impl Block {
+    fn addresses(&self) -> Range<usize> {
+        self.start..self.start + self.size
+    }
+
     /// Whole pages past the first part become zero, whatever `byte` is.
     fn fill(&self, byte: u8) {
         let end = self.start + self.size;
@@ -163,7 +183,13 @@ mod tests {
         if !std::mem::replace(&mut *is_mapped, true) {
             reserve().unwrap();
         }
-        test(&mut Heap { blocks: Vec::new(), freed: 0, reusable: BTreeMap::new() });
+        let heap = Box::leak(Box::new(Heap::new()));
+        heap.freed.set(MIDDLE..MIDDLE, false);
+        test(heap);
+    }
+
+    fn aligned(align: usize) -> Layout {
+        Layout::from_size_align(1, align).unwrap()
     }
 
     fn byte_at(address: usize) -> u8 {
@@ -174,19 +200,19 @@ mod tests {
     #[test]
     fn blocks_are_aligned_and_apart_and_the_heap_has_an_end() {
         with_fresh_heap(|heap| {
-            let starts =
-                [(16, 8), (32, 4096), (16, 8)].map(|(size, align)| heap.extend(size, align));
+            let starts = [(16, 8), (32, 4096), (16, 8)]
+                .map(|(size, align)| heap.extend(size, aligned(align)));
             assert_eq!(starts, [0, 4096, 4128].map(|offset| Some(MIDDLE + offset)));
-            assert_eq!(heap.extend(ADDRESSES.len(), 8), None);
+            assert_eq!(heap.extend(ADDRESSES.len(), aligned(8)), None);
         });
     }
 
     #[test]
     fn a_block_is_freed_only_once_and_only_by_its_start() {
         with_fresh_heap(|heap| {
-            let block = heap.extend(32, 8).unwrap();
+            let block = heap.extend(32, aligned(8)).unwrap();
             let results = [block + 8, block, block].map(|address| heap.free(address));
-            assert_eq!(results, [Err(Crash::InvalidFree), Ok(()), Err(Crash::DoubleFree)]);
+            assert_eq!(results, [Err(BadFree::Invalid), Ok(()), Err(BadFree::Repeated)]);
         });
     }
 
@@ -194,11 +220,24 @@ mod tests {
     fn a_freed_block_is_poisoned_at_both_ends_and_its_neighbour_is_not() {
         with_fresh_heap(|heap| {
             let size = MOST_POISONED * 2 + 16;
-            let [block, next] = [size, 16].map(|size| heap.extend(size, 8).unwrap());
+            let [block, next] = [size, 16].map(|size| heap.extend(size, aligned(8)).unwrap());
             heap.blocks[1].fill(0);
             heap.free(block).unwrap();
             let bytes = [block, block + MOST_POISONED + PAGE, block + size - 1, next].map(byte_at);
             assert_eq!(bytes, [POISON, 0, POISON, 0]);
+            let ends = [block, block + MOST_POISONED + PAGE, block + size - 1, next];
+            assert_eq!(ends.map(freed::contains), [true, true, true, false]);
+        });
+    }
+
+    #[test]
+    fn under_prompt_reuse_the_latest_address_comes_back_first() {
+        with_fresh_heap(|heap| {
+            heap.reuses_promptly = true;
+            let blocks = [0; 2].map(|_| heap.extend(16, aligned(8)).unwrap());
+            blocks.iter().for_each(|&block| heap.free(block).unwrap());
+            assert_eq!(heap.reuse(16, aligned(8)), Some(blocks[1]));
+            assert_eq!(blocks.map(freed::contains), [true, false]);
         });
     }
 
@@ -206,14 +245,17 @@ mod tests {
     fn an_address_comes_back_only_after_much_has_been_freed_and_then_zeroed() {
         with_fresh_heap(|heap| {
             let free_one = |heap: &mut Heap, size| {
-                let block = heap.extend(size, 8).unwrap();
+                let block = heap.extend(size, aligned(8)).unwrap();
                 heap.free(block).map(|()| block).unwrap()
             };
             (0..2 * LEAST_QUEUED).for_each(|_| _ = free_one(heap, 16));
-            assert_eq!(heap.reuse(16, 8), None);
+            assert_eq!(heap.reuse(16, aligned(8)), None);
             free_one(heap, FREED_BEFORE_REUSE);
             let blocks = [0; LEAST_QUEUED + 1].map(|_| free_one(heap, 16));
-            assert_eq!([heap.reuse(16, 8), heap.reuse(16, 8)], [Some(blocks[0]), None]);
+            assert_eq!(
+                [heap.reuse(16, aligned(8)), heap.reuse(16, aligned(8))],
+                [Some(blocks[0]), None]
+            );
             assert_eq!((byte_at(blocks[0]), heap.free(blocks[0])), (0, Ok(())));
         });
     }

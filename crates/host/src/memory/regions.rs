@@ -1,0 +1,80 @@
+//! What each address is part of.
+
+use std::ops::Range;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use selvedge_engine::exec::{Region, ThreadId};
+
+use super::{heap, ledger};
+use crate::process::stack;
+
+struct Thread {
+    id: ThreadId,
+    stack: Range<usize>,
+    locals: Range<usize>,
+}
+
+// The linker defines these around the executable, which has the statics.
+unsafe extern "C" {
+    static __executable_start: u8;
+    static _end: u8;
+}
+
+/// In the order in which they started.
+fn threads() -> MutexGuard<'static, Vec<Thread>> {
+    static THREADS: Mutex<Vec<Thread>> = Mutex::new(Vec::new());
+    THREADS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(super) fn forget_threads() {
+    threads().clear();
+}
+
+pub(super) fn add_thread(id: ThreadId, stack: Range<usize>, locals: Range<usize>) {
+    threads().push(Thread { id, stack, locals });
+}
+
+pub(super) fn first_stack() -> Range<usize> {
+    threads()[0].stack.clone()
+}
+
+/// The end of the stack that has this address.
+pub(super) fn top_of_stack(address: usize) -> Option<usize> {
+    threads()
+        .iter()
+        .rev()
+        .find(|thread| thread.stack.contains(&address))
+        .map(|thread| thread.stack.end)
+}
+
+fn statics() -> Range<usize> {
+    (&raw const __executable_start).addr()..(&raw const _end).addr()
+}
+
+/// Whether the address is watched, whatever is allocated or freed.
+pub(super) fn is_always_watched(address: usize) -> bool {
+    heap::contains(address) || stack::addresses().contains(&address) || statics().contains(&address)
+}
+
+/// Whether it is in a block that the test's own code has allocated.
+#[inline]
+pub(crate) fn is_on_heap(address: usize) -> bool {
+    heap::contains(address) || ledger::block_around(address).is_some()
+}
+
+/// Whether a count at this address may be the first of an `Arc`'s two. The model's heap aligns each
+/// block to two words.
+pub(crate) fn is_strong_count(address: usize) -> bool {
+    !heap::contains(address) || address.is_multiple_of(2 * size_of::<usize>())
+}
+
+pub(super) fn region_of(address: usize) -> Region {
+    let of_thread = |thread: &Thread| {
+        let stack = thread.stack.contains(&address).then_some(Region::Stack(thread.id));
+        stack.or(thread.locals.contains(&address).then_some(Region::ThreadLocals(thread.id)))
+    };
+    match ledger::block_around(address).or_else(|| heap::block_around(address)) {
+        Some(block) => Region::Heap { size: block.len(), offset: address - block.start },
+        None => threads().iter().rev().find_map(of_thread).unwrap_or(Region::Statics),
+    }
+}
