@@ -81,6 +81,8 @@ pub struct Request {
     /// Empty, unless this schedule alone is to run.
     pub token: String,
     pub is_debugging: bool,
+    /// No process runs a second schedule.
+    pub always_forks: bool,
     pub unfolds: bool,
     /// The replay command, less `selvedge test --replay TOKEN`.
     pub replay_arguments: String,
@@ -250,7 +252,7 @@ message!(
     Request: test, target, time_limit, schedule_limit, schedules, seed, max_delay, deny_lost_wakeups,
     stale_reads, is_sequential, is_for_loom, early_timeouts, spurious_wakeups, weak_failures, workers, is_trial,
     token, is_debugging, unfolds, replay_arguments, root, foreign, kept_folder, detects_races,
-    accepted_races
+    accepted_races, always_forks
 );
 message!(
     Answer: verdict, coverage, schedules, scouted, threads, kind, message, report, token, warnings,

@@ -10,7 +10,7 @@ use selvedge_engine::executor::Isolation;
 use selvedge_engine::protocol::test_run::Request;
 use selvedge_engine::render::Symbols;
 
-use crate::isolation::Forks;
+use crate::isolation::Processes;
 use crate::process::{child, frames, request};
 use crate::{memory, system};
 
@@ -22,6 +22,9 @@ static AT_START: Constructor = begin;
 
 extern "C" fn begin(_: c_int, _: Words, environment: Words) {
     selvedge_engine::set_host(&Unmodified);
+    // SAFETY: no pointer is passed. Each arena of malloc's would slow every fork, and could not be restored.
+    #[expect(unsafe_code, reason = "it sets up the C library")]
+    unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
     calls::begin(environment, system::HOOKS);
 }
 
@@ -33,7 +36,7 @@ impl Host for Unmodified {
     }
 
     fn isolation(&self) -> &'static dyn Isolation {
-        &Forks
+        &Processes
     }
 
     fn target(&self) -> &str {

@@ -1,5 +1,5 @@
-//! The host of `selvedge test`: what it takes to run each schedule of an unmodified test in a
-//! process of its own.
+//! The host of `selvedge test`: what it takes to run each schedule of an unmodified test from the
+//! same state of its process.
 
 mod host;
 mod isolation;
@@ -7,6 +7,8 @@ mod isolation;
 mod memory;
 #[expect(unsafe_code, reason = "it forks, maps memory and handles signals")]
 mod process;
+#[expect(unsafe_code, reason = "it copies and overwrites all of the process's memory")]
+mod snapshot;
 #[expect(unsafe_code, reason = "it stands in for functions of the C library")]
 mod system;
 mod test;

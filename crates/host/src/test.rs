@@ -13,7 +13,7 @@ use selvedge_engine::sim::panic::{catch_unwind, resume_unwind};
 use selvedge_engine::site::panic_text;
 use selvedge_engine::whole_test;
 
-use crate::{memory, process};
+use crate::{isolation, memory, process};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Expected {
@@ -82,6 +82,7 @@ fn answer_request(body: Body) -> ! {
         message: format!("cannot set up its process: {error}"),
         ..Answer::default()
     });
+    isolation::end_runners();
     exit(file.answer(&answer).is_err().into())
 }
 

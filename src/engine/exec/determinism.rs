@@ -1,6 +1,7 @@
 //! Compares a schedule with the one before. For as long as the same decisions are
 //! made, a deterministic body must arrive at the same operations.
 
+use super::semantics::Semantics;
 use crate::engine::wire::wire;
 
 /// Only this many events are compared, which bounds the memory of a long schedule.
@@ -10,12 +11,15 @@ const MOST_EVENTS: usize = 1 << 18;
 pub struct DeterminismCheck {
     events: Vec<u64>,
     position: usize,
+    /// Of the schedule that had those events.
+    semantics: Semantics,
 }
 
-wire!(struct DeterminismCheck { events, position });
+wire!(struct DeterminismCheck { events, position, semantics });
 
 impl DeterminismCheck {
-    pub(super) fn rewind(&mut self, is_comparable: bool) {
+    pub(super) fn rewind(&mut self, semantics: Semantics) {
+        let is_comparable = std::mem::replace(&mut self.semantics, semantics) == semantics;
         self.events.truncate(if is_comparable { self.position } else { 0 });
         self.position = 0;
     }

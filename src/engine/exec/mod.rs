@@ -51,13 +51,13 @@ pub(crate) use heartbeat::Heartbeat;
 pub use ids::{ObjectId, ThreadId};
 pub use map::Map;
 pub use memory::{
-    Action, CountAccess, CountUse, Link, Misuse, Origin, Region, Touch, Use, UseKind, Watch,
+    Action, CountAccess, CountUse, Link, Misuse, Origin, Region, Stamp, Touch, Use, UseKind, Watch,
 };
 pub use objects::{ObjectKind, Ref};
-pub use observations::{InnerCheck, Length, Observations, Simulated};
+pub use observations::{InnerCheck, Length, Observations, SetUp, Simulated};
 pub(crate) use op::{Access, Footprint};
 pub use op::{Op, OpKind, Transition, WaitLimit, WakeReason};
-pub use semantics::{Refinements, Rules, Semantics};
+pub use semantics::{Refinements, Rules, Semantics, SET_UP_SEED};
 pub(crate) use sort::sorted_by;
 pub use stacks::{StackId, Stacks};
 pub(crate) use trace::{StepAccess, Trace, Untaken};

@@ -51,6 +51,16 @@ pub struct Length {
     pub time: Duration,
     /// Known only of a schedule that had a process to itself.
     pub cpu_time: Duration,
+    pub set_up: SetUp,
+}
+
+/// What an unmodified test does before it starts a thread or comes to a decision.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SetUp {
+    /// By its steps and its allocations, which are the same in every run.
+    pub is_long: bool,
+    /// It took long by the clock, and many schedules would repeat it exactly. No result depends on this.
+    pub is_worth_keeping: bool,
 }
 
 impl Length {
@@ -58,6 +68,8 @@ impl Length {
         self.steps = self.steps.max(other.steps);
         self.time = self.time.max(other.time);
         self.cpu_time = self.cpu_time.max(other.cpu_time);
+        self.set_up.is_long |= other.set_up.is_long;
+        self.set_up.is_worth_keeping |= other.set_up.is_worth_keeping;
     }
 }
 

@@ -50,6 +50,9 @@ impl Rules {
     }
 }
 
+/// The bits of a [random seed](Semantics::random_seed) that count before there is a second thread.
+pub const SET_UP_SEED: u32 = 0xffff_0000;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Semantics {
     pub rules: Rules,
@@ -95,6 +98,22 @@ impl Semantics {
     pub fn with_distinct_threads(mut self) -> Self {
         self.refinements.distinct_threads = true;
         self
+    }
+
+    /// Without what can make no difference while there is one thread.
+    pub(super) fn of_set_up(self, has_yielded: bool, has_used_seed: bool) -> Self {
+        let Refinements { release_steps, clock_steps, timeout_results, usual_timing, weak_memory, output_steps, .. } = self.refinements;
+        Self {
+            hidden_switches: 0,
+            reuses_addresses: false,
+            skips_weak_outcomes: false,
+            new_turns: if has_yielded { self.new_turns } else { 0 },
+            random_seed: if has_used_seed { self.random_seed & SET_UP_SEED } else { 0 },
+            refinements: Refinements {
+                release_steps, clock_steps, timeout_results, usual_timing, weak_memory, output_steps, ..Refinements::default()
+            },
+            ..self
+        }
     }
 
     /// For a search that does not reverse races, and so would not find a stale value in another order.

@@ -50,11 +50,15 @@ pub(crate) struct Untaken {
 
 #[derive(Default)]
 pub(crate) struct Trace {
+    /// The strategy reads steps. They are kept once the set-up has ended.
+    wants_steps: bool,
     keeps_steps: bool,
     steps: Vec<Step>,
     accesses: Vec<StepAccess>,
     untaken: Vec<Untaken>,
     events: Vec<Event>,
+    /// No report will be made from this schedule.
+    drops_events: bool,
     stacks: Option<Stacks>,
 }
 
@@ -73,11 +77,19 @@ impl Trace {
     }
 
     pub(super) fn reset(&mut self, keeps_steps: bool) {
-        self.keeps_steps = keeps_steps;
+        (self.wants_steps, self.keeps_steps) = (keeps_steps, false);
         self.steps.clear();
         self.accesses.clear();
         self.untaken.clear();
         self.events.clear();
+    }
+
+    pub(super) fn want_steps(&mut self, wants_steps: bool) {
+        self.wants_steps = wants_steps;
+    }
+
+    pub(super) fn begin_steps(&mut self) {
+        self.keeps_steps = self.wants_steps;
     }
 
     pub(super) fn keeps_steps(&self) -> bool {
@@ -122,6 +134,9 @@ impl Trace {
 
     #[inline]
     pub(super) fn add_event(&mut self, event: Event) {
+        if self.drops_events {
+            return;
+        }
         if self.events.len() >= MOST_EVENTS {
             self.thin_events();
         }
@@ -134,6 +149,15 @@ impl Trace {
         if let Some(Event { kind: EventKind::Op { result, .. }, .. }) = self.events.last_mut() {
             *result = Some(value);
         }
+    }
+
+    pub(super) fn drop_events(&mut self) {
+        self.drops_events = true;
+    }
+
+    #[inline]
+    pub(super) fn keeps_events(&self) -> bool {
+        !self.drops_events
     }
 
     pub(super) fn keep_stacks(&mut self, stacks: Stacks) {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::plan::{Body, Expected};
 use super::worker::Worker;
 use crate::engine::strategy::Strategy;
-use crate::engine::wire::{Reader, Wire, Writer};
+use crate::engine::wire::{wire, Reader, Wire, Writer};
 
 pub trait Isolation: Sync {
     /// Runs a worker's requests on the calling thread, until there are no more.
@@ -35,6 +35,8 @@ pub trait Isolation: Sync {
 
 pub type Job = Box<dyn Portable>;
 
+wire!(plain JobReader, Expected, std::time::Instant);
+
 /// A strategy that a fork can send back, as it stands after a schedule.
 pub trait Portable: Strategy + Send + Any {
     fn put(&self, output: &mut Writer<'_>);
@@ -45,7 +47,13 @@ pub trait Portable: Strategy + Send + Any {
     /// As for [`Wire::take`].
     #[expect(unsafe_code, reason = "the bytes are trusted")]
     unsafe fn take_over(&mut self, input: &mut Reader<'_>);
+
+    /// What reads one of its type, in a process that has none.
+    fn reader(&self) -> JobReader;
 }
+
+/// It has the contract of [`Wire::take`].
+pub type JobReader = unsafe fn(&mut Reader<'_>) -> Job;
 
 impl<S: Strategy + Wire + Send + 'static> Portable for S {
     fn put(&self, output: &mut Writer<'_>) {
@@ -56,5 +64,11 @@ impl<S: Strategy + Wire + Send + 'static> Portable for S {
     unsafe fn take_over(&mut self, input: &mut Reader<'_>) {
         // SAFETY: the caller makes the same promise.
         *self = unsafe { Self::take(input) };
+    }
+
+    #[expect(unsafe_code, reason = "the bytes are trusted")]
+    fn reader(&self) -> JobReader {
+        // SAFETY: the reader's caller makes the same promise.
+        |input| Box::new(unsafe { Self::take(input) })
     }
 }

@@ -13,7 +13,7 @@ mod worker;
 pub use coroutines::Coroutines;
 pub use hook::adopt_this_thread;
 pub use in_process::{serve, InProcess};
-pub use isolation::{Isolation, Job, Portable};
+pub use isolation::{Isolation, Job, JobReader, Portable};
 pub use plan::{Body, Expected, Interruption, Outcome, Plan};
 pub use pool::{explore, explore_on};
 pub use stack::new_stack;

@@ -79,10 +79,7 @@ impl<J> Worker<J> {
     }
 
     pub fn context(&self, executor: Rc<dyn Executor>) -> Rc<Context> {
-        // A fork must not find the list of heartbeats locked, and has no thread outside the model.
-        if !executor.has_own_process() {
-            self.heartbeat.register();
-        }
+        self.heartbeat.register();
         Context::new(self.heartbeat.clone(), executor)
     }
 
@@ -130,6 +127,11 @@ impl<J> Worker<J> {
 
     pub fn job(&mut self) -> &mut J {
         &mut self.in_hand().request.job
+    }
+
+    /// For a fork, which has no more use for the worker.
+    pub fn take_job(&mut self) -> J {
+        self.current.take().expect("the worker has a request").request.job
     }
 
     /// Whether the request in hand may run another schedule.

@@ -23,7 +23,7 @@ const HIDDEN_PREEMPTIONS: u32 = 2;
 const HIDDEN_SAMPLES: u64 = 200;
 /// or as many as take this many steps. That is also the length of a job of samples.
 const STEPS_OF_SAMPLES: u64 = 200_000;
-const MOST_SAMPLES_PER_JOB: u64 = 100;
+const MOST_SAMPLES_PER_JOB: u64 = 400;
 
 /// How a search divides its schedules.
 #[derive(Clone, Copy)]
@@ -81,7 +81,7 @@ impl Proof {
     pub fn search(&self, first: Outcome, plan: &Plan<'_>) -> Findings {
         let steps = u64::from(first.seen.longest.steps.max(1));
         let per_job = (STEPS_OF_SAMPLES / steps).clamp(2, MOST_SAMPLES_PER_JOB);
-        let sampler = Sampler::new(self.sampled, Sampling::Mixed, self.seed).with_jobs_of(per_job);
+        let sampler = Sampler::new(self.sampled, Sampling::Mixed, self.seed).with_jobs_of(per_job).with_long_set_up(first.seen.longest.set_up.is_long);
         let mut sampler = (self.pruning == Pruning::Reduced).then_some(sampler);
         let mut driver = Driver {
             plan,

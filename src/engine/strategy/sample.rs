@@ -9,7 +9,7 @@ use super::priorities::{averaged, below, Likeness, Priorities};
 use super::{Search, Strategy};
 use crate::engine::exec::{
     mix, Cause, Choice, Divergence, Execution, Observations, Semantics, SpinEnd, Transition,
-    WakeReason,
+    WakeReason, SET_UP_SEED,
 };
 use crate::engine::wire::wire;
 use crate::site::Site;
@@ -30,8 +30,8 @@ const WEAK_ODDS: [Option<usize>; 4] = [Some(2), Some(8), Some(32), None];
 /// A bug that needs an address to come back needs a rare order too. So addresses come back at once in every
 /// schedule that decides only at conflicts, and in one of this many others. The rest show each use after free.
 const REUSE_SHARE: u64 = 4;
-/// Few enough to keep a token short.
-const BITS_OF_SEED: u32 = 24;
+/// So many samples have the first schedule's long set-up. Each later one lasts twice as long as the one before.
+const FIRST_SET_UP: u64 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sampling {
@@ -88,6 +88,9 @@ pub struct Sampler {
     issued: u64,
     per_job: u64,
     hidden_share: u64,
+    has_long_set_up: bool,
+    /// What the latest job to come back had learned of them.
+    loops: Vec<(Site, SpinEnd)>,
 }
 
 impl Sampler {
@@ -100,12 +103,19 @@ impl Sampler {
             issued: 0,
             per_job: SCHEDULES_PER_JOB,
             hidden_share: HIDDEN_SHARE,
+            has_long_set_up: false,
+            loops: Vec::new(),
         }
     }
 
     /// Long schedules are shared among workers in smaller jobs.
     pub fn with_jobs_of(self, per_job: u64) -> Self {
         Self { per_job, ..self }
+    }
+
+    /// A long set-up gets other random bytes ever more seldom, so that a snapshot can stand for it.
+    pub fn with_long_set_up(self, has_long_set_up: bool) -> Self {
+        Self { has_long_set_up, ..self }
     }
 
     /// Gives every schedule the hidden switch points.
@@ -141,12 +151,15 @@ impl Search for Sampler {
             stretch_end: 0,
             typical_decisions: [0; 3],
             priorities: Priorities::default(),
-            loops: Vec::new(),
+            loops: self.loops.clone(),
+            has_long_set_up: self.has_long_set_up,
         };
         Some((job, count))
     }
 
-    fn absorb(&mut self, _: Samples, _: &Observations) {}
+    fn absorb(&mut self, job: Samples, _: &Observations) {
+        self.loops = job.loops;
+    }
 }
 
 pub struct Samples {
@@ -171,17 +184,28 @@ pub struct Samples {
     priorities: Priorities,
     /// How each loop's turns last ended, when they were run alone.
     loops: Vec<(Site, SpinEnd)>,
+    has_long_set_up: bool,
 }
 
 wire!(plain Sampling, Grain, [u64; 3]);
 wire!(struct Samples {
     semantics, sampling, way, seed, numbers, rng, hidden_share, grain, conflicts, follows_loop,
-    is_plain, decisions, stretch_end, typical_decisions, priorities, loops
+    is_plain, decisions, stretch_end, typical_decisions, priorities, loops, has_long_set_up
 });
 
 impl Samples {
     fn below(&mut self, bound: usize) -> usize {
         below(&mut self.rng, bound)
+    }
+
+    fn random_seed(&self, number: u64) -> u32 {
+        let draw = |number| (mix(mix(2, self.seed), number) >> u32::BITS) as u32;
+        let set_up = match (number / FIRST_SET_UP + 1).ilog2() {
+            _ if !self.has_long_set_up => draw(number + 1),
+            0 => 0,
+            nth => draw(nth.into()),
+        };
+        set_up & SET_UP_SEED | draw(number + 1) & !SET_UP_SEED
     }
 
     fn decide(&mut self, execution: &Execution) -> usize {
@@ -292,7 +316,7 @@ impl Strategy for Samples {
         let hidden_switches =
             if self.grain == Grain::HiddenSwitches { self.semantics.hidden_switches } else { 0 };
         let random_seed = match self.semantics.rules.sees_std() {
-            true => (mix(mix(2, self.seed), number + 1) >> (u64::BITS - BITS_OF_SEED)) as u32,
+            true => self.random_seed(number),
             false => 0,
         };
         let reuses_addresses = self.semantics.rules.sees_std()

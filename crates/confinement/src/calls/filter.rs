@@ -13,6 +13,11 @@ use super::Origin;
 const ARCHITECTURE: u32 = 0xc000_003e;
 /// The `si_code` of a signal from the filter.
 const FROM_SECCOMP: c_int = 1;
+/// The `si_errno` of one that is to end the process.
+const ENDS: u32 = 1;
+const PLACE: usize = offset_of!(libc::seccomp_data, instruction_pointer);
+/// The offset of a word's upper half.
+const UPPER: usize = size_of::<u32>();
 /// The thread-locals of a model thread lie below this, and those of a real one above.
 pub const LAST_MODEL_ADDRESS: usize = 0x1000_ffff_ffff;
 
@@ -46,47 +51,75 @@ pub(super) fn install(traps: fn(c_long) -> bool, on_call: Handler) -> io::Result
     Ok(())
 }
 
-fn filter(traps: fn(c_long) -> bool) -> Vec<libc::sock_filter> {
-    let instruction = |code: u32, k, jt, jf| libc::sock_filter { code: code as u16, jt, jf, k };
-    let load = |offset: usize| {
-        instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset as u32, 0, 0)
-    };
-    // The last two say how many instructions to skip if the test holds, and if it does not.
-    let test = |test: u32, value: u32, yes, no| {
-        instruction(libc::BPF_JMP | test | libc::BPF_K, value, yes, no)
-    };
-    let end = |action| instruction(libc::BPF_RET | libc::BPF_K, action, 0, 0);
-    let (allow, trap) = (end(libc::SECCOMP_RET_ALLOW), end(libc::SECCOMP_RET_TRAP));
-    let (place, own_place) =
-        (offset_of!(libc::seccomp_data, instruction_pointer), raw::return_address());
+/// From now on this process ends, with status 1, at any of these calls that is not made by [`Call::make`].
+pub fn end_at(numbers: &[c_long]) -> io::Result<()> {
+    let mut filter = allowing_own_calls();
+    let ending = end(libc::SECCOMP_RET_TRAP | ENDS);
+    filter.extend(numbers.iter().flat_map(|&number| [test(libc::BPF_JEQ, number as u32, 0, 1), ending]));
+    filter.push(end(libc::SECCOMP_RET_ALLOW));
+    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+    let arguments = [libc::SECCOMP_SET_MODE_FILTER as usize, libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW as usize, (&raw const program).addr()];
+    // SAFETY: the program outlives the call that copies it.
+    match unsafe { Call::new(libc::SYS_seccomp, arguments).make() } {
+        0 => Ok(()),
+        number => Err(io::Error::from_raw_os_error(-number as i32)),
+    }
+}
 
-    let argument = |index: usize| offset_of!(libc::seccomp_data, args) + index * size_of::<u64>();
-    const UPPER: usize = size_of::<u32>();
+fn instruction(code: u32, k: u32, jt: u8, jf: u8) -> libc::sock_filter {
+    libc::sock_filter { code: code as u16, jt, jf, k }
+}
 
-    let mut filter = vec![
+fn load(offset: usize) -> libc::sock_filter {
+    instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset as u32, 0, 0)
+}
+
+/// The last two say how many instructions to skip if the test holds, and if it does not.
+fn test(test: u32, value: u32, yes: u8, no: u8) -> libc::sock_filter {
+    instruction(libc::BPF_JMP | test | libc::BPF_K, value, yes, no)
+}
+
+fn end(action: u32) -> libc::sock_filter {
+    instruction(libc::BPF_RET | libc::BPF_K, action, 0, 0)
+}
+
+/// The start of a filter. For any other call, it goes on with the number loaded.
+fn allowing_own_calls() -> Vec<libc::sock_filter> {
+    let (allow, own_place) = (end(libc::SECCOMP_RET_ALLOW), raw::return_address());
+    vec![
         load(offset_of!(libc::seccomp_data, arch)),
         test(libc::BPF_JEQ, ARCHITECTURE, 1, 0),
         end(libc::SECCOMP_RET_KILL_PROCESS),
-        load(place),
+        load(PLACE),
         test(libc::BPF_JEQ, own_place as u32, 0, 3),
-        load(place + UPPER),
+        load(PLACE + UPPER),
         test(libc::BPF_JEQ, (own_place >> 32) as u32, 0, 1),
         allow,
         load(offset_of!(libc::seccomp_data, nr)),
+    ]
+}
+
+fn filter(traps: fn(c_long) -> bool) -> Vec<libc::sock_filter> {
+    let (allow, trap) = (end(libc::SECCOMP_RET_ALLOW), end(libc::SECCOMP_RET_TRAP));
+
+    let argument = |index: usize| offset_of!(libc::seccomp_data, args) + index * size_of::<u64>();
+
+    let mut filter = allowing_own_calls();
+    filter.extend([
         // Memory allocators map memory that is no file's.
         test(libc::BPF_JEQ, libc::SYS_mmap as u32, 0, 4),
         load(argument(3)),
         test(libc::BPF_JSET, libc::MAP_ANONYMOUS as u32, 0, 1),
         allow,
         trap,
-    ];
+    ]);
     if traps(libc::SYS_clone) {
         // A signal handler cannot start a thread, so the C library starts the harness's own.
         filter.extend([
             test(libc::BPF_JEQ, libc::SYS_clone as u32, 0, 8),
             load(argument(0)),
             test(libc::BPF_JSET, libc::CLONE_THREAD as u32, 0, 5),
-            load(place + UPPER),
+            load(PLACE + UPPER),
             test(libc::BPF_JEQ, 0, 3, 0),
             load(argument(4) + UPPER),
             test(libc::BPF_JGT, (LAST_MODEL_ADDRESS >> 32) as u32, 0, 1),
@@ -116,6 +149,9 @@ extern "C" fn on_trap(_: c_int, info: *mut libc::siginfo_t, context: *mut c_void
         let Some(handler) = HANDLER.get().filter(|_| (*info).si_code == FROM_SECCOMP) else {
             return;
         };
+        if (*info).si_errno == ENDS as c_int {
+            super::exit(1);
+        }
         let registers = &mut (*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs;
         let places = [
             libc::REG_RDI,

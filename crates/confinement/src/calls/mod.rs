@@ -21,9 +21,9 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 pub use arguments::text;
-pub use filter::LAST_MODEL_ADDRESS;
+pub use filter::{end_at, LAST_MODEL_ADDRESS};
 pub use lifetime::{end_with, own_id};
-pub use raw::{error, keeping_errno, Call};
+pub use raw::{error, keeping_errno, set_guard, Call};
 pub use symbols::original;
 pub use table::{is_about_locks, subject, Subject, LAST_KNOWN, NO_DESCRIPTOR};
 

@@ -1,11 +1,21 @@
 //! System calls that bypass the C library, whose functions we define.
 
 use std::ffi::{c_int, c_long};
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 #[derive(Clone, Copy)]
 pub struct Call {
     number: c_long,
     arguments: [usize; 6],
+}
+
+/// Sees each call before it is made, and may answer in the kernel's place.
+type Guard = fn(Call) -> Option<isize>;
+
+static GUARD: AtomicPtr<()> = AtomicPtr::new(std::ptr::null_mut());
+
+pub fn set_guard(guard: Option<Guard>) {
+    GUARD.store(guard.map_or(std::ptr::null_mut(), |guard| guard as *mut ()), Relaxed);
 }
 
 /// What the kernel returns for an error.
@@ -68,6 +78,16 @@ impl Call {
     /// # Safety
     /// The arguments must be valid for the call.
     pub unsafe fn make(self) -> isize {
+        // SAFETY: the word is null or a guard, and the caller promises the rest.
+        unsafe {
+            let guard = std::mem::transmute::<*mut (), Option<Guard>>(GUARD.load(Relaxed));
+            guard.and_then(|guard| guard(self)).unwrap_or_else(|| self.make_unguarded())
+        }
+    }
+
+    /// # Safety
+    /// As for [`make`](Self::make).
+    pub unsafe fn make_unguarded(self) -> isize {
         let ([a, b, c, d, e, f], mut result) = (self.arguments, self.number as isize);
         // SAFETY: this is x86-64 Linux's convention, and the caller promises the rest.
         unsafe {

@@ -64,6 +64,10 @@ impl Limits {
         Self { expected, cpu_time }
     }
 
+    pub(super) fn expected(self) -> Expected {
+        self.expected
+    }
+
     /// The step at which a schedule is a livelock.
     pub fn steps(self) -> u32 {
         let seconds = self.cpu_time.max(LEAST_CPU_TIME).as_secs().try_into().unwrap_or(u32::MAX);

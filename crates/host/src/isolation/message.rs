@@ -13,22 +13,19 @@ pub(super) struct ScheduleEnd {
     pub history: DeterminismCheck,
 }
 
-/// In place of a schedule's end: it has to be run again.
-pub(super) fn put_repeat(output: &mut Writer<'_>) {
-    false.put(output);
-}
-
-pub(super) fn put_schedule(strategy: &Job, end: &ScheduleEnd, output: &mut Writer<'_>) {
-    true.put(output);
-    strategy.put(output);
-    end.seen.put(output);
-    end.fault.put(output);
-    end.history.put(output);
+/// With no `end`, the schedule has to be run again.
+pub(super) fn put_schedule(strategy: &Job, end: Option<&ScheduleEnd>, output: &mut Writer<'_>) {
+    end.is_some().put(output);
+    if let Some(end) = end {
+        strategy.put(output);
+        end.seen.put(output);
+        end.fault.put(output);
+        end.history.put(output);
+    }
 }
 
 /// # Safety
-/// A fork must have written the bytes with [`put_schedule`], of its copy of `strategy`, or with
-/// [`put_repeat`].
+/// A fork must have written the bytes with [`put_schedule`], of its copy of `strategy`.
 pub(super) unsafe fn take_schedule(
     mut bytes: Reader<'_>,
     strategy: &mut Job,

@@ -1,12 +1,21 @@
-//! Schedules each in a process of its own.
+//! Schedules that each start from the same state of the process.
 //!
-//! A worker forks a process for each job, and that one forks for each schedule, so workers share no
-//! address space and fork side by side. A schedule's process exits as soon as the schedule ends:
-//! nothing is unwound. It sends back the strategy, as bytes.
+//! There are two ways, which give the same decisions and verdicts:
+//!
+//! - Restoring: a runner runs one schedule after another, and puts its memory back after each.
+//! - Forking: a worker forks a process for the job, and that one forks for each schedule. A schedule's
+//!   process exits as soon as the schedule ends, and sends back the strategy as bytes.
+//!
+//! Processes run a test's first schedule, each one that fails in a runner, and all of a test that does
+//! something which cannot be restored. Either way nothing is unwound, and workers share no address space.
 
 mod hang;
 mod job;
 mod message;
+mod restoring;
+mod runner;
+mod schedule;
+mod task;
 
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,24 +23,42 @@ use std::time::{Duration, Instant};
 
 use selvedge_confinement::files;
 use selvedge_engine::exec::{Cause, Fault};
-use selvedge_engine::executor::{Body, Expected, Isolation, Job, Worker};
+use selvedge_engine::executor::{Body, Expected, Isolation, Job, JobResult, Worker};
 
 use crate::process::child::{succeeds, Channel, Child, Ending, Forked};
 use hang::Limits;
+pub(crate) use restoring::end_runners;
+use restoring::Reached;
 
-pub(crate) struct Forks;
+pub(crate) struct Processes;
 
-impl Isolation for Forks {
+impl Isolation for Processes {
     fn serve(&self, mut worker: Worker<Job>) {
         files::leave_view();
         let mut channel = Channel::new();
         while worker.has_work() {
-            if worker.may_continue() {
+            while worker.may_continue() {
+                let reached = restoring::run(&mut worker);
+                if !worker.may_continue() {
+                    break;
+                }
+                let JobResult { request, schedules, .. } = worker.in_hand();
+                let (allowance, before) = (request.allowance, *schedules);
+                match reached {
+                    // Its time may have run out before it had any schedule.
+                    Reached::End if (request.number, before) != (0, 0) => break,
+                    Reached::Fault => request.allowance = before + 1,
+                    Reached::End | Reached::Obstacle => {}
+                }
                 let channel = channel.as_mut().map_err(|error| error.kind().into());
                 match channel.and_then(Channel::fork) {
                     Ok(Forked::Child(sender)) => job::run(worker, sender),
                     Ok(Forked::Parent(child)) => await_job(child, &mut worker),
                     Err(error) => worker.in_hand().fault = Some(Fault::bare(cannot_fork(error))),
+                }
+                worker.in_hand().request.allowance = allowance;
+                if reached != Reached::Fault || worker.in_hand().schedules == before {
+                    break;
                 }
             }
             let seen = std::mem::take(&mut worker.in_hand().seen);
@@ -44,9 +71,9 @@ impl Isolation for Forks {
         true
     }
 
-    /// A forked schedule is slow, so the work is shared out soon.
+    /// A schedule may be slow, so the work is shared out soon.
     fn schedules_per_job(&self) -> u64 {
-        100
+        400
     }
 
     fn most_steps(&self, expected: Expected, stall_limit: Duration) -> u32 {

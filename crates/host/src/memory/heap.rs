@@ -10,14 +10,16 @@ use std::alloc::Layout;
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
+use selvedge_confinement::calls::Call;
 use selvedge_engine::exec::Context;
 
 use super::freed::{self, Freed, GRANULE};
 use crate::process::{map, MIDDLE, PAGE};
 
-const ADDRESSES: Range<usize> = MIDDLE..MIDDLE + (1 << 40);
+pub(crate) const ADDRESSES: Range<usize> = MIDDLE..MIDDLE + (1 << 40);
 const POISON: u8 = 0xdf;
 /// Of a larger block, the rest is given back to the system.
 const MOST_POISONED: usize = 64 << 10;
@@ -49,10 +51,16 @@ struct Heap {
     reusable: BTreeMap<usize, VecDeque<usize>>,
 }
 
+static END: AtomicUsize = AtomicUsize::new(ADDRESSES.start);
 static HEAP: Mutex<Heap> = Mutex::new(Heap::new());
 
 pub(super) fn reserve() -> io::Result<()> {
     map(ADDRESSES.start, ADDRESSES.len(), libc::MAP_PRIVATE).map(drop)
+}
+
+/// No address from here on has been given out.
+pub(crate) fn end() -> usize {
+    END.load(Relaxed)
 }
 
 pub(super) fn set_prompt_reuse(is_prompt: bool) {
@@ -111,6 +119,7 @@ impl Heap {
             .map_or(ADDRESSES.start, |last| last.start + last.size)
             .next_multiple_of(layout.align());
         start.checked_add(size).filter(|&end| end <= ADDRESSES.end)?;
+        END.store(start + size, Relaxed);
         self.blocks.push(Block { start, size, used: layout.size() });
         Some(start)
     }
@@ -165,8 +174,9 @@ impl Block {
         unsafe {
             (self.start as *mut u8).write_bytes(byte, pages.start - self.start);
             (tail as *mut u8).write_bytes(byte, end - tail);
-            if !pages.is_empty() {
-                libc::madvise(pages.start as _, pages.len(), libc::MADV_DONTNEED);
+            let give_back = Call::new(libc::SYS_madvise, [pages.start, pages.len(), libc::MADV_DONTNEED as usize]);
+            if !pages.is_empty() && give_back.make() != 0 {
+                (pages.start as *mut u8).write_bytes(0, pages.len());
             }
         }
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use selvedge_engine::exec::{Context, Crash, Misuse, ThreadId, Use, UseKind, Watch};
+use selvedge_engine::exec::{Context, Crash, Misuse, Stamp, Use, UseKind, Watch};
 
 use super::heap::BadFree;
 use super::{freed, regions};
@@ -64,17 +64,18 @@ fn describe(cx: &Context, watch: Watch, kind: UseKind) -> Misuse {
 pub(super) fn fail_race(
     cx: &Context,
     address: usize,
-    (thread, time, kind): (ThreadId, u32, UseKind),
+    (stamp, kind): (Stamp, UseKind),
     later: UseKind,
 ) -> ! {
     Context::pause(|| {
+        let thread = cx.thread_at(stamp);
         let noted = uses()
             .accesses
             .iter()
             .copied()
             .find(|known| (known.thread, known.kind) == (thread, kind));
         let earlier = noted.or(Some(Use { thread, kind, stack: None }));
-        let race = describe(cx, Watch { address, earlier: Some((thread, time)) }, later);
+        let race = describe(cx, Watch { address, earlier: Some(stamp) }, later);
         cx.fail_with_race(Misuse { earlier, ..race })
     })
 }

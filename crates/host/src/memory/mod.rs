@@ -10,7 +10,7 @@
 mod accepted;
 mod allocator;
 mod freed;
-mod heap;
+pub(crate) mod heap;
 mod hooks;
 mod ledger;
 mod misuse;
@@ -49,14 +49,15 @@ pub(crate) fn prepare(request: &Request) -> io::Result<()> {
 /// One that `may_be_repeated` is quicker: see [`private_frames`].
 pub(crate) fn begin_schedule(cx: &Context, watch: Option<Watch>, may_be_repeated: bool) {
     private_frames::begin_schedule(may_be_repeated && cx.detects_races());
-    heap::set_prompt_reuse(cx.reuses_addresses());
+    heap::set_prompt_reuse(false);
     regions::forget_threads();
     misuse::set_watch(cx, watch);
     races::begin(cx, watch);
 }
 
 /// For the first thread, when it starts the second.
-pub(crate) fn begin_sharing() {
+pub(crate) fn begin_sharing(reuses_addresses: bool) {
+    heap::set_prompt_reuse(reuses_addresses);
     private_frames::begin_sharing(regions::first_stack());
 }
 

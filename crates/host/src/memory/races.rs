@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use selvedge_engine::exec::{Context, ThreadId, UseKind, Watch};
+use selvedge_engine::exec::{Context, Stamp, UseKind, Watch};
 
 use super::shadow::{
     words, Access, Cell, Chunk, Chunks, Lists, Rival, ATOMIC, CHUNK, WORD, WRITES,
@@ -48,12 +48,30 @@ impl Recent {
     }
 }
 
+/// The engine's own clock of the current thread. It is used only while [`STAMP`] is that of an access, and
+/// the engine zeroes that before it changes or moves a clock.
+#[derive(Clone, Copy)]
+struct Clock(*const [u32]);
+
+impl Clock {
+    #[inline(always)]
+    fn get<'a>(self) -> &'a [u32] {
+        // SAFETY: see above.
+        unsafe { &*self.0 }
+    }
+}
+
+impl Default for Clock {
+    fn default() -> Self {
+        Self(&[])
+    }
+}
+
 #[derive(Default)]
 struct Detector {
     chunks: Chunks,
     lists: Lists,
-    /// The current thread's, with no bound on its own time.
-    clock: Vec<u32>,
+    clock: Clock,
     /// What [`STAMP`] was, if an access has been recorded with it since.
     used_stamp: Option<Access>,
     /// By thread, the time of its latest access before that.
@@ -158,7 +176,7 @@ extern "C" fn add_in_word(address: usize, new: Access, cell: *mut Cell) {
         detector.used_stamp = Some(new);
         // SAFETY: the cell is that of a chunk in `RECENT`, and nothing else refers to it.
         !detector.is_unusual
-            && detector.lists.add(unsafe { &mut *cell }, new, &detector.clock).is_ok()
+            && detector.lists.add(unsafe { &mut *cell }, new, detector.clock.get()).is_ok()
     };
     if freed::contains(address) || with(is_added) == Some(false) {
         access(address, (new.0 as u8).count_ones() as usize, kind_of(new));
@@ -215,7 +233,7 @@ pub(super) fn volatile_read(address: usize, size: usize) {
         Context::pause(|| {
             let writes = with(|detector| detector.unordered_writes(address..address + size));
             for write in writes.into_iter().flatten() {
-                cx.volatile_read(ThreadId::from_index(write.thread()), write.time());
+                cx.volatile_read(stamp_of(write));
             }
         });
     }
@@ -226,8 +244,8 @@ pub(super) fn volatile_read(address: usize, size: usize) {
 fn stamp() -> Option<Access> {
     if STAMP.load(Relaxed) == EXPIRED {
         let cx = Context::of_caller()?;
-        let renew = |me: ThreadId, clock: &[u32], is_last| {
-            with(|detector| detector.renew(me.index(), clock, is_last))
+        let renew = |me: usize, clock: &[u32], is_last| {
+            with(|detector| detector.renew(me, clock, is_last))
         };
         STAMP.store(cx.with_clock(renew)??, Relaxed);
     }
@@ -244,6 +262,10 @@ fn bits_of(kind: UseKind) -> u64 {
     }
 }
 
+fn stamp_of(access: Access) -> Stamp {
+    Stamp { place: access.thread(), time: access.time() }
+}
+
 fn kind_of(access: Access) -> UseKind {
     match (access.has(ATOMIC), access.has(WRITES)) {
         (false, false) => UseKind::Read,
@@ -256,7 +278,7 @@ fn kind_of(access: Access) -> UseKind {
 #[cold]
 fn fail(word: usize, rival: Rival, later: UseKind) {
     if let Some(cx) = Context::of_caller() {
-        let earlier = (ThreadId::from_index(rival.thread()), rival.time(), kind_of(rival));
+        let earlier = (stamp_of(rival), kind_of(rival));
         misuse::fail_race(&cx, word + rival.first_byte(), earlier, later);
     }
 }
@@ -268,12 +290,10 @@ impl Detector {
             self.latest.resize(self.latest.len().max(used.thread() + 1), 0);
             self.latest[used.thread()] = self.latest[used.thread()].max(used.time());
         }
-        self.clock.clear();
-        self.clock.extend_from_slice(clock);
-        self.clock.resize(clock.len().max(me + 1).max(self.latest.len()), 0);
-        let time = std::mem::replace(&mut self.clock[me], u32::MAX);
-        match is_last && self.latest.iter().zip(&self.clock).all(|(latest, known)| latest <= known)
-        {
+        self.clock = Clock(clock);
+        let time_of = |place| clock.get(place).copied().unwrap_or(0);
+        let (time, mut latest) = (time_of(me), self.latest.iter().enumerate());
+        match is_last && latest.all(|(place, &latest)| place == me || latest <= time_of(place)) {
             true => ALONE,
             false => Access::at(me, time + 1).0,
         }
@@ -315,11 +335,11 @@ impl Detector {
             // SAFETY: the chunk is one of `self.chunks`, and nothing else refers to the cell.
             let (cell, new) = (unsafe { &mut *cell_in(chunk, word) }, Access(new.0 | bytes));
             if new.has(ATOMIC) || !cell[0].covers(new) {
-                self.lists.add(cell, new, &self.clock).map_err(|rival| (word, rival))?;
+                self.lists.add(cell, new, self.clock.get()).map_err(|rival| (word, rival))?;
             }
         }
         if self.watch.is_some_and(|watch| {
-            watch.earlier == Some((ThreadId::from_index(new.thread()), new.time()))
+            watch.earlier == Some(stamp_of(new))
         }) {
             Context::of_caller()
                 .inspect(|cx| misuse::note_if_watched(cx, &addresses, kind_of(new)));
@@ -341,7 +361,7 @@ impl Detector {
                 let cell = unsafe { &mut *cell_in(chunk, word) };
                 if let Some(free) = check.filter(|_| cell[0] != Access::default()) {
                     self.lists
-                        .add(cell, Access(free.0 | bytes), &self.clock)
+                        .add(cell, Access(free.0 | bytes), self.clock.get())
                         .map_err(|rival| (word, rival))?;
                 }
                 self.lists.clear(cell);
@@ -365,7 +385,7 @@ impl Detector {
             // SAFETY: the chunk is one of `self.chunks`, and nothing changes the cell.
             let cell = unsafe { &*cell_in(chunk, word) };
             let is_unordered =
-                |old: &Access| old.time() > self.clock.get(old.thread()).copied().unwrap_or(0);
+                |old: &Access| !old.is_within(self.clock.get());
             writes.extend(
                 self.lists
                     .accesses(cell)

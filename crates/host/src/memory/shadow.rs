@@ -13,7 +13,7 @@ pub(super) const WORD: usize = 8;
 /// In bytes of the memory that it describes. Small chunks lie close together, and so cost few pages.
 pub(super) const CHUNK: usize = 512;
 
-/// From the top: a time in its thread's clock, that thread, its kind, and a bit for each byte of the word.
+/// From the top: a time, its thread's place in the vector clocks, its kind, and a bit for each byte of the word.
 /// With no byte it is none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Access(pub u64);
@@ -50,6 +50,10 @@ impl Access {
         self.0 & kind != 0
     }
 
+    pub fn is_within(self, clock: &[u32]) -> bool {
+        self.time() <= clock.get(self.thread()).copied().unwrap_or(0)
+    }
+
     pub fn first_byte(self) -> usize {
         self.0.trailing_zeros() as usize
     }
@@ -61,7 +65,7 @@ impl Access {
     }
 
     /// What is left of it after `new`, which takes over its bytes if they differ in nothing else.
-    /// The `clock` is that of the new one's thread, and has no bound on that thread's own time.
+    /// The `clock` is that of the new one's thread.
     #[inline(always)]
     fn after(self, new: &mut Self, own_bytes: u64, clock: &[u32]) -> Result<Self, Rival> {
         if (self.0 ^ new.0) & !BYTES == 0 {
@@ -72,7 +76,7 @@ impl Access {
         if shared == 0 {
             return Ok(self);
         }
-        if self.time() > clock.get(self.thread()).copied().unwrap_or(0) {
+        if self.thread() != new.thread() && !self.is_within(clock) {
             let conflicts = (self.0 | new.0) & WRITES != 0 && self.0 & new.0 & ATOMIC == 0;
             return if conflicts { Err(Self(self.0 & !BYTES | shared)) } else { Ok(self) };
         }

@@ -6,7 +6,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::panic::{catch_unwind, AssertUnwindSafe};
 use std::process::ExitStatus;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, AtomicU64};
 use std::time::Duration;
 use std::{fs, io, ptr, slice};
 
@@ -280,5 +280,40 @@ pub(crate) fn succeeds(work: impl FnOnce(), limit: Duration) -> bool {
             matches!(child.wait(|child| is_spent(child.usage).then_some(())), Ending::Sent(_))
         }
         Err(_) => false,
+    }
+}
+
+/// Runs `work` in a process of its own, whose `id` is known for as long as it may be killed.
+pub(crate) fn run_and_wait(work: impl FnOnce(), id: &AtomicI32) {
+    let parent = own_id();
+    // SAFETY: as for `Channel::fork`. The pointer is to a local.
+    unsafe {
+        match libc::fork() {
+            -1 => {}
+            0 => {
+                end_with(parent);
+                let _ = catch_unwind(AssertUnwindSafe(work));
+                exit(1)
+            }
+            child => {
+                id.store(child, SeqCst);
+                // Until `end` reaps it, no other process can come to have its id.
+                let mut status = MaybeUninit::zeroed();
+                while libc::waitid(libc::P_PID, child as _, status.as_mut_ptr(), libc::WEXITED | libc::WNOWAIT) != 0
+                    && io::Error::last_os_error().kind() == io::ErrorKind::Interrupted
+                {}
+            }
+        }
+    }
+}
+
+/// Kills such a process, and waits for it, so that its CPU time counts as this one's. It is safe to repeat.
+pub(crate) fn end(id: &AtomicI32) {
+    if let id @ 1.. = id.swap(0, SeqCst) {
+        // SAFETY: no pointer is passed.
+        unsafe {
+            libc::kill(id, libc::SIGKILL);
+            libc::waitpid(id, ptr::null_mut(), 0);
+        }
     }
 }

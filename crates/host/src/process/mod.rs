@@ -1,6 +1,6 @@
 //! The process in which one schedule runs.
 //!
-//! - Fresh: it is forked from one in which no code of the test has run.
+//! - Fresh: it is forked from one in which no code of the test has run, or restored to that state.
 //! - Placed: the model's heap and stacks are at fixed addresses, apart from the
 //!   harness's own, so an address depends on nothing but the schedule.
 
@@ -18,6 +18,7 @@ mod vdso;
 use std::io;
 use std::sync::OnceLock;
 
+use selvedge_confinement::calls::Call;
 use selvedge_engine::protocol::test_run::Request;
 
 /// The heap grows up from here and the stacks down, so the first of each share a page table.
@@ -29,8 +30,6 @@ static REQUEST: OnceLock<Request> = OnceLock::new();
 
 /// Makes this process the one that checks a test.
 pub(crate) fn begin(request: Request) -> io::Result<&'static Request> {
-    // SAFETY: no pointer is passed. Each arena of malloc's would slow every fork.
-    unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
     if !request.is_trial && !request.is_debugging {
         code::move_to_huge_pages();
     }
@@ -94,14 +93,12 @@ pub(crate) fn discard_output() -> io::Result<()> {
 pub(crate) fn map(address: usize, size: usize, sharing: i32) -> io::Result<*mut u8> {
     let place = if address == 0 { 0 } else { libc::MAP_FIXED_NOREPLACE };
     let flags = libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | sharing | place;
+    let access = (libc::PROT_READ | libc::PROT_WRITE) as usize;
     // SAFETY: no existing mapping is replaced, and the advice is for the new one.
     unsafe {
-        let start =
-            libc::mmap(address as _, size, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0);
-        if start == libc::MAP_FAILED {
-            return Err(io::Error::last_os_error());
-        }
-        libc::madvise(start, size, libc::MADV_NOHUGEPAGE);
-        Ok(start.cast())
+        let result = Call::new(libc::SYS_mmap, [address, size, access, flags as usize, usize::MAX]).make();
+        let start = usize::try_from(result).map_err(|_| io::Error::from_raw_os_error(-result as i32))?;
+        Call::new(libc::SYS_madvise, [start, size, libc::MADV_NOHUGEPAGE as usize]).make();
+        Ok(start as *mut u8)
     }
 }

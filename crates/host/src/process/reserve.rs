@@ -23,6 +23,10 @@ pub(crate) fn set_aside() -> io::Result<()> {
     Ok(())
 }
 
+pub(crate) fn addresses() -> std::ops::Range<usize> {
+    END.load(Relaxed) - SIZE..END.load(Relaxed)
+}
+
 pub(crate) fn open() {
     IS_OPEN.store(true, Relaxed);
 }

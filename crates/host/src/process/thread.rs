@@ -168,15 +168,21 @@ impl ControlBlock {
 /// Runs `switch`, in which other model threads run, and then gives this one its block back.
 #[inline]
 pub(crate) fn coming_back(switch: impl FnOnce()) {
-    let own: usize;
-    // SAFETY: a block begins with its own address.
-    unsafe { std::arch::asm!("mov {}, fs:0", out(reg) own, options(nostack)) };
+    let own = register();
     switch();
     set_register(own);
 }
 
 #[inline]
-fn set_register(block: usize) {
+pub(crate) fn register() -> usize {
+    let own: usize;
+    // SAFETY: a block begins with its own address.
+    unsafe { std::arch::asm!("mov {}, fs:0", out(reg) own, options(nostack)) };
+    own
+}
+
+#[inline]
+pub(crate) fn set_register(block: usize) {
     // SAFETY: it is a whole block of the C library's, which no other thread is using.
     unsafe {
         if CAN_WRITE_REGISTER.load(Relaxed) {

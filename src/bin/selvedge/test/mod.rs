@@ -105,6 +105,9 @@ pub struct Arguments {
     /// The most cores to use [default: all]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZeroUsize>,
+    /// Run each schedule in a process of its own, which is slower and gives the same results
+    #[arg(long, conflicts_with = "loom")]
+    always_fork: bool,
     /// Print one JSON object for each test, and nothing else on stdout
     #[arg(long)]
     json: bool,
@@ -238,6 +241,7 @@ impl Arguments {
             weak_failures: self.weak_failures.unwrap_or(0),
             detects_races: !self.no_races && !self.loom,
             accepted_races: self.accept_races.clone(),
+            always_forks: self.always_fork || self.debugger.is_some(),
             workers: 1,
             token,
             unfolds: self.unfold,

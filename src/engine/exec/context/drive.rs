@@ -6,11 +6,12 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::{Context, Executor};
+use crate::engine::exec::determinism::DeterminismCheck;
 use crate::engine::exec::execution::Execution;
 use crate::engine::exec::fault::{Cause, Divergence, Fault};
 use crate::engine::exec::heartbeat::Heartbeat;
 use crate::engine::exec::ids::ThreadId;
-use crate::engine::exec::observations::Observations;
+use crate::engine::exec::observations::{Observations, SetUp};
 use crate::engine::exec::op::Transition;
 use crate::engine::exec::semantics::Semantics;
 
@@ -28,6 +29,11 @@ impl Context {
         Rc::new(Self { execution: RefCell::new(Execution::new(heartbeat)), executor })
     }
 
+    /// Nothing watches it from within its process, which has no thread outside the model.
+    pub fn for_own_process(executor: Rc<dyn Executor>) -> Rc<Self> {
+        Self::new(Arc::default(), executor)
+    }
+
     pub fn view(&self) -> Ref<'_, Execution> {
         self.execution.borrow()
     }
@@ -35,6 +41,15 @@ impl Context {
     /// Begins a schedule. Its trace has steps only if the strategy reads them.
     pub fn begin(&self, semantics: Semantics, keeps_steps: bool) {
         self.execution().reset(semantics, keeps_steps);
+    }
+
+    /// At the end of a set-up: goes on as another schedule, if that would have had the same set-up.
+    pub fn adopt(&self, semantics: Semantics, keeps_steps: bool, history: DeterminismCheck) -> bool {
+        self.execution().adopt(semantics, keeps_steps, history)
+    }
+
+    pub fn note_set_up(&self, set_up: SetUp) {
+        self.execution().observations().longest.set_up = set_up;
     }
 
     /// Takes steps until a thread is to be resumed. `pick` gives an index into the options.
@@ -65,7 +80,11 @@ impl Context {
             if execution.has_ended() {
                 continue;
             }
-            match pick(&execution).map(|option| execution.take(option)) {
+            if execution.options().len() > 1 {
+                execution.end_set_up();
+            }
+            let option = if execution.is_setting_up() { Ok(0) } else { pick(&execution) };
+            match option.map(|option| execution.take(option)) {
                 Ok(Some(thread)) => return Some(thread),
                 Ok(None) => {
                     drop(execution);

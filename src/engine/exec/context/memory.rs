@@ -9,7 +9,7 @@ use crate::engine::exec::cuts::Cut;
 use crate::engine::exec::event::EventKind;
 use crate::engine::exec::fault::Cause;
 use crate::engine::exec::ids::ThreadId;
-use crate::engine::exec::memory::{Memory, Misuse, Use, UseKind, Watch};
+use crate::engine::exec::memory::{Memory, Misuse, Stamp, Use, UseKind, Watch};
 use crate::engine::exec::objects::ObjectKind;
 use crate::engine::exec::sync::Atomic;
 use crate::engine::exec::waiting::Effect;
@@ -40,9 +40,9 @@ impl Context {
         self.with_memory(|memory, me| memory.unscheduled_access(me, address, order, writes));
     }
 
-    /// Says that a volatile read has found a write from this `time` of the `writer`'s.
-    pub fn volatile_read(&self, writer: ThreadId, time: u32) {
-        self.with_memory(|memory, me| memory.volatile_read(me, writer, time));
+    /// Says that a volatile read has found this write.
+    pub fn volatile_read(&self, write: Stamp) {
+        self.with_memory(|memory, me| memory.volatile_read(me, write));
     }
 
     /// The same, for memory whose writes are not recorded.
@@ -85,25 +85,33 @@ impl Context {
         self.with_memory(|memory, _| memory.expire_with_clock(derived));
     }
 
-    /// Gives the current thread, its vector clock, and whether all other threads have finished.
+    /// Gives the current thread's place in the vector clocks, its clock, and whether all other threads have finished.
     #[inline]
-    pub fn with_clock<R>(&self, work: impl FnOnce(ThreadId, &[u32], bool) -> R) -> Option<R> {
-        let is_last = self.execution().threads().unfinished() == 1;
-        self.with_memory(|memory, me| work(me, memory.clock_of(me).times(), is_last))
+    pub fn with_clock<R>(&self, work: impl FnOnce(usize, &[u32], bool) -> R) -> Option<R> {
+        let mut execution = self.execution();
+        let (me, is_last) = (execution.current(), execution.threads().unfinished() == 1);
+        let (place, clock) = execution.memory()?.lend_clock(me);
+        Some(work(place, clock, is_last))
+    }
+
+    pub fn thread_at(&self, stamp: Stamp) -> ThreadId {
+        self.with_memory(|memory, _| memory.thread_at(stamp)).unwrap_or_default()
     }
 
     pub fn detects_races(&self) -> bool {
         self.execution().semantics().detects_races
     }
 
+    /// It begins with the second thread, so that set-up does not depend on it.
     pub fn reuses_addresses(&self) -> bool {
-        self.execution().semantics().reuses_addresses
+        let execution = self.execution();
+        execution.semantics().reuses_addresses && execution.thread_count() > 1
     }
 
     /// For the start of a schedule that repeats one with a misuse.
     pub fn watch(&self, watch: Watch) {
-        if let Some((thread, time)) = watch.earlier {
-            self.with_memory(|memory, _| memory.trace_from(thread, time));
+        if let Some(earlier) = watch.earlier {
+            self.with_memory(|memory, _| memory.trace_from(earlier));
         }
     }
 

@@ -168,7 +168,6 @@ impl Context {
     }
 
     /// Lets a search that looks for races on hidden state switch threads here.
-    #[inline]
     pub fn hidden_switch(&self, site: Site) {
         if self.execution().may_switch_hidden() {
             self.step_in_destructor(PendingOp::new(
@@ -241,6 +240,7 @@ impl Context {
     /// Has the executor pick one of the choice's values.
     pub(super) fn decide(&self, choice: Choice) -> usize {
         let mut execution = self.execution();
+        execution.end_set_up();
         execution.expect_as_before(choice.values() as u64, None);
         let is_optional = matches!(choice, Choice::Value(_) | Choice::Weak { .. });
         if execution.has_ended() || (is_optional && execution.skips_options()) {

@@ -14,6 +14,7 @@ use crate::engine::exec::event::EventKind;
 use crate::engine::exec::fault::{Cause, Crash, Sequel};
 use crate::engine::exec::ids::ThreadId;
 use crate::engine::exec::observations::{InnerCheck, Simulated};
+use crate::engine::exec::semantics::SET_UP_SEED;
 use crate::engine::exec::stacks::Stacks;
 
 thread_local! {
@@ -80,6 +81,11 @@ impl Context {
     /// Has each event of this schedule keep its call stack.
     pub fn keep_stacks(&self, stacks: Stacks) {
         self.execution().keep_stacks(stacks);
+    }
+
+    /// For schedules whose faults are never reported, nor shrunk.
+    pub fn drop_events(&self) {
+        self.execution().drop_events();
     }
 
     /// Exchanges what this schedule is compared with, or what it leaves for the next.
@@ -177,9 +183,9 @@ impl Context {
         execution.observations().needs.output_steps |= execution.thread_count() > 1;
     }
 
-    /// What this sample's random bytes and clocks are derived from.
+    /// What this sample's clocks are derived from.
     pub fn random_seed(&self) -> u32 {
-        self.execution().semantics().random_seed
+        self.execution().semantics().random_seed & SET_UP_SEED
     }
 
     /// The same for a draw of the current thread. Each thread has a sequence of its own, so that
@@ -187,7 +193,8 @@ impl Context {
     pub fn seed_of_draws(&self) -> u64 {
         let mut execution = self.execution();
         execution.observations().cuts.note(Cut::Draws, None);
-        mix(execution.me().key(), execution.semantics().random_seed.into())
+        let bits = if execution.thread_count() == 1 { SET_UP_SEED } else { u32::MAX };
+        mix(execution.me().key(), (execution.semantics().random_seed & bits).into())
     }
 
     /// The virtual time for which one thread has computed, or all have. It is no step.

@@ -202,7 +202,6 @@ impl Context {
     }
 
     /// Says that the current thread has borrowed a lock's data mutably.
-    #[inline]
     pub fn note_hidden_effects(&self) {
         self.execution().me().spins().note_hidden_effects();
     }

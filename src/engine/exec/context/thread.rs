@@ -92,6 +92,7 @@ impl Context {
         }
         execution.set_signal(returned, true);
         execution.release(returned, Part::Whole);
+        execution.memory().into_iter().for_each(|memory| memory.note_return(me));
         drop(execution);
         self.destroy_locals(site);
         self.leave_loop();
@@ -100,6 +101,7 @@ impl Context {
         execution.expect_as_before(u64::MAX, None);
         execution.set_signal(exited, true);
         execution.release(exited, Part::Whole);
+        execution.memory().into_iter().for_each(|memory| memory.finish(me));
         execution.finish_current();
     }
 

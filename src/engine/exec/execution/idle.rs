@@ -131,7 +131,8 @@ impl Execution {
 
     fn pass_deadlines(&mut self, least: Duration) {
         let due_by = self.time.pass_earliest(&Vec::from_iter(self.deadlines()), least);
-        let timers = self.threads.pending_mut().flat_map(|pending| &mut pending.timers);
-        timers.filter(|timer| timer.deadline <= due_by).for_each(Timer::pass_deadline);
+        self.threads.each_pending(|pending| {
+            pending.timers.iter_mut().filter(|timer| timer.deadline <= due_by).for_each(Timer::pass_deadline)
+        });
     }
 }

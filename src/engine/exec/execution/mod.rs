@@ -4,6 +4,7 @@ mod blocking;
 mod ending;
 mod idle;
 mod memory;
+mod set_up;
 mod step;
 mod transitions;
 
@@ -82,6 +83,8 @@ pub struct Execution {
     semantics: Semantics,
     epoch: u64,
     phase: Phase,
+    is_setting_up: bool,
+    checks_determinism: bool,
     current: ThreadId,
     threads: Threads,
     objects: Objects,
@@ -184,7 +187,7 @@ impl Execution {
 
     /// Begins a schedule, with only the main thread.
     pub(super) fn reset(&mut self, semantics: Semantics, keeps_steps: bool) {
-        self.determinism.rewind(self.semantics == semantics);
+        self.determinism.rewind(semantics);
         self.semantics = semantics;
         self.epoch = NEXT_EPOCH.fetch_add(1, Ordering::Relaxed);
         self.phase = Phase::Running;
@@ -200,6 +203,10 @@ impl Execution {
         self.symmetry.clear();
         self.obligations.reset();
         self.trace.reset(keeps_steps);
+        (self.is_setting_up, self.checks_determinism) = (true, false);
+        if !semantics.rules.sees_std() {
+            self.end_set_up();
+        }
         self.heartbeat.begin(self.epoch, semantics);
 
         self.objects.add_signal(ObjectKind::Clock, true);
@@ -225,6 +232,7 @@ impl Execution {
 
     /// Adds a child of the current thread. Its first step follows this one.
     pub(super) fn add_child(&mut self, name: Option<Arc<str>>, spawn: Op) -> ThreadId {
+        self.end_set_up();
         let child = self.add_thread(Some(self.current), name);
         if self.memory.is_tracked() && !self.memory.spawn(self.current) {
             // The child knows more than its elder siblings do.
@@ -239,7 +247,7 @@ impl Execution {
         child
     }
 
-    pub(super) fn semantics(&self) -> &Semantics {
+    pub fn semantics(&self) -> &Semantics {
         &self.semantics
     }
 
@@ -431,6 +439,10 @@ impl Execution {
         self.trace.keep_stacks(stacks);
     }
 
+    pub(super) fn drop_events(&mut self) {
+        self.trace.drop_events();
+    }
+
     pub(super) fn capture_stack(&mut self) -> Option<StackId> {
         self.trace.capture_stack(self.scheduling.steps, true)
     }
@@ -448,7 +460,8 @@ impl Execution {
     /// Notes an operation that is no step of its own.
     pub(super) fn note_op(&mut self, op: Op, subject: ObjectId) {
         self.expect_identical_threads_alike(op);
-        if !op.is_silent() && !self.me().spins().is_alone() {
+        self.observations.is_active |= !op.is_silent();
+        if self.trace.keeps_events() && !op.is_silent() && !self.me().spins().is_alone() {
             let kind = EventKind::Op {
                 kind: op.kind,
                 reason: WakeReason::Ready,

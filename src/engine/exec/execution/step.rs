@@ -21,10 +21,10 @@ impl Execution {
             self.follow_identical_thread(&mut pending);
         }
         let site = pending.op.site;
-        self.expect_as_before(
-            mix(std::ptr::from_ref(site) as u64, fingerprint(pending.ready.accesses())),
-            Some(site),
-        );
+        if self.checks_determinism {
+            let event = mix(std::ptr::from_ref(site) as u64, fingerprint(pending.ready.accesses()));
+            self.expect_as_before(event, Some(site));
+        }
         if pending.op.kind == OpKind::HiddenSwitch {
             self.scheduling.at_hidden_switch = Some(self.current);
         }
@@ -64,7 +64,7 @@ impl Execution {
     /// Checks an event that the decisions so far should have determined.
     #[inline]
     pub(in crate::engine::exec) fn expect_as_before(&mut self, event: u64, site: Option<Site>) {
-        if !self.has_ended() && self.determinism.differs(event) {
+        if self.checks_determinism && !self.has_ended() && self.determinism.differs(event) {
             self.fail(Cause::Nondeterministic(Divergence::OtherOperation(self.current, site)));
         }
     }
@@ -84,7 +84,9 @@ impl Execution {
     #[inline]
     pub(in crate::engine::exec) fn take(&mut self, index: usize) -> Option<ThreadId> {
         let option = self.scheduling.options[index];
-        self.determinism.differs(index as u64);
+        if self.checks_determinism {
+            self.determinism.differs(index as u64);
+        }
         if self.scheduling.options.len() > 1 {
             self.heartbeat.decide(index);
         }
@@ -98,7 +100,9 @@ impl Execution {
                 kind: EventKind::Preempted,
             });
         }
-        self.scheduling.transitions.push(option);
+        if !self.is_setting_up && self.trace.keeps_events() {
+            self.scheduling.transitions.push(option);
+        }
         if option.reason == WakeReason::Idle {
             self.note_untaken(None);
             self.record(option, None, &[]);
@@ -141,7 +145,9 @@ impl Execution {
     /// Records the value that the executor picked for a choice.
     pub(in crate::engine::exec) fn take_choice(&mut self, value: usize, is_preemption: bool) {
         self.scheduling.preemptions += usize::from(is_preemption);
-        self.determinism.differs(value as u64);
+        if self.checks_determinism {
+            self.determinism.differs(value as u64);
+        }
         self.heartbeat.decide(value);
         self.scheduling.choices.push(value);
         self.symmetry.set_apart(self.current);
@@ -171,7 +177,7 @@ impl Execution {
             self.scheduling.steps += 1;
             self.perform(&pending, by.reason);
         }
-        if !pending.op.is_silent() || by.reason != WakeReason::Ready {
+        if self.trace.keeps_events() && (!pending.op.is_silent() || by.reason != WakeReason::Ready) {
             let writes = pending.op.kind.changes_subject()
                 || accesses
                     .iter()

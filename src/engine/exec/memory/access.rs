@@ -38,6 +38,9 @@ pub(crate) struct Request<'a> {
     pub origin: Origin,
     /// The thread has the budget for a weak exchange to fail.
     pub may_fail: bool,
+    /// It is part of a loop's turn that runs alone, and the same turn has run twice just before. So it
+    /// adds nothing to the order of `SeqCst` operations.
+    pub is_repeat: bool,
 }
 
 #[derive(Clone, Copy)]

@@ -83,7 +83,7 @@ impl Memory {
         self.expire_clock();
         let (view, count) =
             (&mut self.views[thread.index()], self.counts.entry(address).or_default());
-        let moment @ Moment { time, .. } = view.tick(thread);
+        let moment @ Moment { thread: place, time } = view.tick();
         needs.clone_steps |= count.follow_clones(access, moment, view.clock());
         let is_unordered = |uses: &VectorClock| !uses.is_within(view.clock());
         needs.count_steps |= (writes && is_unordered(&count.inspected))
@@ -91,12 +91,12 @@ impl Memory {
         needs.drop_steps |= usage == CountUse::Leaves && found == 1 && is_unordered(&count.left);
         match usage {
             CountUse::Blind | CountUse::Joins => {}
-            CountUse::Leaves => count.left.set(thread, time),
-            CountUse::Inspects => count.inspected.set(thread, time),
+            CountUse::Leaves => count.left.set(place, time),
+            CountUse::Inspects => count.inspected.set(place, time),
         }
         view.read(&count.released, if self.is_sequential { Ordering::Acquire } else { order });
         if writes {
-            count.changed.set(thread, time);
+            count.changed.set(place, time);
             count.released.join(view.released(releases(order) || self.is_sequential));
         }
         if let Some(links) = &mut self.links {
@@ -107,8 +107,7 @@ impl Memory {
                 object,
                 origin,
                 read: Some(store),
-                written,
-                clock: view.clock(),
+                written, moment, clock: view.clock(),
             });
         }
     }

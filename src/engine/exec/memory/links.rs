@@ -54,6 +54,7 @@ pub(super) struct Performed<'a> {
     pub read: Option<u64>,
     /// With what it releases.
     pub written: Option<(u64, &'a VectorClock)>,
+    pub moment: Moment,
     pub clock: &'a VectorClock,
 }
 
@@ -73,14 +74,13 @@ impl Links {
         (0..self.found.len()).rev().filter(|&index| self.found[index].moment.is_within(clock))
     }
 
-    pub fn add(&mut self, Performed { object, origin, read, written, clock }: Performed<'_>) {
+    pub fn add(&mut self, Performed { object, origin, read, written, moment, clock }: Performed<'_>) {
         let is_ordered = self.earlier.is_within(clock);
         let carrier = read.and_then(|rank| self.carriers.get(&(object, rank)).copied());
         if let Some(Carrier { store, was_released, previous }) =
             carrier.filter(|carrier| !is_ordered && carrier.store.thread != origin.thread)
         {
             let link = Link { store, read: origin, was_released, is_update: written.is_some() };
-            let moment = Moment { thread: origin.thread, time: clock.get(origin.thread) };
             self.found.push(Found { link, moment, previous });
         }
         let Some((rank, released)) = written else { return };

@@ -4,6 +4,7 @@
 //! its schedule then has a [`Watch`] on that byte.
 
 use super::links::Link;
+use super::view::Moment;
 use crate::engine::exec::ids::ThreadId;
 use crate::engine::exec::stacks::StackId;
 
@@ -34,11 +35,24 @@ pub enum Region {
     Statics,
 }
 
+/// When an access was made: its thread's place in the vector clocks, and the time there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    pub place: usize,
+    pub time: u32,
+}
+
+impl From<Stamp> for Moment {
+    fn from(Stamp { place, time }: Stamp) -> Self {
+        Self { thread: ThreadId::from_index(place), time }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Watch {
     pub address: usize,
-    /// Of a race: the earlier access's thread, and its time in that thread's clock.
-    pub earlier: Option<(ThreadId, u32)>,
+    /// That of a race's earlier access.
+    pub earlier: Option<Stamp>,
 }
 
 /// What only a watch can tell is `None` or empty without one.

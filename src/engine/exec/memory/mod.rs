@@ -19,6 +19,7 @@ mod counts;
 mod history;
 mod links;
 mod misuse;
+mod places;
 mod plain;
 mod seq_cst;
 mod unscheduled;
@@ -33,7 +34,7 @@ pub(crate) use access::{Outcome, Request};
 pub use counts::{CountAccess, CountUse};
 pub(super) use history::History;
 pub use links::Link;
-pub use misuse::{Misuse, Region, Use, UseKind, Watch};
+pub use misuse::{Misuse, Region, Stamp, Use, UseKind, Watch};
 pub(super) use plain::PlainAccesses;
 pub use plain::Touch;
 
@@ -41,8 +42,9 @@ use self::causes::Causes;
 use self::counts::Count;
 use self::history::{Hidden, Limits, Store};
 use self::links::{Links, Performed};
+use self::places::Places;
 use self::seq_cst::{Event, Place, SeqCstOrder};
-use self::view::{releases, View};
+use self::view::{releases, Moment, View};
 use super::cuts::Cut;
 use super::ids::{ObjectId, ThreadId};
 use super::semantics::Semantics;
@@ -74,6 +76,7 @@ pub(super) struct Memory {
     stale_reads: u32,
     /// By thread.
     views: Vec<View>,
+    places: Places,
     released: super::Map<(ObjectId, Part), VectorClock>,
     /// What has been released at each address, by operations that are no steps.
     unscheduled: BTreeMap<usize, VectorClock>,
@@ -113,14 +116,20 @@ impl Memory {
         (self.is_sequential, self.stale_reads) = (semantics.is_sequential, semantics.stale_reads);
         self.views.clear();
         self.views.push(View::default());
+        self.places.reset();
         self.released.clear();
         self.unscheduled.clear();
         self.counts.clear();
         self.causes.clear();
-        self.offers_every_stale_read = semantics.refinements.every_stale_read;
+        self.adopt(semantics);
         self.order.clear();
         (self.idlings, self.unfenced_from) = (0, 0);
         self.earliest_miss = None;
+    }
+
+    /// Takes what may differ between schedules that share a set-up.
+    pub fn adopt(&mut self, semantics: &Semantics) {
+        self.offers_every_stale_read = semantics.refinements.every_stale_read;
     }
 
     pub fn note_miss(&mut self, time: u32) {
@@ -151,7 +160,18 @@ impl Memory {
         self.derived.inspect(|derived| derived.store(0, Ordering::Relaxed));
     }
 
-    pub fn clock_of(&self, thread: ThreadId) -> &VectorClock {
+    /// The thread's place, and its clock. Its next time may now be given to a plain access.
+    pub fn lend_clock(&mut self, thread: ThreadId) -> (usize, &[u32]) {
+        let view = &mut self.views[thread.index()];
+        view.note_plain_access();
+        (view.now().thread.index(), view.clock().times())
+    }
+
+    pub fn thread_at(&self, stamp: Stamp) -> ThreadId {
+        self.places.thread_at(stamp.into())
+    }
+
+    fn clock_of(&self, thread: ThreadId) -> &VectorClock {
         self.views[thread.index()].clock()
     }
 
@@ -162,8 +182,8 @@ impl Memory {
     }
 
     /// From now on, follows the word of this access from thread to thread.
-    pub fn trace_from(&mut self, thread: ThreadId, time: u32) {
-        self.links = Some(Links::new(view::Moment { thread, time }));
+    pub fn trace_from(&mut self, earlier: Stamp) {
+        self.links = Some(Links::new(earlier.into()));
     }
 
     pub fn is_tracing(&self) -> bool {
@@ -181,9 +201,27 @@ impl Memory {
 
     /// Returns whether the parent has done nothing else to memory since its previous spawn.
     pub fn spawn(&mut self, parent: ThreadId) -> bool {
-        let (child, is_alike) = self.view(parent).spawn(parent);
+        let child = ThreadId::from_index(self.views.len());
+        let start = match self.is_unmodified {
+            true => self.places.take(child, self.views[parent.index()].clock()),
+            false => Moment { thread: child, time: 0 },
+        };
+        let (child, is_alike) = self.view(parent).spawn(start);
         self.views.push(child);
         is_alike || !self.is_weak
+    }
+
+    /// For a thread whose closure has gone. What it releases from now on, it has released already.
+    pub fn note_return(&mut self, thread: ThreadId) {
+        self.view(thread).note_return();
+    }
+
+    /// Follows a thread's last release.
+    pub fn finish(&mut self, thread: ThreadId) {
+        if self.is_unmodified {
+            let view = &self.views[thread.index()];
+            self.places.leave(view.latest_use(), view.now());
+        }
     }
 
     pub fn idle(&mut self) {
@@ -196,14 +234,14 @@ impl Memory {
     pub fn release(&mut self, thread: ThreadId, object: ObjectId, part: Part) {
         self.expire_clock();
         let view = &mut self.views[thread.index()];
-        view.tick(thread);
+        view.tick();
         self.released.entry((object, part)).or_default().join(view.clock());
     }
 
     pub fn acquire(&mut self, thread: ThreadId, object: ObjectId, part: Part, order: Ordering) {
         self.expire_clock();
         let view = &mut self.views[thread.index()];
-        view.tick(thread);
+        view.tick();
         if let Some(released) = self.released.get(&(object, part)) {
             view.read(released, if self.is_sequential { Ordering::Acquire } else { order });
         }
@@ -214,13 +252,11 @@ impl Memory {
 
     /// All that any thread has done happens before what `thread` does next.
     pub fn acquire_all(&mut self, thread: ThreadId) {
-        self.view(thread).tick(thread);
+        self.view(thread).tick();
         if self.is_unmodified {
             // A plain access has its thread's next time.
             self.views
-                .iter_mut()
-                .enumerate()
-                .for_each(|(index, view)| _ = view.tick(ThreadId::from_index(index)));
+                .iter_mut().for_each(|view| _ = view.tick());
         }
         let mut all = VectorClock::default();
         self.views.iter().for_each(|view| all.join(view.clock()));
@@ -230,7 +266,7 @@ impl Memory {
     pub fn fence(&mut self, thread: ThreadId, order: Ordering) {
         self.expire_clock();
         let view = &mut self.views[thread.index()];
-        let moment = view.tick(thread);
+        let moment = view.tick();
         if self.is_unmodified && releases(order) {
             view.keep_fenced();
         }
@@ -245,9 +281,9 @@ impl Memory {
     pub fn touch(&mut self, accesses: &mut PlainAccesses, touch: Touch) -> Option<Touch> {
         let view = self.view(touch.thread);
         if !touch.is_atomic {
-            view.tick(touch.thread);
+            view.tick();
         }
-        accesses.add(touch, view.clock())
+        accesses.add(touch, view.now(), view.clock())
     }
 
     /// The position of the oldest store that an operation may find, and what that leaves out.
@@ -266,7 +302,7 @@ impl Memory {
             true => self.unfenced_from.min(self.idlings),
             false => self.idlings,
         };
-        let limits = Limits { thread, clock: view.clock(), round, stale_reads: self.stale_reads };
+        let limits = Limits { thread: view.now().thread, clock: view.clock(), round, stale_reads: self.stale_reads };
         let (oldest, hidden) = history.oldest(&limits);
         let cut = match hidden.filter(|_| self.stale_reads > 0) {
             Some(Hidden::ByBudget) => Some(Cut::StaleRead),
@@ -315,7 +351,7 @@ impl Memory {
     ) -> Event {
         let order = self.ordering(request, outcome);
         let before = (order == Ordering::SeqCst).then(|| view.clock().clone());
-        let moment = view.tick(request.origin.thread);
+        let moment = view.tick();
         if request.reads() {
             view.read(history.released_at(outcome.position), order);
         }
@@ -365,7 +401,7 @@ impl Memory {
             view.note_seq_cst_update(event.moment());
         }
         self.views[thread.index()] = view;
-        if !self.is_sequential {
+        if !self.is_sequential && !request.is_repeat {
             self.order.push(event);
         }
     }
@@ -380,7 +416,7 @@ impl Memory {
         self.expire_clock();
         let (thread, order) = (request.origin.thread, self.ordering(request, outcome));
         let view = &mut self.views[thread.index()];
-        let moment = view.tick(thread);
+        let moment = view.tick();
         if request.reads() {
             view.read(released, order);
         } else {
@@ -411,6 +447,7 @@ fn performed<'a>(
         origin: Origin { order, ..request.origin },
         read: request.reads().then_some(ranks[0]),
         written: outcome.written.map(|_| (ranks[1], view.released(releases(order)))),
+        moment: view.now(),
         clock: view.clock(),
     }
 }

@@ -30,13 +30,13 @@ pub(in crate::engine::exec) struct PlainAccesses(SmallVec<[(Moment, Touch); 2]>)
 
 impl PlainAccesses {
     /// Adds an access with this clock. Returns one that it races with.
-    pub fn add(&mut self, touch: Touch, clock: &VectorClock) -> Option<Touch> {
+    pub fn add(&mut self, touch: Touch, moment: Moment, clock: &VectorClock) -> Option<Touch> {
         let mut rivals = self.0.iter().rev().filter(|(_, other)| other.conflicts_with(&touch));
         let rival = rivals.find(|(moment, _)| !moment.is_within(clock)).map(|(_, other)| *other);
         let kind = |touch: &Touch| (touch.thread, touch.writes, touch.is_atomic);
         let replaces_all = touch.writes && !touch.is_atomic;
         self.0.retain(|(_, other)| !replaces_all && kind(other) != kind(&touch));
-        self.0.push((Moment { thread: touch.thread, time: clock.get(touch.thread) }, touch));
+        self.0.push((moment, touch));
         rival
     }
 }

@@ -4,8 +4,8 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 
-use super::view::{releases, Moment};
-use super::Memory;
+use super::view::releases;
+use super::{Memory, Stamp};
 use crate::engine::exec::ids::ThreadId;
 use crate::engine::exec::vector_clock::VectorClock;
 
@@ -22,7 +22,7 @@ impl Memory {
         self.expire_clock();
         let view = &mut self.views[thread.index()];
         if order != Ordering::Relaxed {
-            view.tick(thread);
+            view.tick();
         }
         self.unscheduled.get(&address).inspect(|released| view.read(released, order));
         if writes && releases(order) {
@@ -35,9 +35,9 @@ impl Memory {
     }
 
     /// A volatile read counts as a relaxed read of the write that it finds, which is what a seqlock
-    /// relies on. That write was at this `time` of the `writer`'s.
-    pub fn volatile_read(&mut self, thread: ThreadId, writer: ThreadId, time: u32) {
-        let fenced = self.views[writer.index()].fenced_before(Moment { thread: writer, time });
+    /// relies on. 
+    pub fn volatile_read(&mut self, thread: ThreadId, write: Stamp) {
+        let fenced = self.views[self.thread_at(write).index()].fenced_before(write.into());
         if let Some(fenced) = fenced.cloned() {
             self.view(thread).read(&fenced, Ordering::Relaxed);
         }
@@ -53,7 +53,7 @@ impl Memory {
 
     /// On x86, a locked instruction that the compiler cannot move is a full fence.
     pub fn compiler_fence(&mut self, thread: ThreadId) {
-        if self.views[thread.index()].follows_seq_cst_update(thread) {
+        if self.views[thread.index()].follows_seq_cst_update() {
             self.fence(thread, Ordering::SeqCst);
         }
     }

@@ -8,6 +8,7 @@ use crate::engine::exec::vector_clock::VectorClock;
 /// One of a thread's events, counted from 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(in crate::engine::exec) struct Moment {
+    /// The thread's place in the clocks: see [`super::places`].
     pub thread: ThreadId,
     pub time: u32,
 }
@@ -29,6 +30,7 @@ pub(super) fn acquires(order: Ordering) -> bool {
 
 #[derive(Default)]
 pub(super) struct View {
+    place: ThreadId,
     clock: VectorClock,
     /// The clock at the latest release fence.
     fenced: VectorClock,
@@ -38,6 +40,8 @@ pub(super) struct View {
     earlier_fenced: Vec<VectorClock>,
     /// The round in which a loop of this thread's last found that an atomic had changed while it waited.
     polled_in: Option<u32>,
+    /// The time at which its closure had gone, unless it may have used plain memory since.
+    returned: Option<u32>,
     latest_spawn: u32,
     latest_seq_cst_update: Option<u32>,
 }
@@ -50,22 +54,48 @@ impl View {
 
     /// Begins an event of the view's own thread.
     #[inline]
-    pub fn tick(&mut self, thread: ThreadId) -> Moment {
+    pub fn tick(&mut self) -> Moment {
+        let thread = self.place;
         let time = self.clock.get(thread) + 1;
         self.clock.set(thread, time);
         Moment { thread, time }
     }
 
-    /// The child's view, and whether the latest event was a spawn too.
-    pub fn spawn(&mut self, thread: ThreadId) -> (Self, bool) {
-        let time = self.tick(thread).time;
+    /// Its thread's latest event.
+    #[inline]
+    pub fn now(&self) -> Moment {
+        Moment { thread: self.place, time: self.clock.get(self.place) }
+    }
+
+    /// The view of a child whose events follow `start`, and whether the latest event was a spawn too.
+    pub fn spawn(&mut self, start: Moment) -> (Self, bool) {
+        let time = self.tick().time;
         let follows_spawn = std::mem::replace(&mut self.latest_spawn, time) + 1 == time;
-        (Self { clock: self.clock.clone(), ..Self::default() }, follows_spawn)
+        let mut child = Self { place: start.thread, ..self.for_trial() };
+        if start.time > 0 {
+            child.clock.set(start.thread, start.time);
+        }
+        (child, follows_spawn)
     }
 
     /// Enough of it to try an operation on.
     pub fn for_trial(&self) -> Self {
-        Self { clock: self.clock.clone(), ..Self::default() }
+        Self { place: self.place, clock: self.clock.clone(), ..Self::default() }
+    }
+
+    pub fn note_return(&mut self) {
+        self.returned = Some(self.now().time);
+    }
+
+    pub fn note_plain_access(&mut self) {
+        self.returned = None;
+    }
+
+    /// Of a finished thread: its end, or its return if nothing but its end has followed that. A scope waits
+    /// only for the return.
+    pub fn latest_use(&self) -> u32 {
+        let end = self.now().time;
+        self.returned.filter(|returned| returned + 1 == end).unwrap_or(end)
     }
 
     pub fn note_poll(&mut self, round: u32) {
@@ -92,8 +122,8 @@ impl View {
         self.latest_seq_cst_update = Some(moment.time);
     }
 
-    pub fn follows_seq_cst_update(&self, thread: ThreadId) -> bool {
-        self.latest_seq_cst_update == Some(self.clock.get(thread))
+    pub fn follows_seq_cst_update(&self) -> bool {
+        self.latest_seq_cst_update == Some(self.now().time)
     }
 
     pub fn read(&mut self, released: &VectorClock, order: Ordering) {

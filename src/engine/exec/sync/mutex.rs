@@ -50,7 +50,6 @@ impl Mutex {
 
 impl Context {
     /// Returns whether the current thread now holds the mutex.
-    #[inline]
     pub fn mutex_lock(&self, mutex: Ref<Mutex>, limit: WaitLimit, op: Op) -> bool {
         if limit != WaitLimit::Unlimited {
             // A mutex that is tried can be seen to be held.
@@ -64,7 +63,6 @@ impl Context {
     }
 
     /// The caller must release the data before its next operation.
-    #[inline]
     pub fn mutex_unlock(&self, mutex: Ref<Mutex>, op: Op) {
         self.before_release(op, mutex.into());
         Mutex::release(&mut self.execution(), mutex);

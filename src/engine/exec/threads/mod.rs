@@ -63,13 +63,14 @@ pub(super) struct Thread {
 #[derive(Default)]
 pub(super) struct Threads {
     threads: Vec<Thread>,
-    unfinished: usize,
+    /// In order.
+    unfinished: Vec<ThreadId>,
 }
 
 impl Threads {
     pub fn clear(&mut self) {
         self.threads.clear();
-        self.unfinished = 0;
+        self.unfinished.clear();
     }
 
     pub fn next_id(&self) -> ThreadId {
@@ -87,7 +88,7 @@ impl Threads {
             self[parent].children += 1;
             mix(self[parent].key, self[parent].children)
         });
-        self.unfinished += 1;
+        self.unfinished.push(self.next_id());
         self.threads.push(Thread {
             name,
             key,
@@ -111,7 +112,7 @@ impl Threads {
 
     pub fn finish(&mut self, thread: ThreadId) {
         self[thread].is_finished = true;
-        self.unfinished -= 1;
+        self.unfinished.retain(|&other| other != thread);
     }
 
     pub fn len(&self) -> usize {
@@ -119,7 +120,7 @@ impl Threads {
     }
 
     pub fn unfinished(&self) -> usize {
-        self.unfinished
+        self.unfinished.len()
     }
 
     #[inline]
@@ -130,7 +131,7 @@ impl Threads {
     /// Each thread that waits to take a step.
     #[inline]
     pub fn waiting(&self) -> impl Iterator<Item = (ThreadId, &Thread, &PendingOp)> + Clone {
-        self.iter().filter_map(|(id, thread)| Some((id, thread, thread.pending.as_ref()?)))
+        self.unfinished.iter().filter_map(|&id| Some((id, &self[id], self[id].pending.as_ref()?)))
     }
 
     /// Forgets how long the spinners have waited, but not which of them are next.
@@ -138,13 +139,15 @@ impl Threads {
         let spinners =
             self.waiting().filter(|(_, _, pending)| pending.idle_wait == Some(IdleWait::Spin));
         let least = spinners.map(|(_, thread, _)| thread.idle_turns).min().unwrap_or(0);
-        self.threads
-            .iter_mut()
-            .for_each(|thread| thread.idle_turns = (thread.idle_turns > least).into());
+        self.each_unfinished(|thread| thread.idle_turns = (thread.idle_turns > least).into());
     }
 
-    pub fn pending_mut(&mut self) -> impl Iterator<Item = &mut PendingOp> {
-        self.threads.iter_mut().filter_map(|thread| thread.pending.as_mut())
+    pub fn each_pending(&mut self, mut change: impl FnMut(&mut PendingOp)) {
+        self.each_unfinished(|thread| thread.pending.iter_mut().for_each(&mut change));
+    }
+
+    fn each_unfinished(&mut self, mut change: impl FnMut(&mut Thread)) {
+        self.unfinished.iter().for_each(|id| change(&mut self.threads[id.index()]));
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod condvar;
 mod mutex;
+mod raw_mutex;
 mod raw_rwlock;
 mod rwlock;
 mod timeout_result;

@@ -29,6 +29,7 @@ impl Poison {
         }
     }
 
+    #[inline(never)]
     pub fn guard(&self) -> PoisonGuard<'_> {
         PoisonGuard { poison: self, was_panicking: panicking() }
     }
@@ -36,13 +37,16 @@ impl Poison {
     /// For a caller that holds the lock. Only a holder can set the flag, so one
     /// that was never set races with nothing and needs no step.
     pub fn check<T>(&self, value: T) -> LockResult<T> {
-        if self.was_ever_set.load(Relaxed)
-            && self.read(Op::at(OpKind::CheckPoison, self.handle.created()))
-        {
+        if self.is_seen_by_holder() {
             Err(PoisonError::new(value))
         } else {
             Ok(value)
         }
+    }
+
+    #[inline(never)]
+    fn is_seen_by_holder(&self) -> bool {
+        self.was_ever_set.load(Relaxed) && self.read(Op::at(OpKind::CheckPoison, self.handle.created()))
     }
 
     pub fn check_attempt<T>(&self, attempt: Option<T>) -> TryLockResult<T> {

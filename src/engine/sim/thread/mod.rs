@@ -27,6 +27,7 @@ use crate::engine::exec::Context;
 
 /// Whether this thread is unwinding. Inside a check std's answer is true for
 /// every thread while any one unwinds; this one is per thread.
+#[inline(never)]
 pub fn panicking() -> bool {
     std::thread::panicking() && Context::current().is_none_or(|cx| cx.is_unwinding())
 }
