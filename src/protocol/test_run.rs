@@ -61,6 +61,8 @@ pub struct Request {
     /// The CPU time of one schedule.
     pub schedule_limit: Duration,
     pub schedules: u64,
+    /// The user has given neither limit, so a search that finds nothing new need not use its time.
+    pub may_end_early: bool,
     pub seed: u64,
     pub max_delay: Duration,
     pub deny_lost_wakeups: bool,
@@ -123,6 +125,8 @@ pub struct Answer {
     pub preemption_bound: Option<usize>,
     /// The schedules of a proof that did not finish.
     pub estimate: Option<u64>,
+    /// The search ended early, after this many samples with no new conflict.
+    pub samples_without_news: Option<u64>,
     pub threads: usize,
     /// Of a failure, such as "deadlock".
     pub kind: String,
@@ -252,10 +256,10 @@ message!(
     Request: test, target, time_limit, schedule_limit, schedules, seed, max_delay, deny_lost_wakeups,
     stale_reads, is_sequential, is_for_loom, early_timeouts, spurious_wakeups, weak_failures, workers, is_trial,
     token, is_debugging, unfolds, replay_arguments, root, foreign, kept_folder, detects_races,
-    accepted_races, always_forks
+    accepted_races, always_forks, may_end_early
 );
 message!(
     Answer: verdict, coverage, schedules, scouted, threads, kind, message, report, token, warnings,
-    reached, preemption_bound, estimate, notes
+    reached, preemption_bound, estimate, notes, samples_without_news
 );
 message!(Progress: schedules, estimate);

@@ -38,9 +38,9 @@ fn a_proof_that_cannot_finish_leaves_a_bound_an_estimate_and_a_line_in_the_log()
     assert_eq!((text(&result, "coverage"), &result["preemption_bound"]), ("sampled", &2.into()));
     let orders = 184_756;
     assert!((orders / 3..orders * 3).contains(&result["estimate"].as_u64().unwrap()), "{result}");
-    let run = Run::of(&mut PLAIN.test("--time-limit 4 -- flagged::twenty_additions"));
+    let run = Run::of(&mut PLAIN.test("--time-limit 4 -- flagged::forty_additions"));
     let line = run.stderr.lines().find(|line| line.starts_with("still running")).unwrap();
-    assert!(line.contains("twenty_additions: ") && line.contains(" a second"), "{line}");
+    assert!(line.contains("forty_additions: ") && line.contains(" a second"), "{line}");
 }
 
 #[test]
@@ -108,4 +108,16 @@ fn it_is_a_cargo_subcommand() {
             .len(),
         1
     );
+}
+
+#[test]
+fn only_a_search_with_no_given_limit_ends_for_want_of_new_conflicts() {
+    let [default, given] = ["", "--schedules 100000"]
+        .map(|flag| plain(&format!("{flag} -- flagged::forty_additions"), 0).remove(0));
+    let schedules = default["schedules"].as_u64().unwrap();
+    // On a busy machine the time may run out first.
+    let is_out_of_time = default["seconds"].as_f64() >= Some(10.0);
+    assert!(is_out_of_time || (default["ended_early"] == true && schedules > 30_000), "{default}");
+    assert!(schedules < 100_000 && default["coverage"] == "sampled", "{default}");
+    assert!(given["schedules"] == 100_000 && given["ended_early"] == false, "{given}");
 }

@@ -10,6 +10,7 @@ mod litmus;
 mod memory;
 mod on_loom;
 mod races;
+mod restoring;
 mod settings;
 mod statuses;
 mod stored;

@@ -24,7 +24,9 @@ extern "C" fn begin(_: c_int, _: Words, environment: Words) {
     selvedge_engine::set_host(&Unmodified);
     // SAFETY: no pointer is passed. Each arena of malloc's would slow every fork, and could not be restored.
     #[expect(unsafe_code, reason = "it sets up the C library")]
-    unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1)
+    };
     calls::begin(environment, system::HOOKS);
 }
 

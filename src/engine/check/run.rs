@@ -186,6 +186,7 @@ impl Check {
             seed: self.seed,
             shares: Shares { first_round, ..SHARES },
             has_side_searches: self.has_scouts,
+            may_end_early: false,
         }
     }
 

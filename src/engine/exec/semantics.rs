@@ -102,7 +102,15 @@ impl Semantics {
 
     /// Without what can make no difference while there is one thread.
     pub(super) fn of_set_up(self, has_yielded: bool, has_used_seed: bool) -> Self {
-        let Refinements { release_steps, clock_steps, timeout_results, usual_timing, weak_memory, output_steps, .. } = self.refinements;
+        let Refinements {
+            release_steps,
+            clock_steps,
+            timeout_results,
+            usual_timing,
+            weak_memory,
+            output_steps,
+            ..
+        } = self.refinements;
         Self {
             hidden_switches: 0,
             reuses_addresses: false,
@@ -110,7 +118,13 @@ impl Semantics {
             new_turns: if has_yielded { self.new_turns } else { 0 },
             random_seed: if has_used_seed { self.random_seed & SET_UP_SEED } else { 0 },
             refinements: Refinements {
-                release_steps, clock_steps, timeout_results, usual_timing, weak_memory, output_steps, ..Refinements::default()
+                release_steps,
+                clock_steps,
+                timeout_results,
+                usual_timing,
+                weak_memory,
+                output_steps,
+                ..Refinements::default()
             },
             ..self
         }

@@ -61,6 +61,8 @@ pub(crate) struct Proof {
     pub seed: u64,
     pub shares: Shares,
     pub has_side_searches: bool,
+    /// With no proof in reach, it ends once its samples have long shown nothing new.
+    pub may_end_early: bool,
 }
 
 struct Driver<'a> {
@@ -81,7 +83,10 @@ impl Proof {
     pub fn search(&self, first: Outcome, plan: &Plan<'_>) -> Findings {
         let steps = u64::from(first.seen.longest.steps.max(1));
         let per_job = (STEPS_OF_SAMPLES / steps).clamp(2, MOST_SAMPLES_PER_JOB);
-        let sampler = Sampler::new(self.sampled, Sampling::Mixed, self.seed).with_jobs_of(per_job).with_long_set_up(first.seen.longest.set_up.is_long);
+        let sampler = Sampler::new(self.sampled, Sampling::Mixed, self.seed)
+            .with_jobs_of(per_job)
+            .ending_early(self.may_end_early)
+            .with_long_set_up(first.seen.longest.set_up.is_long);
         let mut sampler = (self.pruning == Pruning::Reduced).then_some(sampler);
         let mut driver = Driver {
             plan,
@@ -94,9 +99,13 @@ impl Proof {
         };
         driver.found.extent = driver.prove(self, &mut sampler);
         match (driver.found.extent, sampler) {
-            (Extent::Whole, Some(sampler)) => driver.look_for_hidden_races(self, sampler),
+            (Extent::Whole, Some(sampler)) => {
+                driver.look_for_hidden_races(self, sampler.ending_early(false))
+            }
             (_, Some(mut sampler)) if self.shares.shares_limit => {
-                _ = driver.run(&mut sampler, u64::MAX)
+                driver.run(&mut sampler, u64::MAX);
+                driver.found.samples_without_news =
+                    sampler.samples_without_news().filter(|_| !driver.is_spent());
             }
             _ => {}
         }
@@ -140,6 +149,9 @@ impl Driver<'_> {
             self.found.estimate = outlook.estimate(&tree);
             let reach = self.affordable(&outlook) / outlook.assumed_length(&tree);
             is_hopeless = shares_limit && reach <= HOPELESS;
+            if is_hopeless && sampler.as_ref().and_then(Sampler::samples_without_news).is_some() {
+                break;
+            }
             // Under a bound, the lower bounds are what scouts.
             if reach < 1.0 || is_bounded {
                 let share = self.shares.of(self.found.schedules, PROVED_PER_BOUNDED.recip());

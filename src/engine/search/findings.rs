@@ -43,6 +43,8 @@ pub struct Findings {
     pub preemptions: Option<usize>,
     /// The schedules of a proof that has not finished.
     pub estimate: Option<u64>,
+    /// It ended before its limits, since this many samples in a row showed no new conflict.
+    pub samples_without_news: Option<u64>,
     /// What kept the scouts from going on, where that says nothing against the proof.
     pub obstacle: Option<Fault>,
     /// A point that the scouts reached, and a finished proof did not.

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use crate::engine::exec::{mix, Execution, Transition, WakeReason};
+use crate::engine::exec::{mix, Execution, ThreadId, Transition, WakeReason};
 use crate::engine::wire::wire;
 use crate::site::Site;
 
@@ -140,8 +140,23 @@ impl Priorities {
     /// Partial-order sampling (Yuan, Yang and Gu, CAV 2018): a priority for each
     /// pending operation, drawn again when a conflicting one runs.
     pub fn pick_by_operation(&mut self, rng: &mut Rng, execution: &Execution) -> usize {
+        self.pick_unless_held(rng, execution, |_| false)
+    }
+
+    /// The same, but a thread that is held runs only when no other can.
+    pub fn pick_unless_held(
+        &mut self,
+        rng: &mut Rng,
+        execution: &Execution,
+        is_held: impl Fn(ThreadId) -> bool,
+    ) -> usize {
         self.add_threads(rng, execution);
-        let picked = self.highest(rng, execution, |_, own| own);
+        let picked =
+            self.highest(
+                rng,
+                execution,
+                |option, own| if is_held(option.thread) { -own / 2 } else { own },
+            );
         let option = execution.options()[picked];
         let Some(footprint) = execution.footprint_of(option) else { return picked };
         for &other in execution.options() {

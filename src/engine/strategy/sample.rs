@@ -5,6 +5,8 @@ use std::ops::Range;
 use fastrand::Rng;
 
 use super::conflicts::Conflicts;
+use super::holds::Holds;
+use super::novelty::{Novelty, Orders};
 use super::priorities::{averaged, below, Likeness, Priorities};
 use super::{Search, Strategy};
 use crate::engine::exec::{
@@ -20,6 +22,8 @@ const SCHEDULES_PER_JOB: u64 = 500;
 const HIDDEN_SHARE: u64 = 3;
 /// Of the other schedules of a mixture, one in this many decides at every step.
 const FULL_SHARE: u64 = 6;
+/// Where that is of use, one schedule in this many holds threads up after the user's own operations.
+const HOLDS_SHARE: u64 = 2;
 /// A random walk seldom leaves one thread alone for a whole back-off, so one
 /// schedule in this many does, for its first loop.
 const BACK_OFF_SHARE: u64 = 4;
@@ -47,6 +51,8 @@ pub enum Sampling {
     Bursts(usize),
     /// Each thread in turn runs for some decisions. It is as likely to be 1 as 2 or 3, or 4 to 7, and so on.
     Stretches,
+    /// As `PartialOrder`, but threads wait after some of the user's own operations.
+    Holds,
     PartialOrder,
     ByKind(Likeness),
 }
@@ -91,6 +97,8 @@ pub struct Sampler {
     has_long_set_up: bool,
     /// What the latest job to come back had learned of them.
     loops: Vec<(Site, SpinEnd)>,
+    /// Only if it may end early.
+    novelty: Option<Novelty>,
 }
 
 impl Sampler {
@@ -105,6 +113,7 @@ impl Sampler {
             hidden_share: HIDDEN_SHARE,
             has_long_set_up: false,
             loops: Vec::new(),
+            novelty: None,
         }
     }
 
@@ -116,6 +125,16 @@ impl Sampler {
     /// A long set-up gets other random bytes ever more seldom, so that a snapshot can stand for it.
     pub fn with_long_set_up(self, has_long_set_up: bool) -> Self {
         Self { has_long_set_up, ..self }
+    }
+
+    /// Whether it is to stop once its samples have long shown no new conflict.
+    pub fn ending_early(self, may_end_early: bool) -> Self {
+        Self { novelty: may_end_early.then(Novelty::new), ..self }
+    }
+
+    /// If it has stopped for that reason, the samples that showed nothing new.
+    pub fn samples_without_news(&self) -> Option<u64> {
+        self.novelty.as_ref()?.long_wait()
     }
 
     /// Gives every schedule the hidden switch points.
@@ -132,6 +151,9 @@ impl Search for Sampler {
     type Job = Samples;
 
     fn next_job(&mut self, available: u64) -> Option<(Samples, u64)> {
+        if self.samples_without_news().is_some() {
+            return None;
+        }
         let count = available.min(self.per_job);
         let numbers = self.issued..self.issued + count;
         self.issued += count;
@@ -140,11 +162,14 @@ impl Search for Sampler {
             sampling: self.sampling,
             way: self.sampling,
             seed: self.seed,
+            first: numbers.start,
             numbers,
             rng: Rng::with_seed(0),
             hidden_share: self.hidden_share,
             grain: Grain::Steps,
             conflicts: Conflicts::new(),
+            holds: Holds::default(),
+            orders: self.novelty.as_ref().map(|_| Orders::new()),
             follows_loop: false,
             is_plain: false,
             decisions: 0,
@@ -158,6 +183,9 @@ impl Search for Sampler {
     }
 
     fn absorb(&mut self, job: Samples, _: &Observations) {
+        if let Some((novelty, orders)) = self.novelty.as_mut().zip(job.orders) {
+            novelty.absorb(&orders, job.numbers.start - job.first);
+        }
         self.loops = job.loops;
     }
 }
@@ -168,11 +196,15 @@ pub struct Samples {
     /// This schedule's.
     way: Sampling,
     seed: u64,
+    first: u64,
+    /// Those that are left.
     numbers: Range<u64>,
     rng: Rng,
     hidden_share: u64,
     grain: Grain,
     conflicts: Conflicts,
+    holds: Holds,
+    orders: Option<Orders>,
     follows_loop: bool,
     /// The rest of this schedule takes the first option of every decision.
     is_plain: bool,
@@ -189,8 +221,8 @@ pub struct Samples {
 
 wire!(plain Sampling, Grain, [u64; 3]);
 wire!(struct Samples {
-    semantics, sampling, way, seed, numbers, rng, hidden_share, grain, conflicts, follows_loop,
-    is_plain, decisions, stretch_end, typical_decisions, priorities, loops, has_long_set_up
+    semantics, sampling, way, seed, first, numbers, rng, hidden_share, grain, conflicts, holds, orders,
+    follows_loop, is_plain, decisions, stretch_end, typical_decisions, priorities, loops, has_long_set_up
 });
 
 impl Samples {
@@ -215,6 +247,7 @@ impl Samples {
         let first = execution.options()[0];
         let can_run_on = execution.running().map(Transition::ready) == Some(first);
         if self.grain == Grain::Conflicts
+            && !self.holds.is_held(first.thread)
             && can_run_on
             && !self.conflicts.may_conflict(execution, first)
         {
@@ -230,6 +263,9 @@ impl Samples {
             Sampling::PctByThread => {
                 self.priorities.pick_by_own_points(rng, execution, self.decisions)
             }
+            Sampling::Holds => self
+                .priorities
+                .pick_unless_held(rng, execution, |thread| self.holds.is_held(thread)),
             Sampling::PartialOrder => self.priorities.pick_by_operation(rng, execution),
             Sampling::ByKind(likeness) => self.priorities.pick_by_kind(rng, execution, likeness),
             Sampling::Bursts(length) if can_run_on && self.below(length) > 0 => 0,
@@ -300,12 +336,17 @@ impl Strategy for Samples {
             _ => Grain::Steps,
         };
         self.conflicts.begin_schedule();
+        self.orders.iter_mut().for_each(Orders::begin_schedule);
         self.stretch_end = 0;
         self.follows_loop = number % BACK_OFF_SHARE == BACK_OFF_SHARE - 1;
         self.way = match self.sampling {
+            Sampling::Mixed if self.holds.is_of_use() && self.rng.u64(..HOLDS_SHARE) == 0 => {
+                Sampling::Holds
+            }
             Sampling::Mixed => MIXTURE[number as usize % MIXTURE.len()],
             only => only,
         };
+        self.holds.begin_schedule((self.way == Sampling::Holds).then_some(&mut self.rng));
         (self.decisions, self.is_plain) = (0, self.way == Sampling::Draws);
         let typical_decisions = self.typical_decisions[self.grain as usize];
         self.priorities.reset(
@@ -327,7 +368,10 @@ impl Strategy for Samples {
     fn pick(&mut self, execution: &Execution) -> Result<usize, Divergence> {
         let option = self.decide(execution);
         if self.sampling == Sampling::Mixed && !self.is_plain {
-            self.conflicts.learn(execution, execution.options()[option]);
+            let option = execution.options()[option];
+            self.conflicts.learn(execution, option);
+            self.holds.note(execution, option);
+            self.orders.iter_mut().for_each(|orders| orders.note(execution, option));
         }
         Ok(option)
     }

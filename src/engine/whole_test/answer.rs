@@ -39,6 +39,7 @@ pub(super) fn passed(check: &Check, mut found: Findings, semantics: &Semantics) 
     let is_migrated = found.extent == Extent::Part(Limit::Migration);
     warnings.extend(is_migrated.then(|| render::failure_is_gone(found.schedules)));
 
+    let samples_without_news = found.samples_without_news;
     let report = check.report(found, semantics, Duration::ZERO);
     let inner_schedules: u64 = inner.iter().map(|check| check.schedules).sum();
     let limit = match report.extent {
@@ -58,6 +59,7 @@ pub(super) fn passed(check: &Check, mut found: Findings, semantics: &Semantics) 
         scouted: report.scouted,
         preemption_bound: report.preemption_bound.filter(|_| inner.is_empty()),
         estimate: report.estimate,
+        samples_without_news,
         threads,
         warnings,
         message: if report.coverage() == Coverage::Bounded { cause } else { String::new() },

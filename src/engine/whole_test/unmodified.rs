@@ -108,7 +108,9 @@ impl Test<'_> {
             // A sample pays for a loop's new turns only with a longer schedule.
             let sampled = Semantics { new_turns: u32::MAX, hidden_switches: u32::MAX, ..semantics };
             let shares = shares(first.seen.longest.steps);
-            Proof { semantics, sampled, shares, ..self.check.proof() }.search(first, &plan)
+            let may_end_early = self.request.may_end_early;
+            Proof { semantics, sampled, shares, may_end_early, ..self.check.proof() }
+                .search(first, &plan)
         };
         match found.fault.take() {
             Some(fault) => self.confirm(fault, &found, plan),

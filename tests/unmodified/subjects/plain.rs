@@ -576,4 +576,12 @@ mod flagged {
         thread::scope(|scope| (scope.spawn(add), add()).1);
         assert_eq!(count.into_inner(), 20);
     }
+
+    /// Far too many orders to prove, and all of two conflicts.
+    #[test]
+    fn forty_additions() {
+        let count = AtomicU32::new(0);
+        let add = || (0..20).for_each(|_| _ = count.fetch_add(1, SeqCst));
+        thread::scope(|scope| (scope.spawn(add), add()).1);
+    }
 }

@@ -55,10 +55,16 @@ pub(super) fn install(traps: fn(c_long) -> bool, on_call: Handler) -> io::Result
 pub fn end_at(numbers: &[c_long]) -> io::Result<()> {
     let mut filter = allowing_own_calls();
     let ending = end(libc::SECCOMP_RET_TRAP | ENDS);
-    filter.extend(numbers.iter().flat_map(|&number| [test(libc::BPF_JEQ, number as u32, 0, 1), ending]));
+    filter.extend(
+        numbers.iter().flat_map(|&number| [test(libc::BPF_JEQ, number as u32, 0, 1), ending]),
+    );
     filter.push(end(libc::SECCOMP_RET_ALLOW));
     let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
-    let arguments = [libc::SECCOMP_SET_MODE_FILTER as usize, libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW as usize, (&raw const program).addr()];
+    let arguments = [
+        libc::SECCOMP_SET_MODE_FILTER as usize,
+        libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW as usize,
+        (&raw const program).addr(),
+    ];
     // SAFETY: the program outlives the call that copies it.
     match unsafe { Call::new(libc::SYS_seccomp, arguments).make() } {
         0 => Ok(()),

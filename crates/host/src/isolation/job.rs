@@ -49,8 +49,12 @@ fn run_schedules(worker: &mut Worker<Job>) -> io::Result<()> {
         process::stay_on_this_cpu();
     }
     let config = worker.config();
-    let (limits, keeping) = (Limits::new(config.expected, config.stall_limit), Keeping { is_shown: config.is_shown, watch: config.watch });
-    let (schedule, cx) = Schedule::prepare(worker.body(), worker.stack_size(None), limits, keeping)?;
+    let (limits, keeping) = (
+        Limits::new(config.expected, config.stall_limit),
+        Keeping { is_shown: config.is_shown, watch: config.watch },
+    );
+    let (schedule, cx) =
+        Schedule::prepare(worker.body(), worker.stack_size(None), limits, keeping)?;
     let mut channel = Channel::new()?;
     while let Some(semantics) = worker.may_continue().then(|| worker.job().begin()).flatten() {
         cx.begin(semantics, worker.job().reads_steps());
@@ -81,47 +85,50 @@ impl Supervisor for Sender {
     }
 }
 
-    fn await_schedule(child: Child<'_>, worker: &mut Worker<Job>, cx: &Context, limits: Limits) -> Next {
-        let (config, JobResult { request, schedules, .. }) = (worker.config(), worker.in_hand());
-        // Even a tiny time limit gets one schedule: a pass on none means nothing.
-        let deadline = config.deadline.filter(|_| (request.number, *schedules) != (0, 0));
-        let mut cpu_time = Duration::ZERO;
-        let ending = child.wait(|child| {
-            cpu_time = child.usage().cpu_time;
-            let is_late = deadline.is_some_and(|deadline| Instant::now() >= deadline);
-            // Shrinking can do without a schedule. A search cannot: it might be the one that hangs.
-            if is_late && config.wanted.is_some() {
-                return Some(None);
+fn await_schedule(
+    child: Child<'_>,
+    worker: &mut Worker<Job>,
+    cx: &Context,
+    limits: Limits,
+) -> Next {
+    let (config, JobResult { request, schedules, .. }) = (worker.config(), worker.in_hand());
+    // Even a tiny time limit gets one schedule: a pass on none means nothing.
+    let deadline = config.deadline.filter(|_| (request.number, *schedules) != (0, 0));
+    let mut cpu_time = Duration::ZERO;
+    let ending = child.wait(|child| {
+        cpu_time = child.usage().cpu_time;
+        let is_late = deadline.is_some_and(|deadline| Instant::now() >= deadline);
+        // Shrinking can do without a schedule. A search cannot: it might be the one that hangs.
+        if is_late && config.wanted.is_some() {
+            return Some(None);
+        }
+        watch(child, limits, is_late).map(Some)
+    });
+    let cause = match ending {
+        Ending::Sent(bytes) => {
+            // SAFETY: the child is a fork with this strategy, and `give_up` sends its end.
+            #[expect(unsafe_code, reason = "the bytes are trusted")]
+            let end = unsafe { message::take_schedule(bytes, worker.job()) };
+            let Some(ScheduleEnd { mut seen, mut fault, history }) = end else {
+                return Next::Repeat;
+            };
+            seen.longest.cpu_time = cpu_time;
+            if !limits.can_tell_stuck() && fault.as_ref().is_some_and(Fault::ends_computing) {
+                fault = Some(Fault::bare(Cause::OutOfTime));
             }
-            watch(child, limits, is_late).map(Some)
-        });
-        let cause = match ending {
-            Ending::Sent(bytes) => {
-                // SAFETY: the child is a fork with this strategy, and `give_up` sends its end.
-                #[expect(unsafe_code, reason = "the bytes are trusted")]
-                let end = unsafe { message::take_schedule(bytes, worker.job()) };
-                let Some(ScheduleEnd { mut seen, mut fault, history }) = end else {
-                    return Next::Repeat;
-                };
-                seen.longest.cpu_time = cpu_time;
-                if !limits.can_tell_stuck()
-                    && fault.as_ref().is_some_and(Fault::ends_computing)
-                {
-                    fault = Some(Fault::bare(Cause::OutOfTime));
-                }
-                worker.in_hand().seen.absorb(seen);
-                worker.begin_schedule();
-                worker.accept(fault);
-                cx.replace_history(history);
-                return Next::Schedule;
-            }
-            Ending::Killed(cause) => cause,
-            Ending::Died(status) => Some(cause_of_death(status)),
-        };
-        worker.in_hand().out_of_time = cause.is_none();
-        worker.in_hand().fault = cause.map(Fault::bare);
-        Next::Stop
-    }
+            worker.in_hand().seen.absorb(seen);
+            worker.begin_schedule();
+            worker.accept(fault);
+            cx.replace_history(history);
+            return Next::Schedule;
+        }
+        Ending::Killed(cause) => cause,
+        Ending::Died(status) => Some(cause_of_death(status)),
+    };
+    worker.in_hand().out_of_time = cause.is_none();
+    worker.in_hand().fault = cause.map(Fault::bare);
+    Next::Stop
+}
 
 /// Looks at a schedule from outside. Returns its fault, if it has to be killed.
 fn watch(child: &Child<'_>, limits: Limits, is_late: bool) -> Option<Cause> {
@@ -151,4 +158,3 @@ fn cause_of_death(status: ExitStatus) -> Cause {
         _ => Cause::Vanished(status.to_string()),
     }
 }
-

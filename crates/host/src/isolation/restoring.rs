@@ -58,12 +58,15 @@ pub(super) fn run(worker: &mut Worker<Job>) -> Reached {
     // The one that was used last comes first.
     let mut tried = Vec::new();
     let reached = loop {
-        if HAS_GIVEN_UP.load(Relaxed) || process::request().is_none_or(|request| request.always_forks) {
+        if HAS_GIVEN_UP.load(Relaxed)
+            || process::request().is_none_or(|request| request.always_forks)
+        {
             break Reached::Obstacle;
         }
         let idle = idle_runners().pop_if(|runner| Arc::ptr_eq(&runner.body, &config.body));
         let start_one = || {
-            let is_late = known.set_up.is_worth_keeping && SET_UPS.fetch_add(1, Relaxed) < MOST_SET_UPS;
+            let is_late =
+                known.set_up.is_worth_keeping && SET_UPS.fetch_add(1, Relaxed) < MOST_SET_UPS;
             let start = if is_late { Start::AfterSetUp } else { Start::BeforeTest };
             Runner::start(worker.body(), worker.stack_size(None), start)
         };
@@ -108,7 +111,9 @@ fn serve(runner: &Runner, worker: &mut Worker<Job>, known: Length) -> State {
         mailbox.wait_while(State::Running, Some(WATCH_INTERVAL));
         let has_moved = mem::replace(&mut copies, mailbox.copies()) != copies;
         waited = if has_moved { Duration::ZERO } else { waited + WATCH_INTERVAL };
-        mailbox.is_late.store(task.deadline.is_some_and(|deadline| Instant::now() >= deadline), Relaxed);
+        mailbox
+            .is_late
+            .store(task.deadline.is_some_and(|deadline| Instant::now() >= deadline), Relaxed);
         mailbox.is_cancelled.store(config.cancelled.load(Relaxed), Relaxed);
         if waited > LEAST_PATIENCE + known.cpu_time * PATIENCE_RATIO {
             child::end(&runner.id);

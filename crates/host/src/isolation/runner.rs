@@ -33,7 +33,12 @@ struct Restorer {
 }
 
 /// Returns only if the process cannot be restored.
-pub(super) fn run(body: Body, stack_size: usize, start: Start, mailbox: &'static Mailbox) -> io::Result<()> {
+pub(super) fn run(
+    body: Body,
+    stack_size: usize,
+    start: Start,
+    mailbox: &'static Mailbox,
+) -> io::Result<()> {
     let limits = Limits::new(Expected::Unknown, Duration::ZERO);
     let (schedule, cx) = Schedule::prepare(body, stack_size, limits, Keeping::default())?;
     cx.drop_events();

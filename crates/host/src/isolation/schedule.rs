@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use selvedge_confinement::{calls, files};
 use selvedge_engine::exec::{
-    Choice, Context, Crash, DeterminismCheck, Divergence, Execution, Executor, SetUp, SpinEnd, Stacks, ThreadId, Watch,
+    Choice, Context, Crash, DeterminismCheck, Divergence, Execution, Executor, SetUp, SpinEnd,
+    Stacks, ThreadId, Watch,
 };
 use selvedge_engine::executor::{Body, Coroutines, Expected, Job};
 use selvedge_engine::site::Site;
@@ -23,6 +24,7 @@ use crate::system::{self, streams};
 
 /// Made beforehand, so that most schedules need make none.
 const READY_STACKS: usize = 6;
+const MOST_STEPS_WITH_EVENTS: u32 = 200_000;
 const STEPS_AFTER_WRONG_GUESS: u32 = 20_000;
 /// A set-up is long with so many steps, or if it has allocated so much.
 const LONG_STEPS: u32 = 20_000;
@@ -67,7 +69,12 @@ pub(super) struct Schedule {
 
 impl Schedule {
     /// Does all that every schedule would otherwise do for itself.
-    pub fn prepare(body: Body, stack_size: usize, limits: Limits, keeping: Keeping) -> io::Result<(Rc<Self>, Rc<Context>)> {
+    pub fn prepare(
+        body: Body,
+        stack_size: usize,
+        limits: Limits,
+        keeping: Keeping,
+    ) -> io::Result<(Rc<Self>, Rc<Context>)> {
         if !keeping.is_shown && !process::is_debugging() {
             process::discard_output()?;
         }
@@ -76,11 +83,22 @@ impl Schedule {
         thread::prepare()?;
         let (coroutines, limits) = (Coroutines::new(Stack::new), Cell::new(limits));
         let (judge, strategy, supervisor, started, last_step) = Default::default();
-        let schedule = Rc::new(Self { coroutines, stack_size, keeping, limits, judge, strategy, supervisor, started, last_step });
+        let schedule = Rc::new(Self {
+            coroutines,
+            stack_size,
+            keeping,
+            limits,
+            judge,
+            strategy,
+            supervisor,
+            started,
+            last_step,
+        });
         let cx = Context::for_own_process(schedule.clone());
         (0..READY_STACKS).try_for_each(|_| schedule.coroutines.add_stack(stack_size).map(drop))?;
         let own = cx.clone();
-        schedule.add_thread(cx.clone(), ThreadId::MAIN, stack_size, move || own.run_main(&*body))?;
+        schedule
+            .add_thread(cx.clone(), ThreadId::MAIN, stack_size, move || own.run_main(&*body))?;
         Ok((schedule, cx))
     }
 
@@ -124,7 +142,9 @@ impl Schedule {
     }
 
     fn strategy(&self) -> RefMut<'_, Job> {
-        RefMut::map(self.strategy.borrow_mut(), |strategy| strategy.as_mut().expect("it has started"))
+        RefMut::map(self.strategy.borrow_mut(), |strategy| {
+            strategy.as_mut().expect("it has started")
+        })
     }
 
     #[inline]
@@ -133,14 +153,17 @@ impl Schedule {
     }
 
     pub fn hand_to(&self, strategy: Job, supervisor: Rc<dyn Supervisor>) {
-        (*self.strategy.borrow_mut(), *self.supervisor.borrow_mut()) = (Some(strategy), Some(supervisor));
+        (*self.strategy.borrow_mut(), *self.supervisor.borrow_mut()) =
+            (Some(strategy), Some(supervisor));
     }
 
     /// Precedes the first spawn.
     fn end_set_up(&self, cx: &Context) {
         if let Some(started) = self.started.get().filter(|_| cx.view().is_setting_up()) {
-            let is_long = cx.view().steps() >= LONG_STEPS || memory::heap::end() - memory::heap::ADDRESSES.start >= LONG_BYTES;
-            let is_worth_keeping = started.elapsed() >= SLOW && (is_long || !cx.view().has_used_seed());
+            let is_long = cx.view().steps() >= LONG_STEPS
+                || memory::heap::end() - memory::heap::ADDRESSES.start >= LONG_BYTES;
+            let is_worth_keeping =
+                started.elapsed() >= SLOW && (is_long || !cx.view().has_used_seed());
             cx.note_set_up(SetUp { is_long, is_worth_keeping });
         }
         self.supervisor().after_set_up(self, cx);
@@ -150,7 +173,10 @@ impl Schedule {
     #[cold]
     fn repeat_soon(&self, cx: &Context) {
         let steps = cx.view().steps();
-        let last = self.last_step.get().unwrap_or(steps.saturating_mul(2).saturating_add(STEPS_AFTER_WRONG_GUESS));
+        let last = self
+            .last_step
+            .get()
+            .unwrap_or(steps.saturating_mul(2).saturating_add(STEPS_AFTER_WRONG_GUESS));
         self.last_step.set(Some(last));
         if steps >= last {
             self.supervisor().finish(&self.strategy(), None)
@@ -163,6 +189,10 @@ impl Schedule {
         if private_frames::was_guess_wrong() {
             self.repeat_soon(cx);
         }
+        // A first schedule is not shrunk, and its report comes from a repeat.
+        if self.started.get().is_some() && cx.view().steps() == MOST_STEPS_WITH_EVENTS {
+            cx.drop_events();
+        }
         let action = self.judge.borrow_mut().look(self.limits.get(), &cx.view(), cpu_time);
         match action.or(is_late.then_some(Action::FinishPlainly)) {
             Some(Action::FinishPlainly) => self.strategy().finish_plainly(),
@@ -170,8 +200,7 @@ impl Schedule {
             Some(Action::End(cause)) => cx.fail_afterwards(cause),
             None => {}
         }
-        let next =
-            cx.advance_until_ended(|execution| self.strategy().pick(execution));
+        let next = cx.advance_until_ended(|execution| self.strategy().pick(execution));
         next.unwrap_or_else(|| cx.abandon())
     }
 }

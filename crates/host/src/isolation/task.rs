@@ -73,7 +73,8 @@ impl Mailbox {
     pub fn put(&self, strategy: &Job, task: &Task) {
         let number = self.copies.load(Relaxed) + 1;
         // SAFETY: nobody reads this copy until it is counted.
-        let output = &mut Writer(unsafe { slice::from_raw_parts_mut(self.copy(number), COPY_SIZE) });
+        let output =
+            &mut Writer(unsafe { slice::from_raw_parts_mut(self.copy(number), COPY_SIZE) });
         strategy.reader().put(output);
         strategy.put(output);
         let Task { expected, stall_limit, deadline, allowance, schedules, seen, history } = task;
@@ -93,26 +94,39 @@ impl Mailbox {
             let strategy = JobReader::take(input)(input);
             let ((expected, stall_limit), (deadline, (allowance, schedules))) = Wire::take(input);
             let (seen, history) = Wire::take(input);
-            (strategy, Task { expected, stall_limit, deadline, allowance, schedules, seen, history })
+            (
+                strategy,
+                Task { expected, stall_limit, deadline, allowance, schedules, seen, history },
+            )
         }
     }
 
     pub fn state(&self) -> State {
-        [State::Done, State::Running, State::Stopped, State::Unsuited, State::Gone][self.state.load(SeqCst) as usize]
+        [State::Done, State::Running, State::Stopped, State::Unsuited, State::Gone]
+            [self.state.load(SeqCst) as usize]
     }
 
     /// Nothing follows [`State::Gone`].
     pub fn set(&self, state: State) {
-        let _ = self.state.fetch_update(SeqCst, SeqCst, |old| (old != State::Gone as u32).then_some(state as u32));
+        let _ = self.state.fetch_update(SeqCst, SeqCst, |old| {
+            (old != State::Gone as u32).then_some(state as u32)
+        });
         // SAFETY: the word is valid.
-        unsafe { Call::new(libc::SYS_futex, [self.state.as_ptr().addr(), libc::FUTEX_WAKE as usize, 2]).make() };
+        unsafe {
+            Call::new(libc::SYS_futex, [self.state.as_ptr().addr(), libc::FUTEX_WAKE as usize, 2])
+                .make()
+        };
     }
 
     /// Waits for the state to be another, for at most the `limit`. It may return early.
     pub fn wait_while(&self, state: State, limit: Option<Duration>) {
-        let time = limit.map(|limit| libc::timespec { tv_sec: limit.as_secs() as _, tv_nsec: limit.subsec_nanos().into() });
+        let time = limit.map(|limit| libc::timespec {
+            tv_sec: limit.as_secs() as _,
+            tv_nsec: limit.subsec_nanos().into(),
+        });
         let time = time.as_ref().map_or(0, |time| ptr::from_ref(time).addr());
-        let arguments = [self.state.as_ptr().addr(), libc::FUTEX_WAIT as usize, state as usize, time];
+        let arguments =
+            [self.state.as_ptr().addr(), libc::FUTEX_WAIT as usize, state as usize, time];
         // SAFETY: the word and the time are valid.
         unsafe { Call::new(libc::SYS_futex, arguments).make() };
     }

@@ -174,7 +174,10 @@ impl Block {
         unsafe {
             (self.start as *mut u8).write_bytes(byte, pages.start - self.start);
             (tail as *mut u8).write_bytes(byte, end - tail);
-            let give_back = Call::new(libc::SYS_madvise, [pages.start, pages.len(), libc::MADV_DONTNEED as usize]);
+            let give_back = Call::new(
+                libc::SYS_madvise,
+                [pages.start, pages.len(), libc::MADV_DONTNEED as usize],
+            );
             if !pages.is_empty() && give_back.make() != 0 {
                 (pages.start as *mut u8).write_bytes(0, pages.len());
             }

@@ -53,17 +53,17 @@ impl Recent {
 #[derive(Clone, Copy)]
 struct Clock(*const [u32]);
 
+impl Default for Clock {
+    fn default() -> Self {
+        Self(std::ptr::slice_from_raw_parts(std::ptr::dangling(), 0))
+    }
+}
+
 impl Clock {
     #[inline(always)]
     fn get<'a>(self) -> &'a [u32] {
         // SAFETY: see above.
         unsafe { &*self.0 }
-    }
-}
-
-impl Default for Clock {
-    fn default() -> Self {
-        Self(&[])
     }
 }
 
@@ -244,9 +244,8 @@ pub(super) fn volatile_read(address: usize, size: usize) {
 fn stamp() -> Option<Access> {
     if STAMP.load(Relaxed) == EXPIRED {
         let cx = Context::of_caller()?;
-        let renew = |me: usize, clock: &[u32], is_last| {
-            with(|detector| detector.renew(me, clock, is_last))
-        };
+        let renew =
+            |me: usize, clock: &[u32], is_last| with(|detector| detector.renew(me, clock, is_last));
         STAMP.store(cx.with_clock(renew)??, Relaxed);
     }
     Some(Access(STAMP.load(Relaxed))).filter(|stamp| stamp.0 != ALONE)
@@ -338,9 +337,7 @@ impl Detector {
                 self.lists.add(cell, new, self.clock.get()).map_err(|rival| (word, rival))?;
             }
         }
-        if self.watch.is_some_and(|watch| {
-            watch.earlier == Some(stamp_of(new))
-        }) {
+        if self.watch.is_some_and(|watch| watch.earlier == Some(stamp_of(new))) {
             Context::of_caller()
                 .inspect(|cx| misuse::note_if_watched(cx, &addresses, kind_of(new)));
         }
@@ -384,8 +381,7 @@ impl Detector {
             }
             // SAFETY: the chunk is one of `self.chunks`, and nothing changes the cell.
             let cell = unsafe { &*cell_in(chunk, word) };
-            let is_unordered =
-                |old: &Access| !old.is_within(self.clock.get());
+            let is_unordered = |old: &Access| !old.is_within(self.clock.get());
             writes.extend(
                 self.lists
                     .accesses(cell)

@@ -299,9 +299,15 @@ pub(crate) fn run_and_wait(work: impl FnOnce(), id: &AtomicI32) {
                 id.store(child, SeqCst);
                 // Until `end` reaps it, no other process can come to have its id.
                 let mut status = MaybeUninit::zeroed();
-                while libc::waitid(libc::P_PID, child as _, status.as_mut_ptr(), libc::WEXITED | libc::WNOWAIT) != 0
+                while libc::waitid(
+                    libc::P_PID,
+                    child as _,
+                    status.as_mut_ptr(),
+                    libc::WEXITED | libc::WNOWAIT,
+                ) != 0
                     && io::Error::last_os_error().kind() == io::ErrorKind::Interrupted
-                {}
+                {
+                }
             }
         }
     }

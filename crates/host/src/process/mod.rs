@@ -96,8 +96,10 @@ pub(crate) fn map(address: usize, size: usize, sharing: i32) -> io::Result<*mut 
     let access = (libc::PROT_READ | libc::PROT_WRITE) as usize;
     // SAFETY: no existing mapping is replaced, and the advice is for the new one.
     unsafe {
-        let result = Call::new(libc::SYS_mmap, [address, size, access, flags as usize, usize::MAX]).make();
-        let start = usize::try_from(result).map_err(|_| io::Error::from_raw_os_error(-result as i32))?;
+        let result =
+            Call::new(libc::SYS_mmap, [address, size, access, flags as usize, usize::MAX]).make();
+        let start =
+            usize::try_from(result).map_err(|_| io::Error::from_raw_os_error(-result as i32))?;
         Call::new(libc::SYS_madvise, [start, size, libc::MADV_NOHUGEPAGE as usize]).make();
         Ok(start as *mut u8)
     }

@@ -11,9 +11,21 @@ use super::{call, give_up, STATE};
 
 /// These are not trapped in other processes, and would outlast a restoring.
 const UNSEEN: [c_long; 15] = [
-    libc::SYS_arch_prctl, libc::SYS_brk, libc::SYS_madvise, libc::SYS_mbind, libc::SYS_mlock, libc::SYS_mlock2,
-    libc::SYS_mlockall, libc::SYS_mmap, libc::SYS_pkey_alloc, libc::SYS_pkey_free, libc::SYS_rseq,
-    libc::SYS_set_mempolicy, libc::SYS_set_robust_list, libc::SYS_set_tid_address, libc::SYS_wait4,
+    libc::SYS_arch_prctl,
+    libc::SYS_brk,
+    libc::SYS_madvise,
+    libc::SYS_mbind,
+    libc::SYS_mlock,
+    libc::SYS_mlock2,
+    libc::SYS_mlockall,
+    libc::SYS_mmap,
+    libc::SYS_pkey_alloc,
+    libc::SYS_pkey_free,
+    libc::SYS_rseq,
+    libc::SYS_set_mempolicy,
+    libc::SYS_set_robust_list,
+    libc::SYS_set_tid_address,
+    libc::SYS_wait4,
 ];
 const MOST_DESCRIPTORS: usize = 64;
 
@@ -23,17 +35,27 @@ pub(super) struct Changes {
     has_opened: bool,
     mask: u64,
     has_masked: bool,
+    /// For the permissions of new files.
+    umask: usize,
+    has_set_umask: bool,
 }
 
 /// In order, and then the largest number.
 fn open_descriptors() -> io::Result<[u32; MOST_DESCRIPTORS]> {
-    let names = files::outside_view(|| fs::read_dir("/proc/self/fd").map(|entries| Vec::from_iter(entries.flatten().map(|entry| entry.file_name()))))?;
-    let mut open = Vec::from_iter(names.iter().filter_map(|name| name.to_str()?.parse::<u32>().ok()));
+    let names = files::outside_view(|| {
+        fs::read_dir("/proc/self/fd")
+            .map(|entries| Vec::from_iter(entries.flatten().map(|entry| entry.file_name())))
+    })?;
+    let mut open =
+        Vec::from_iter(names.iter().filter_map(|name| name.to_str()?.parse::<u32>().ok()));
     // SAFETY: no pointer is passed. The listing's own descriptor has been closed.
     open.retain(|&number| unsafe { Call::new(libc::SYS_fcntl, [number as usize, libc::F_GETFD as usize]).make() } >= 0);
     open.sort_unstable();
     let mut descriptors = [u32::MAX; MOST_DESCRIPTORS];
-    descriptors[..MOST_DESCRIPTORS - 1].get_mut(..open.len()).ok_or(io::ErrorKind::OutOfMemory)?.copy_from_slice(&open);
+    descriptors[..MOST_DESCRIPTORS - 1]
+        .get_mut(..open.len())
+        .ok_or(io::ErrorKind::OutOfMemory)?
+        .copy_from_slice(&open);
     Ok(descriptors)
 }
 
@@ -55,11 +77,23 @@ pub(super) fn expect_no_new_descriptor() -> io::Result<()> {
 
 impl Changes {
     pub fn begin() -> io::Result<Self> {
-        Ok(Self { descriptors: open_descriptors()?, has_opened: false, mask: 0, has_masked: false })
+        Ok(Self {
+            descriptors: open_descriptors()?,
+            has_opened: false,
+            mask: 0,
+            has_masked: false,
+            umask: 0,
+            has_set_umask: false,
+        })
     }
 
     pub fn start_from_here(&mut self) {
         (self.mask, self.has_masked, self.has_opened) = (signal_mask(), false, false);
+        // SAFETY: no pointer is passed. It can be read only by setting it.
+        unsafe {
+            self.umask = call(libc::SYS_umask, [0]);
+            call(libc::SYS_umask, [self.umask]);
+        }
     }
 
     /// Returns whether the call can be undone, or changes nothing that a fork would have to itself. A fork
@@ -73,21 +107,67 @@ impl Changes {
                 return is_new(0) || matches!(call.int(1), F_GETFD | F_GETFL)
             }
             SYS_close | SYS_flock | SYS_getsockopt | SYS_setsockopt => return is_new(0),
-            SYS_ioctl => return is_new(0) || matches!(call.word(1) as u32 as _, TCGETS | TIOCGWINSZ),
+            SYS_ioctl => {
+                return is_new(0) || matches!(call.word(1) as u32 as _, TCGETS | TIOCGWINSZ)
+            }
             SYS_dup2 | SYS_dup3 if !is_new(1) => return false,
-            SYS_dup | SYS_dup2 | SYS_dup3 | SYS_epoll_create1 | SYS_eventfd2 | SYS_fcntl | SYS_memfd_create | SYS_open
-            | SYS_openat | SYS_openat2 | SYS_pipe2 | SYS_socket | SYS_socketpair | SYS_timerfd_create | SYS_epoll_create => self.has_opened = true,
+            SYS_dup | SYS_dup2 | SYS_dup3 | SYS_epoll_create1 | SYS_eventfd2 | SYS_fcntl
+            | SYS_memfd_create | SYS_open | SYS_openat | SYS_openat2 | SYS_pipe2 | SYS_socket
+            | SYS_socketpair | SYS_timerfd_create | SYS_epoll_create => self.has_opened = true,
             SYS_rt_sigprocmask => self.has_masked |= call.word(1) != 0,
+            SYS_umask => self.has_set_umask = true,
             SYS_rt_sigaction => return call.word(1) == 0,
             SYS_sigaltstack => return call.word(0) == 0,
             SYS_prlimit64 => return call.word(2) == 0,
             SYS_arch_prctl | SYS_exit_group => {}
-            SYS_access | SYS_clock_getres | SYS_clock_gettime | SYS_copy_file_range | SYS_faccessat | SYS_faccessat2
-            | SYS_fallocate | SYS_fchmod | SYS_fdatasync | SYS_fstat | SYS_fstatfs | SYS_fsync | SYS_ftruncate | SYS_futex
-            | SYS_getcwd | SYS_getdents64 | SYS_getpid | SYS_getrandom | SYS_getrlimit | SYS_gettid | SYS_lseek | SYS_lstat
-            | SYS_newfstatat | SYS_pread64 | SYS_preadv | SYS_preadv2 | SYS_pwrite64 | SYS_pwritev | SYS_pwritev2 | SYS_read
-            | SYS_readlink | SYS_readlinkat | SYS_readv | SYS_sched_getaffinity | SYS_sched_yield | SYS_sendfile | SYS_stat
-            | SYS_statfs | SYS_statx | SYS_sysinfo | SYS_write | SYS_writev => {}
+            SYS_access
+            | SYS_clock_getres
+            | SYS_clock_gettime
+            | SYS_copy_file_range
+            | SYS_faccessat
+            | SYS_faccessat2
+            | SYS_fallocate
+            | SYS_fchmod
+            | SYS_fdatasync
+            | SYS_fstat
+            | SYS_fstatfs
+            | SYS_fsync
+            | SYS_ftruncate
+            | SYS_futex
+            | SYS_getcwd
+            | SYS_getdents64
+            | SYS_getpid
+            | SYS_getrandom
+            | SYS_getrlimit
+            | SYS_gettid
+            | SYS_lseek
+            | SYS_lstat
+            | SYS_newfstatat
+            | SYS_pread64
+            | SYS_preadv
+            | SYS_preadv2
+            | SYS_pwrite64
+            | SYS_pwritev
+            | SYS_pwritev2
+            | SYS_read
+            | SYS_readlink
+            | SYS_readlinkat
+            | SYS_readv
+            | SYS_sched_getaffinity
+            | SYS_sched_yield
+            | SYS_sendfile
+            | SYS_stat
+            | SYS_statfs
+            | SYS_statx
+            | SYS_sysinfo
+            | SYS_write
+            | SYS_writev => {}
+            SYS_capget | SYS_fadvise64 | SYS_fgetxattr | SYS_flistxattr | SYS_getegid
+            | SYS_geteuid | SYS_getgid | SYS_getgroups | SYS_getpgid | SYS_getpgrp
+            | SYS_getppid | SYS_getresgid | SYS_getresuid | SYS_getuid | SYS_getxattr
+            | SYS_lgetxattr | SYS_listxattr | SYS_llistxattr | SYS_uname => {}
+            // The model keeps each thread's name.
+            SYS_prctl => return matches!(call.int(0), PR_SET_NAME | PR_GET_NAME),
             _ => return false,
         }
         true
@@ -98,7 +178,13 @@ impl Changes {
         unsafe {
             if std::mem::take(&mut self.has_masked) {
                 let set = (&raw const self.mask).addr();
-                call(libc::SYS_rt_sigprocmask, [libc::SIG_SETMASK as usize, set, 0, size_of::<u64>()]);
+                call(
+                    libc::SYS_rt_sigprocmask,
+                    [libc::SIG_SETMASK as usize, set, 0, size_of::<u64>()],
+                );
+            }
+            if std::mem::take(&mut self.has_set_umask) {
+                call(libc::SYS_umask, [self.umask]);
             }
             if std::mem::take(&mut self.has_opened) {
                 let mut first = 0;
@@ -119,14 +205,19 @@ fn check(call: Call) -> Option<isize> {
     let state = unsafe { &mut *STATE.load(Relaxed) };
     let is_fixed = call.number() == libc::SYS_mmap && call.int(3) & libc::MAP_FIXED_NOREPLACE != 0;
     match call.number() {
-        libc::SYS_mmap if is_fixed => state.pages.add_mapping(call.word(0), call.word(1)).then_some(call.word(0) as isize),
+        libc::SYS_mmap if is_fixed => {
+            state.pages.add_mapping(call.word(0), call.word(1)).then_some(call.word(0) as isize)
+        }
         libc::SYS_madvise if call.int(2) == libc::MADV_NOHUGEPAGE => Some(0),
         // To give pages back would change them with no write.
-        libc::SYS_madvise if call.int(2) == libc::MADV_DONTNEED && crate::memory::heap::ADDRESSES.contains(&call.word(0)) => {
+        libc::SYS_madvise
+            if call.int(2) == libc::MADV_DONTNEED
+                && crate::memory::heap::ADDRESSES.contains(&call.word(0)) =>
+        {
             Some(calls::error(libc::EINVAL))
         }
         _ if state.changes.note(call) => None,
-        _ => { unsafe { super::call(libc::SYS_getpriority, [call.number() as usize, call.word(1)]) }; give_up() },
+        _ => give_up(),
     }
 }
 

@@ -45,7 +45,9 @@ pub(crate) fn prepare() -> io::Result<()> {
         libc::prctl(libc::PR_SET_THP_DISABLE, 1, 0, 0, 0);
         libc::free(std::hint::black_box(libc::malloc(MALLOC_SLACK)));
         let (changes, pages) = (Changes::begin()?, Pages::list()?);
-        let state = map(0, OWN_STACK + size_of::<State>(), libc::MAP_PRIVATE)?.add(OWN_STACK).cast::<State>();
+        let state = map(0, OWN_STACK + size_of::<State>(), libc::MAP_PRIVATE)?
+            .add(OWN_STACK)
+            .cast::<State>();
         state.write(State { stack_pointer: 0, control_block: 0, pages, changes });
         STATE.store(state, Relaxed);
     }
@@ -90,7 +92,8 @@ fn give_up() -> ! {
 /// The arguments must be valid for the call.
 unsafe fn call<const N: usize>(number: libc::c_long, arguments: [usize; N]) -> usize {
     // SAFETY: the caller makes the same promise.
-    usize::try_from(unsafe { Call::new(number, arguments).make_unguarded() }).unwrap_or_else(|_| give_up())
+    usize::try_from(unsafe { Call::new(number, arguments).make_unguarded() })
+        .unwrap_or_else(|_| give_up())
 }
 
 extern "C" fn copy(state: &mut State) {
@@ -118,10 +121,19 @@ unsafe extern "C" fn save_and_call(state: *mut State, work: extern "C" fn(&mut S
 #[unsafe(naked)]
 unsafe extern "C" fn call_and_resume(state: *mut State, work: extern "C" fn(&mut State)) -> ! {
     std::arch::naked_asm!(
-        "mov rbx, rdi", "mov rsp, rdi", "call rsi",
+        "mov rbx, rdi",
+        "mov rsp, rdi",
+        "call rsi",
         "mov rsp, [rbx]",
-        "ldmxcsr [rsp]", "fldcw [rsp + 4]", "add rsp, 8",
-        "pop r15", "pop r14", "pop r13", "pop r12", "pop rbx", "pop rbp",
+        "ldmxcsr [rsp]",
+        "fldcw [rsp + 4]",
+        "add rsp, 8",
+        "pop r15",
+        "pop r14",
+        "pop r13",
+        "pop r12",
+        "pop rbx",
+        "pop rbp",
         "ret",
     )
 }

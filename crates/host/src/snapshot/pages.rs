@@ -93,11 +93,15 @@ fn runs_of(region: Region, is_wanted: fn(u64) -> bool, mut visit: impl FnMut(Reg
     let (mut entries, mut run) = ([0u64; 4_096], region.start..region.start);
     // SAFETY: the path ends in a NUL, and no more is read than the array holds.
     unsafe {
-        let file = call(libc::SYS_open, [c"/proc/self/pagemap".as_ptr().addr(), libc::O_RDONLY as usize]);
+        let file =
+            call(libc::SYS_open, [c"/proc/self/pagemap".as_ptr().addr(), libc::O_RDONLY as usize]);
         let (mut page, end) = (region.start / PAGE, (region.start + region.length) / PAGE);
         while page < end {
             let wanted = (end - page).min(entries.len()) * size_of::<u64>();
-            let read = call(libc::SYS_pread64, [file, entries.as_mut_ptr().addr(), wanted, page * size_of::<u64>()]);
+            let read = call(
+                libc::SYS_pread64,
+                [file, entries.as_mut_ptr().addr(), wanted, page * size_of::<u64>()],
+            );
             if read != wanted {
                 give_up();
             }
@@ -119,60 +123,98 @@ fn runs_of(region: Region, is_wanted: fn(u64) -> bool, mut visit: impl FnMut(Reg
 impl Pages {
     /// Anything that is mapped after this is not put back, unless it is a model thread's.
     pub fn list() -> io::Result<Self> {
-        let (maps, mut regions) = (fs::read_to_string("/proc/self/maps")?, List::<MOST_REGIONS>::new());
+        let (maps, mut regions) =
+            (fs::read_to_string("/proc/self/maps")?, List::<MOST_REGIONS>::new());
         for line in maps.lines() {
             let fields = Vec::from_iter(line.split_whitespace());
             let number = |text| usize::from_str_radix(text, 16).ok();
-            let ends = fields[0].split_once('-').and_then(|(start, end)| number(start).zip(number(end)));
+            let ends =
+                fields[0].split_once('-').and_then(|(start, end)| number(start).zip(number(end)));
             let (start, end) = ends.ok_or(io::ErrorKind::InvalidData)?;
             if !(fields[1].starts_with("rw") && fields[1].ends_with('p')) {
                 continue;
             }
             // The kernel joins mappings that touch. A crash is the only use of the reserve.
             let (heap, reserve) = (heap::ADDRESSES, reserve::addresses());
-            let mut edges = [start, end, heap.start, heap.start + LARGEST, heap.end, reserve.start, reserve.end].map(|edge| edge.clamp(start, end));
+            let mut edges = [
+                start,
+                end,
+                heap.start,
+                heap.start + LARGEST,
+                heap.end,
+                reserve.start,
+                reserve.end,
+            ]
+            .map(|edge| edge.clamp(start, end));
             edges.sort_unstable();
             for pair in edges.windows(2).filter(|pair| pair[0] < pair[1]) {
-                if !reserve.contains(&pair[0]) && !(heap.start + LARGEST..heap.end).contains(&pair[0]) {
+                if !reserve.contains(&pair[0])
+                    && !(heap.start + LARGEST..heap.end).contains(&pair[0])
+                {
                     let length = Some(pair[1] - pair[0]).filter(|&length| length <= LARGEST);
                     let length = length.ok_or(io::ErrorKind::OutOfMemory)?;
-                    regions.push(Region { start: pair[0], length, copy: 0, is_of_file: fields[4] != "0" });
+                    regions.push(Region {
+                        start: pair[0],
+                        length,
+                        copy: 0,
+                        is_of_file: fields[4] != "0",
+                    });
                 }
             }
         }
-        let mut copy = map(0, regions.as_slice().iter().map(|region| region.length).sum(), libc::MAP_PRIVATE)?.addr();
+        let mut copy =
+            map(0, regions.as_slice().iter().map(|region| region.length).sum(), libc::MAP_PRIVATE)?
+                .addr();
         let mut placed = List::new();
         for &region in regions.as_slice() {
             placed.push(Region { copy, ..region });
             copy += region.length;
         }
-        Ok(Self { regions: placed, written: List::new(), faults: 0, heap_end: 0, idle_fork: 0, fewest_written: 0, excess: 0 })
+        Ok(Self {
+            regions: placed,
+            written: List::new(),
+            faults: 0,
+            heap_end: 0,
+            idle_fork: 0,
+            fewest_written: 0,
+            excess: 0,
+        })
     }
 
     /// Says that a model thread's stack or control block is about to be mapped. Returns whether an earlier
     /// schedule has left just that mapping.
     pub fn add_mapping(&mut self, start: usize, length: usize) -> bool {
-        let overlaps = |region: &&Region| region.start < start + length && start < region.start + region.length;
+        let overlaps = |region: &&Region| {
+            region.start < start + length && start < region.start + region.length
+        };
         match self.regions.as_slice().iter().find(overlaps) {
-            Some(region) if (region.start, region.length, region.copy) == (start, length, 0) => return true,
-            None if stack::addresses().contains(&start) => self.regions.push(Region { start, length, ..Region::default() }),
+            Some(region) if (region.start, region.length, region.copy) == (start, length, 0) => {
+                return true
+            }
+            None if stack::addresses().contains(&start) => {
+                self.regions.push(Region { start, length, ..Region::default() })
+            }
             _ => give_up(),
         }
         false
     }
 
     fn used(&self) -> impl Iterator<Item = Region> + '_ {
-        self.regions.as_slice().iter().map(|&region| match heap::ADDRESSES.contains(&region.start) {
-            true if self.heap_end > heap::ADDRESSES.start + LARGEST => give_up(),
-            true => region.part(region.start..self.heap_end.next_multiple_of(PAGE)),
-            false => region,
+        self.regions.as_slice().iter().map(|&region| {
+            match heap::ADDRESSES.contains(&region.start) {
+                true if self.heap_end > heap::ADDRESSES.start + LARGEST => give_up(),
+                true => region.part(region.start..self.heap_end.next_multiple_of(PAGE)),
+                false => region,
+            }
         })
     }
 
     pub fn copy(&mut self) {
         self.heap_end = heap::end();
         // SAFETY: each run is mapped, and has a copy of its size.
-        let copy = |run: Region| unsafe { ptr::copy(run.start as *const u8, run.copy as *mut u8, run.length) };
+        let copy = |run: Region| unsafe {
+            ptr::copy(run.start as *const u8, run.copy as *mut u8, run.length)
+        };
         for region in self.used() {
             match region.is_of_file {
                 true => copy(region),
@@ -208,7 +250,10 @@ impl Pages {
         if has_new_pages {
             self.heap_end = self.heap_end.max(heap::end());
             let mut written = List::new();
-            let is_written = |entry| entry & IS_SWAPPED != 0 || entry & (IS_PRESENT | IS_EXCLUSIVE) == IS_PRESENT | IS_EXCLUSIVE;
+            let is_written = |entry| {
+                entry & IS_SWAPPED != 0
+                    || entry & (IS_PRESENT | IS_EXCLUSIVE) == IS_PRESENT | IS_EXCLUSIVE
+            };
             self.used().for_each(|region| runs_of(region, is_written, |run| written.push(run)));
             self.written = written;
         }

@@ -48,6 +48,7 @@ fn of_test(checked: &Checked) -> Value {
         "scouted": answer.scouted,
         "preemption_bound": answer.preemption_bound,
         "estimate": answer.estimate,
+        "ended_early": answer.samples_without_news.is_some(),
         "threads": answer.threads,
         "seconds": elapsed.as_secs_f64(),
         "warnings": answer.warnings,

@@ -81,7 +81,7 @@ impl Checked {
         }
     }
 
-    /// What is known of a proof that did not finish.
+    /// What is known of a search that is no proof.
     fn outlook(&self) -> String {
         let answer = &self.outcome.answer;
         let parts = [
@@ -89,6 +89,9 @@ impl Checked {
                 format!("; no failure with up to {}", counted(most as u64, "preemption"))
             }),
             answer.estimate.map(|estimate| format!("; a proof takes {}", about(estimate))),
+            answer.samples_without_news.map(|samples| {
+                format!("; ended early, after {} samples with no new conflict", grouped(samples))
+            }),
         ];
         parts.into_iter().flatten().collect()
     }

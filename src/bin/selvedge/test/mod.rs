@@ -45,7 +45,7 @@ const HELD_BY_TOKEN: [&str; 8] = [
 /// usage, in the build or in selvedge, and 3 if nothing failed but something was not checked.
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// How long to search each test: 90, 90s or 5m [default: 10, unless --schedules or --loom is given]
+    /// How long to search each test: 90, 90s or 5m [default: at most 10, unless --schedules or --loom is given]
     #[arg(long, value_name = "SECONDS", value_parser = positive_duration)]
     time_limit: Option<Duration>,
     /// The most schedules of each test
@@ -230,6 +230,7 @@ impl Arguments {
                 .unwrap_or_default(),
             schedule_limit: self.time_limit.unwrap_or(TIME_LIMIT),
             schedules: self.schedules.map_or(u64::MAX, NonZeroU64::get),
+            may_end_early: self.time_limit.is_none() && self.schedules.is_none(),
             seed,
             max_delay: self.max_delay,
             deny_lost_wakeups: self.deny_lost_wakeups,

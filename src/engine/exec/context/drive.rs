@@ -44,7 +44,12 @@ impl Context {
     }
 
     /// At the end of a set-up: goes on as another schedule, if that would have had the same set-up.
-    pub fn adopt(&self, semantics: Semantics, keeps_steps: bool, history: DeterminismCheck) -> bool {
+    pub fn adopt(
+        &self,
+        semantics: Semantics,
+        keeps_steps: bool,
+        history: DeterminismCheck,
+    ) -> bool {
         self.execution().adopt(semantics, keeps_steps, history)
     }
 

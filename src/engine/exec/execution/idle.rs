@@ -132,7 +132,11 @@ impl Execution {
     fn pass_deadlines(&mut self, least: Duration) {
         let due_by = self.time.pass_earliest(&Vec::from_iter(self.deadlines()), least);
         self.threads.each_pending(|pending| {
-            pending.timers.iter_mut().filter(|timer| timer.deadline <= due_by).for_each(Timer::pass_deadline)
+            pending
+                .timers
+                .iter_mut()
+                .filter(|timer| timer.deadline <= due_by)
+                .for_each(Timer::pass_deadline)
         });
     }
 }

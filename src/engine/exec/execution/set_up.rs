@@ -30,8 +30,15 @@ impl Execution {
     }
 
     /// Becomes a schedule with these semantics, if that would have had this same set-up.
-    pub(in crate::engine::exec) fn adopt(&mut self, semantics: Semantics, keeps_steps: bool, history: DeterminismCheck) -> bool {
-        let of_set_up = |own: Semantics| own.of_set_up(self.threads[ThreadId::MAIN].has_yielded(), self.has_used_seed());
+    pub(in crate::engine::exec) fn adopt(
+        &mut self,
+        semantics: Semantics,
+        keeps_steps: bool,
+        history: DeterminismCheck,
+    ) -> bool {
+        let of_set_up = |own: Semantics| {
+            own.of_set_up(self.threads[ThreadId::MAIN].has_yielded(), self.has_used_seed())
+        };
         if !self.is_setting_up || of_set_up(semantics) != of_set_up(self.semantics) {
             return false;
         }

@@ -177,7 +177,8 @@ impl Execution {
             self.scheduling.steps += 1;
             self.perform(&pending, by.reason);
         }
-        if self.trace.keeps_events() && (!pending.op.is_silent() || by.reason != WakeReason::Ready) {
+        if self.trace.keeps_events() && (!pending.op.is_silent() || by.reason != WakeReason::Ready)
+        {
             let writes = pending.op.kind.changes_subject()
                 || accesses
                     .iter()

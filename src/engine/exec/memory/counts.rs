@@ -107,7 +107,9 @@ impl Memory {
                 object,
                 origin,
                 read: Some(store),
-                written, moment, clock: view.clock(),
+                written,
+                moment,
+                clock: view.clock(),
             });
         }
     }

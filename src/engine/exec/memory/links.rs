@@ -74,7 +74,10 @@ impl Links {
         (0..self.found.len()).rev().filter(|&index| self.found[index].moment.is_within(clock))
     }
 
-    pub fn add(&mut self, Performed { object, origin, read, written, moment, clock }: Performed<'_>) {
+    pub fn add(
+        &mut self,
+        Performed { object, origin, read, written, moment, clock }: Performed<'_>,
+    ) {
         let is_ordered = self.earlier.is_within(clock);
         let carrier = read.and_then(|rank| self.carriers.get(&(object, rank)).copied());
         if let Some(Carrier { store, was_released, previous }) =

@@ -255,8 +255,7 @@ impl Memory {
         self.view(thread).tick();
         if self.is_unmodified {
             // A plain access has its thread's next time.
-            self.views
-                .iter_mut().for_each(|view| _ = view.tick());
+            self.views.iter_mut().for_each(|view| _ = view.tick());
         }
         let mut all = VectorClock::default();
         self.views.iter().for_each(|view| all.join(view.clock()));
@@ -302,7 +301,12 @@ impl Memory {
             true => self.unfenced_from.min(self.idlings),
             false => self.idlings,
         };
-        let limits = Limits { thread: view.now().thread, clock: view.clock(), round, stale_reads: self.stale_reads };
+        let limits = Limits {
+            thread: view.now().thread,
+            clock: view.clock(),
+            round,
+            stale_reads: self.stale_reads,
+        };
         let (oldest, hidden) = history.oldest(&limits);
         let cut = match hidden.filter(|_| self.stale_reads > 0) {
             Some(Hidden::ByBudget) => Some(Cut::StaleRead),

@@ -35,7 +35,7 @@ impl Memory {
     }
 
     /// A volatile read counts as a relaxed read of the write that it finds, which is what a seqlock
-    /// relies on. 
+    /// relies on.
     pub fn volatile_read(&mut self, thread: ThreadId, write: Stamp) {
         let fenced = self.views[self.thread_at(write).index()].fenced_before(write.into());
         if let Some(fenced) = fenced.cloned() {

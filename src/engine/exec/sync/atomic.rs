@@ -147,9 +147,11 @@ impl Context {
         let origin @ Origin { thread, site, .. } =
             origin_of(&mut execution, access.op, access.order);
         // Turns that repeat one another take no decisions.
-        let is_repeat = matches!(access.action, Action::Load) && execution.me().spins().alone().is_some_and(|alone| alone.turns() > 2);
+        let is_repeat = matches!(access.action, Action::Load)
+            && execution.me().spins().alone().is_some_and(|alone| alone.turns() > 2);
         let is_ordinary = execution.me().spins().is_alone() || execution.has_ended();
-        let request = Request { object: atomic.into(), action: access.action, origin, may_fail, is_repeat };
+        let request =
+            Request { object: atomic.into(), action: access.action, origin, may_fail, is_repeat };
         let options = execution.with_memory(atomic, |atomic, memory| {
             atomic.history.expect(latest);
             memory.options(&atomic.history, &request)
@@ -194,8 +196,13 @@ impl Context {
     pub(super) fn load_latest(&self, atomic: Ref<Atomic>, op: Op) {
         let mut execution = self.execution();
         let origin = origin_of(&mut execution, op, Ordering::Relaxed);
-        let request =
-            Request { object: atomic.into(), action: Action::Load, origin, may_fail: false, is_repeat: false };
+        let request = Request {
+            object: atomic.into(),
+            action: Action::Load,
+            origin,
+            may_fail: false,
+            is_repeat: false,
+        };
         execution.with_memory(atomic, |Atomic { history, released, .. }, memory| {
             let outcome = Outcome { position: 0, found: 0, written: None };
             if !memory.is_weak() {
@@ -250,8 +257,13 @@ fn find_latest(
     let outcome = Outcome { position: 0, found: latest, written: access.action.written(latest) };
     if execution.memory().is_some() {
         let origin = origin_of(execution, access.op, access.order);
-        let request =
-            Request { object: atomic.into(), action: access.action, origin, may_fail: false, is_repeat: false };
+        let request = Request {
+            object: atomic.into(),
+            action: access.action,
+            origin,
+            may_fail: false,
+            is_repeat: false,
+        };
         execution.with_memory(atomic, |atomic, memory| {
             memory.perform_on_latest(&mut atomic.released, &request, outcome)
         });

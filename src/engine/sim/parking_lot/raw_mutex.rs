@@ -51,14 +51,22 @@ impl RawMutex {
 
     pub fn acquire(&self, op: Op, unlock: OpKind, limit: WaitLimit) -> Option<RawGuard<'_>> {
         let (held, object) = match (self.handle.find(), limit) {
-            (Some((cx, object)), _) if cx.mutex_lock(object, limit, op) => (self.real.lock(), Some(object)),
+            (Some((cx, object)), _) if cx.mutex_lock(object, limit, op) => {
+                (self.real.lock(), Some(object))
+            }
             (Some(_), _) => return None,
             (None, WaitLimit::Never) => (self.real.try_lock()?, None),
             (None, WaitLimit::For(timeout)) => (self.real.try_lock_for(timeout)?, None),
             (None, WaitLimit::Unlimited) => (self.real.lock(), None),
         };
         let unlock = Op::at(unlock, op.site);
-        Some(RawGuard { mutex: self, held: Some(held), object, unlock, was_borrowed_mutably: false })
+        Some(RawGuard {
+            mutex: self,
+            held: Some(held),
+            object,
+            unlock,
+            was_borrowed_mutably: false,
+        })
     }
 }
 
@@ -75,7 +83,10 @@ impl RawGuard<'_> {
 
     /// Follows [`release`](Self::release).
     pub fn acquire_again(&mut self, op: Op) {
-        *self = self.mutex.acquire(op, OpKind::Unlock, WaitLimit::Unlimited).expect("an untimed lock succeeds");
+        *self = self
+            .mutex
+            .acquire(op, OpKind::Unlock, WaitLimit::Unlimited)
+            .expect("an untimed lock succeeds");
     }
 
     /// A model has no need of this, since any thread may go next.
@@ -109,7 +120,8 @@ impl RawGuard<'_> {
                 }
             };
         };
-        let has_timed_out = cx.condvar_wait(condvar, mutex, contract, timeout, site, &mut || self.held = None);
+        let has_timed_out =
+            cx.condvar_wait(condvar, mutex, contract, timeout, site, &mut || self.held = None);
         self.held = Some(self.mutex.real.lock());
         has_timed_out
     }

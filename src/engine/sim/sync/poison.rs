@@ -46,7 +46,8 @@ impl Poison {
 
     #[inline(never)]
     fn is_seen_by_holder(&self) -> bool {
-        self.was_ever_set.load(Relaxed) && self.read(Op::at(OpKind::CheckPoison, self.handle.created()))
+        self.was_ever_set.load(Relaxed)
+            && self.read(Op::at(OpKind::CheckPoison, self.handle.created()))
     }
 
     pub fn check_attempt<T>(&self, attempt: Option<T>) -> TryLockResult<T> {
