@@ -3,13 +3,13 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
-use crate::subject::{manifest, scratch, Run, Subject};
+use crate::release;
+use crate::subject::{manifest, Run, Subject};
 use crate::table::{medians, row, Target};
 
-const RELEASE: &str = "439b91e";
 const SCHEDULES: u32 = 5_000;
 const LONG_RUN: u32 = 100_000;
 
@@ -27,16 +27,6 @@ fn writes_a_temporary_file() {
     assert_eq!(std::fs::read(path).unwrap().len(), 1_000);
 }
 "#;
-
-fn build_release() -> PathBuf {
-    let folder = scratch().join("release");
-    let script = format!(
-        "mkdir -p \"$0\" && git archive {RELEASE} | tar -x -C \"$0\" && cd \"$0\" && \
-         cargo build --quiet --locked --features cli --bin selvedge --target-dir target"
-    );
-    assert!(Command::new("sh").args(["-c", &script]).arg(&folder).status().unwrap().success());
-    folder.join("target/debug/selvedge")
-}
 
 /// The number after `key` in a file of `/proc`.
 fn kibibytes(file: &Path, key: &str) -> Option<u64> {
@@ -69,7 +59,7 @@ pub fn run() {
         "temporary",
         &[("Cargo.toml", &manifest), ("src/lib.rs", TEST), ("tmp/kept", "")],
     );
-    let (ours, release) = (PathBuf::from(env!("CARGO_BIN_EXE_selvedge")), build_release());
+    let (ours, release) = (PathBuf::from(env!("CARGO_BIN_EXE_selvedge")), release::build());
     let command = |program: &Path, cores: u32, schedules: u32| {
         let mut command = subject.command(program.to_str().unwrap());
         command.args(format!("test --json -j {cores} --schedules {schedules}").split(' '));

@@ -1,6 +1,6 @@
 //! Every speed target, as a ratio to a peer doing the same work in the same run.
 //!
-//!     cargo bench --all-features [-- search|schedules|queue|records|loader|scaling|forks|races|files|bugs|loom]
+//!     cargo bench --all-features [-- search|schedules|queue|records|loader|scaling|rates|races|files|bugs|loom]
 
 #[cfg(feature = "cli")]
 mod files;
@@ -12,6 +12,8 @@ mod loom_users;
 mod pools;
 mod queue;
 mod records;
+#[cfg(feature = "cli")]
+mod release;
 mod scaling;
 mod schedules;
 mod search;
@@ -42,7 +44,7 @@ fn main() {
         #[cfg(feature = "cli")]
         ("schedules", unmodified::proofs),
         #[cfg(feature = "cli")]
-        ("forks", unmodified::rates),
+        ("rates", workloads::rates),
         #[cfg(feature = "cli")]
         ("races", workloads::races),
         #[cfg(feature = "cli")]

@@ -90,7 +90,7 @@ pub fn run() {
     row(
         "BJ 1, exhaustive: speed over unbounded loom",
         loom / small,
-        Target::AtLeast(1000.0),
+        Target::AtLeast(3000.0),
         &figures,
     );
 

@@ -1,37 +1,11 @@
-//! `selvedge test`: its rate beside a bare fork, and its time to a bug beside real threads.
+//! `selvedge test`: its proofs, and its time to a bug beside real threads.
 
 use std::time::Duration;
 
 use crate::subject::{manifest, Run, Subject, PUBLISHED};
-use crate::table::{median_of_five_seeds, medians, row, seconds, Target};
+use crate::table::{median_of_five_seeds, row, seconds, Target};
 
-const SCHEDULES: u32 = 10_000;
 const CAP: Duration = Duration::from_secs(60);
-
-/// A test that is too large to prove, and one for plain `cargo test` that only forks.
-const SMALL: &str = r#"
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
-
-#[test]
-fn small() {
-    let count = AtomicU32::new(0);
-    let add = || (0..10).for_each(|_| _ = count.fetch_add(1, SeqCst));
-    std::thread::scope(|scope| (scope.spawn(add), add()).1);
-}
-
-#[test]
-#[ignore]
-fn fork_and_exit() {
-    for _ in 0..FORKS {
-        unsafe {
-            match libc::fork() {
-                0 => libc::_exit(0),
-                child => libc::waitpid(child, &mut 0, 0),
-            };
-        }
-    }
-}
-"#;
 
 /// Repeats the test until it fails, or has made no progress for two seconds.
 const LOOP: &str = r#"
@@ -94,46 +68,6 @@ pub fn proofs() {
             &figures.join(", "),
         );
     }
-}
-
-pub fn rates() {
-    let subject = Subject::new(
-        "small",
-        &[
-            ("Cargo.toml", &manifest("small", "libc = '0.2'\n[workspace]")),
-            ("src/lib.rs", &SMALL.replace("FORKS", &SCHEDULES.to_string())),
-        ],
-    );
-    let search = |cores: u32| {
-        assert_eq!(
-            Run::of(&mut subject.test(&format!("--json -j {cores} --schedules {SCHEDULES}")))
-                .tests(0)[1]["schedules"],
-            SCHEDULES
-        )
-    };
-    let fork = || {
-        assert_eq!(
-            Run::of(subject.command("cargo").args(["test", "--lib", "--", "--ignored"])).status,
-            0
-        )
-    };
-    // Once each, to build.
-    fork();
-    search(2);
-    let [forks, one, two] = medians(3, [&fork, &|| search(1), &|| search(2)]);
-    let rate = |time: f64| f64::from(SCHEDULES) / time;
-    row(
-        "selvedge test, one core: rate over fork and exit",
-        forks / one,
-        Target::AtLeast(0.5),
-        &format!("{:.0}/s, {:.0}/s", rate(one), rate(forks)),
-    );
-    row(
-        "selvedge test: two cores over one",
-        one / two,
-        Target::AtLeast(1.6),
-        &format!("{:.0}/s", rate(two)),
-    );
 }
 
 pub fn bugs() {

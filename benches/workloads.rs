@@ -1,12 +1,34 @@
-//! `selvedge test` on an ordinary crate's tests: what the race detector costs.
+//! `selvedge test` on an ordinary crate's tests: its rates beside the last release, and what the race detector costs.
 
 use std::mem::MaybeUninit;
+use std::path::Path;
 use std::process::Command;
 
+use crate::release;
 use crate::subject::{manifest, source, Run, Subject};
-use crate::table::{row, Target};
+use crate::table::{medians, row, Target};
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
+const TRIVIAL_TESTS: u32 = 2_000;
+
+/// The workload `atomics`, for plain `cargo test`.
+const ON_SHUTTLE: &str = r#"
+use shuttle::sync::{atomic::{AtomicU64, Ordering::SeqCst}, Arc};
+
+#[test]
+fn nothing() {}
+
+#[test]
+fn atomics() {
+    let test = || {
+        let total = Arc::new(AtomicU64::new(0));
+        let add = |total: Arc<AtomicU64>| shuttle::thread::spawn(move || (0..10).for_each(|_| _ = total.fetch_add(1, SeqCst)));
+        [total.clone(), total.clone()].map(add).into_iter().for_each(|thread| thread.join().unwrap());
+        assert_eq!(total.load(SeqCst), 20);
+    };
+    shuttle::check_random(test, 10_000);
+}
+"#;
 
 fn subject() -> Subject {
     let dependencies = "crossbeam-channel = '0.5.15'\ntokio = { version = '1', features = ['rt-multi-thread', 'sync'] }\n[workspace]";
@@ -34,7 +56,8 @@ fn cpu_time_of_children() -> f64 {
 
 fn cpu_time(mut command: Command) -> f64 {
     let before = cpu_time_of_children();
-    Run::of(&mut command).tests(0);
+    let run = Run::of(&mut command);
+    assert_eq!(run.status, 0, "{}{}", run.stdout, run.stderr);
     cpu_time_of_children() - before
 }
 
@@ -56,11 +79,88 @@ fn words(flags: &str, schedules: u32, test: &str) -> String {
     format!("--json --jobs 1 --schedules {schedules} {flags} -- -- --exact {test}")
 }
 
+/// Each version of the command has a target folder of its own.
+fn command(program: &Path, subject: &Subject, words: &str) -> Command {
+    let mut command = subject.command(program.to_str().unwrap());
+    command.arg("test").args(words.split_whitespace());
+    command.env("CARGO_TARGET_DIR", program.with_file_name("subjects"));
+    command
+}
+
+pub fn rates() {
+    let (subject, release) = (subject(), release::build());
+    // The release gets fewer schedules where it would take minutes.
+    for (test, schedules, of_release, least) in [
+        ("atomics", 10_000, 2_500, 10.0),
+        ("crossbeam", 2_000, 1_000, 3.0),
+        ("tokio_mpsc", 1_000, 1_000, 1.5),
+        ("long", 20, 20, 1.5),
+        ("prefix", 10_000, 30, 100.0),
+        ("memory", 300, 300, 0.5),
+    ] {
+        let ours = |test: &str| subject.test(&words("", schedules, test));
+        let theirs = |test: &str| command(&release, &subject, &words("", of_release, test));
+        let [ours, theirs] = costs(test, [&ours, &theirs]);
+        let (ours, theirs) = (f64::from(schedules) / ours, f64::from(of_release) / theirs);
+        let work = format!("{test}: schedules per CPU-second over the release");
+        row(&work, ours / theirs, Target::AtLeast(least), &format!("{ours:.0}, {theirs:.0}"));
+    }
+    beside_shuttle(&subject);
+    for (test, schedules) in [("atomics", 100_000), ("tokio_mpsc", 15_000)] {
+        let search = |cores: u32| {
+            let words =
+                format!("--json --jobs {cores} --schedules {schedules} -- -- --exact {test}");
+            Run::of(&mut subject.test(&words)).tests(0);
+        };
+        let [one, two] = medians(ROUNDS, [&|| search(1), &|| search(2)]);
+        let figures = format!("{one:.2} s, {two:.2} s");
+        row(&format!("{test}: two cores over one"), one / two, Target::AtLeast(1.7), &figures);
+    }
+    trivial_tests(&release);
+}
+
+fn beside_shuttle(subject: &Subject) {
+    let manifest = manifest("on_shuttle", "shuttle = '0.9.12'\n[workspace]");
+    let peer = Subject::new("on_shuttle", &[("Cargo.toml", &manifest), ("src/lib.rs", ON_SHUTTLE)]);
+    let on_shuttle = |test: &str| {
+        let mut command = peer.command("cargo");
+        command.args(["test", "--lib", test]);
+        command
+    };
+    let [ours, theirs] =
+        costs("atomics", [&|test| subject.test(&words("", 10_000, test)), &on_shuttle]);
+    let figures = format!("{ours:.2} s, {theirs:.2} s");
+    row(
+        "atomics: schedules per CPU-second over shuttle",
+        theirs / ours,
+        Target::AtLeast(3.0),
+        &figures,
+    );
+}
+
+fn trivial_tests(release: &Path) {
+    let tests = (0..TRIVIAL_TESTS).map(|number| format!("#[test]\nfn trivial_{number}() {{}}\n"));
+    let code = String::from_iter(tests) + "#[test]\nfn nothing() {}\n";
+    let manifest = manifest("trivial", "[workspace]");
+    let subject = Subject::new("trivial", &[("Cargo.toml", &manifest), ("src/lib.rs", &code)]);
+    let ours = |filter: &str| subject.test(&format!("-- {filter}"));
+    let theirs = |filter: &str| command(release, &subject, &format!("-- {filter}"));
+    let [ours, theirs] =
+        costs("trivial", [&ours, &theirs]).map(|time| time * 1e3 / f64::from(TRIVIAL_TESTS));
+    let figures = format!("{ours:.2} ms, {theirs:.2} ms");
+    row(
+        "a trivial test: CPU time over the release's",
+        ours / theirs,
+        Target::AtMost(1.5 / 5.5),
+        &figures,
+    );
+}
+
 pub fn races() {
     let subject = subject();
     for (test, schedules, most) in [
-        ("atomics", 4_000, 1.5),
-        ("crossbeam", 1_500, 1.5),
+        ("atomics", 20_000, 1.5),
+        ("crossbeam", 3_000, 1.5),
         ("tokio_mpsc", 800, 1.5),
         ("memory", 300, 4.0),
         ("one_thread", 1, 1.5),

@@ -5,7 +5,8 @@
 //! that sees the engine, so a message is a list of `key=value`, each ended by a NUL.
 
 use std::fmt::Display;
-use std::path::PathBuf;
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 use std::{env, fs, io};
@@ -18,6 +19,10 @@ pub const FILE_VARIABLE: &str = "SELVEDGE_TEST_FILE";
 /// While it searches, it keeps a [`Progress`] in a file of the same name, with this extension added.
 pub const PROGRESS_EXTENSION: &str = "progress";
 
+/// A named pipe with this extension says that another request may follow. The process opens it once it
+/// has answered, and the command closes it once it has written the next.
+pub const SEQUEL_EXTENSION: &str = "sequel";
+
 /// A process that is refused a call outside any schedule prints this and the call, and exits with
 /// [`REFUSED_STATUS`].
 pub const REFUSAL: &str = "selvedge cannot model ";
@@ -26,6 +31,13 @@ pub const REFUSED_STATUS: i32 = 103;
 pub const LEAVES_STATE: &str =
     "a schedule that passed fails when it is run again, so the test changes \
                                 something outside its process, such as a server's state";
+
+/// As `fs::write`, but the file is never empty. ext4 would take that as a reason to write it to the disk.
+pub fn overwrite(path: &Path, text: &str) -> io::Result<()> {
+    let mut file = fs::File::options().write(true).create(true).truncate(false).open(path)?;
+    file.write_all(text.as_bytes())?;
+    file.set_len(text.len() as u64)
+}
 
 /// The file that [`FILE_VARIABLE`] names, as the test's process uses it.
 #[derive(Debug)]
@@ -46,8 +58,14 @@ impl RequestFile {
         let _ = fs::write(self.0.with_added_extension(PROGRESS_EXTENSION), progress.encode());
     }
 
+    /// Fails if no other is to come.
+    pub fn await_next(&self) -> io::Result<()> {
+        let mut pipe = fs::File::open(self.0.with_added_extension(SEQUEL_EXTENSION))?;
+        pipe.read(&mut [0]).map(drop)
+    }
+
     pub fn answer(&self, answer: &Answer) -> io::Result<()> {
-        fs::write(&self.0, answer.encode())
+        overwrite(&self.0, &answer.encode())
     }
 }
 
@@ -106,7 +124,7 @@ pub enum Verdict {
     #[default]
     Error,
     NeedsSearch,
-    /// The token is another test's.
+    /// The token is another test's, or the process does not know the test.
     OtherTest,
     /// The token is malformed or stale.
     BadToken,

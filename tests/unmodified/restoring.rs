@@ -1,7 +1,10 @@
 //! Restoring one process, against forking for each schedule.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{read_to_string, Seek};
 
+use rustix::fs::{memfd_create, MemfdFlags};
 use serde_json::Value;
 
 use crate::subject::{manifest, source, Run, Subject};
@@ -23,13 +26,18 @@ fn results(mut tests: Vec<Value>) -> Vec<Value> {
 }
 
 fn run(subject: &Subject, flag: &str) -> (Vec<Value>, BTreeMap<String, Log>) {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    let script = format!("exec \"$0\" test --json -j 1 --schedules {SCHEDULES} {flag} 9>>\"$1\"");
+    // A test may use no real file or pipe that it was given.
+    let mut file = File::from(memfd_create("log", MemfdFlags::CLOEXEC).unwrap());
+    let script = format!("exec \"$0\" test --json -j 1 --schedules {SCHEDULES} {flag} 9<&0");
     let mut command = subject.command("sh");
-    let run =
-        Run::of(command.args(["-c", &script, env!("CARGO_BIN_EXE_selvedge")]).arg(file.path()));
+    let run = Run::of(
+        command
+            .args(["-c", &script, env!("CARGO_BIN_EXE_selvedge")])
+            .stdin(file.try_clone().unwrap()),
+    );
     let mut logs = BTreeMap::<String, Log>::new();
-    for line in std::fs::read_to_string(file).unwrap().lines() {
+    file.rewind().unwrap();
+    for line in read_to_string(file).unwrap().lines() {
         let [test, parent, order] = Vec::from_iter(line.splitn(3, ' '))[..] else {
             panic!("{line}")
         };
@@ -69,4 +77,44 @@ fn a_failure_has_the_same_token_and_report_either_way() {
     let [restored, forked] = ["", "--always-fork"]
         .map(|flag| results(plain(&format!("--schedules {SCHEDULES} {flag} -- -- {tests}"), 1)));
     assert_eq!(restored, forked);
+}
+
+/// Each leaves something behind, and every fifth ends its runner or fails.
+const TRIALS: &str = r#"
+static RUNS: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(0);
+
+fn start_afresh(name: &str, number: u32) {
+    assert_eq!(RUNS.fetch_add(1, std::sync::atomic::Ordering::Relaxed), 0);
+    assert_eq!(std::thread::current().name(), Some(name));
+    std::fs::File::create_new("made").unwrap();
+    println!("this is {name}");
+    match number % 10 {
+        3 => assert_eq!(unsafe { libc::close(0) }, 0),
+        8 => panic!("{name} fails at {:?}", std::time::SystemTime::now()),
+        _ => {}
+    }
+}
+
+#[test]
+fn r#match() {
+    std::fs::File::create_new("made").unwrap();
+}
+"#;
+
+#[test]
+fn tests_that_share_a_process_for_their_trials_leave_each_other_nothing() {
+    let test =
+        |number| format!("#[test]\nfn t{number}() {{ start_afresh(\"t{number}\", {number}) }}\n");
+    let code = String::from_iter((10..30).map(test)) + TRIALS;
+    let manifest = manifest("trials", "libc = '0.2'\n[workspace]");
+    let subject = Subject::new("trials", &[("Cargo.toml", &manifest), ("src/lib.rs", &code)]);
+    let run =
+        |words: &str| results(Run::of(&mut subject.test(&format!("--json -j 1 {words}"))).tests(1));
+    let tests = run("");
+    assert_eq!(tests, run("--always-fork"));
+    let others = Vec::from_iter(tests.iter().filter(|test| test["verdict"] != "passed"));
+    assert_eq!((tests.len(), others.len()), (21, 2), "{others:?}");
+    let alone = run("-- t28").remove(0);
+    assert!(["token", "report"].iter().all(|key| others[1][key] == alone[key]), "{alone}");
+    assert!(text(others[1], "output").starts_with("this is t28\n"), "{}", others[1]);
 }

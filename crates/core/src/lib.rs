@@ -64,7 +64,9 @@ pub mod __support {
     pub use ::core::arch::asm as real_asm;
     pub use ::core::prelude::v1::test as real_test;
     pub use selvedge_engine as engine;
-    pub use selvedge_host::{around_locked_instruction, enter_test, set_users_allocator, Expected};
+    pub use selvedge_host::{
+        around_locked_instruction, enter, report, set_users_allocator, Expected, Test,
+    };
     pub use selvedge_macros::entry;
 
     /// The engine's, with the atomics that have std's layout.

@@ -7,6 +7,7 @@ mod isolation;
 mod memory;
 #[expect(unsafe_code, reason = "it forks, maps memory and handles signals")]
 mod process;
+mod requests;
 #[expect(unsafe_code, reason = "it copies and overwrites all of the process's memory")]
 mod snapshot;
 #[expect(unsafe_code, reason = "it stands in for functions of the C library")]
@@ -17,7 +18,8 @@ pub use memory::{
     after_atomic_access, expect_live, note_volatile_read, set_users_allocator, System,
 };
 pub use process::counter::{__rdtscp, _rdtsc};
+pub use requests::enter;
 pub use system::{
     around_locked_instruction, available_parallelism, environment, set_hook, streams, take_hook,
 };
-pub use test::{enter_test, Expected};
+pub use test::{report, Expected, Test};

@@ -1,19 +1,11 @@
-//! Checking one `#[test]` as it is: the host's side of `selvedge test`.
+//! One `#[test]`, as its attribute describes it.
 
-use std::io;
-use std::panic::{self, AssertUnwindSafe};
+use std::panic::AssertUnwindSafe;
 use std::process::{ExitCode, Termination};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::Arc;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use selvedge_confinement::calls::exit;
-use selvedge_engine::executor::Body;
-use selvedge_engine::protocol::test_run::{Answer, RequestFile};
 use selvedge_engine::sim::panic::{catch_unwind, resume_unwind};
 use selvedge_engine::site::panic_text;
-use selvedge_engine::whole_test;
-
-use crate::{isolation, memory, process};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Expected {
@@ -22,17 +14,46 @@ pub enum Expected {
     Panic(&'static str),
 }
 
-/// Begins each test's function. The first call checks the test, which calls that function again for
-/// each schedule, and ends the process. Every later call returns at once.
-pub fn enter_test<R: Termination + 'static>(test: fn() -> R, expected: Expected) {
-    if is_first_entry() {
-        answer_request(Arc::new(move || judge(|| test().report(), expected)))
+pub struct Test {
+    /// With its crate's name.
+    pub module: &'static str,
+    pub name: &'static str,
+    pub function: fn() -> ExitCode,
+    pub expected: Expected,
+}
+
+pub fn report(result: impl Termination) -> ExitCode {
+    result.report()
+}
+
+fn registered() -> MutexGuard<'static, Vec<&'static Test>> {
+    static TESTS: Mutex<Vec<&'static Test>> = Mutex::new(Vec::new());
+    TESTS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Test {
+    /// For a constructor.
+    pub fn register(&'static self) {
+        registered().push(self);
+    }
+
+    /// Panics if it fails.
+    pub(crate) fn run(&self) {
+        judge(self.function, self.expected)
+    }
+
+    /// Whether libtest gives it this `path`, which has no crate.
+    fn is_named(&self, path: &str) -> bool {
+        let module = self.module.split_once("::").map_or("", |(_, module)| module);
+        path.rsplit_once("::").unwrap_or(("", path)) == (module, self.name)
     }
 }
 
-fn is_first_entry() -> bool {
-    static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
-    !HAS_BEGUN.swap(true, Relaxed)
+/// A function within another has the same module, so a name may not tell two apart.
+pub(crate) fn find(path: &str) -> Option<&'static Test> {
+    let tests = registered();
+    let mut named = tests.iter().filter(|test| path.ends_with(test.name) && test.is_named(path));
+    named.next().filter(|_| named.next().is_none()).copied()
 }
 
 /// Panics if libtest would fail the test.
@@ -58,36 +79,10 @@ fn judge(test: impl Fn() -> ExitCode, expected: Expected) {
     resume_unwind(Box::new(complaint))
 }
 
-fn answer_request(body: Body) -> ! {
-    selvedge_confinement::files::leave_view();
-    let file = RequestFile::of_this_process();
-    let progress = |progress| file.tell(progress);
-    let answer = || -> io::Result<Answer> {
-        let request = file.read()?;
-        // It stands if this process, which runs no code of the test's, should die.
-        let message =
-            "the process that searches its schedules ended before it had a verdict".to_owned();
-        file.answer(&Answer { message, ..Answer::default() })?;
-        process::forget_output();
-        let request = process::begin(request)?;
-        memory::prepare(request)?;
-        let answer =
-            panic::catch_unwind(AssertUnwindSafe(|| whole_test::answer(request, &body, &progress)));
-        Ok(answer.unwrap_or_else(|payload| Answer {
-            message: format!("selvedge itself panicked: {}", panic_text(&*payload)),
-            ..Answer::default()
-        }))
-    };
-    let answer = answer().unwrap_or_else(|error| Answer {
-        message: format!("cannot set up its process: {error}"),
-        ..Answer::default()
-    });
-    isolation::end_runners();
-    exit(file.answer(&answer).is_err().into())
-}
-
 #[cfg(test)]
 mod tests {
+    use std::panic;
+
     use super::*;
 
     #[test]

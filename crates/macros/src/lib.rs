@@ -88,7 +88,7 @@ pub fn test(_: TokenStream, item: TokenStream) -> TokenStream {
     quote!(#[::__selvedge::__support::real_test] #item).into()
 }
 
-/// Has a test's function begin by handing itself to the host. It keeps its own name and path.
+/// Registers a test with the host, and has its function begin by entering that. It keeps its own name and path.
 #[proc_macro_attribute]
 pub fn entry(expected: TokenStream, item: TokenStream) -> TokenStream {
     let Ok(Test { attributes, visibility, name, head, inner_attributes, statements, braces }) =
@@ -98,11 +98,26 @@ pub fn entry(expected: TokenStream, item: TokenStream) -> TokenStream {
     };
     // In a block of their own, the test's items cannot hide its name.
     let (expected, body) = (Tokens::from(expected), quote_spanned!(braces=> { #statements }));
+    let text = name.to_string();
     let expanded = quote! {
         #(#attributes)*
         #visibility #head {
             #(#inner_attributes)*
-            ::__selvedge::__support::enter_test(|| #name(), ::__selvedge::__support::Expected::#expected);
+            {
+                static __SELVEDGE_TEST: ::__selvedge::__support::Test = ::__selvedge::__support::Test {
+                    module: ::__selvedge::module_path!(),
+                    name: #text,
+                    function: || ::__selvedge::__support::report(#name()),
+                    expected: ::__selvedge::__support::Expected::#expected,
+                };
+                #[used]
+                #[unsafe(link_section = ".init_array")]
+                static __SELVEDGE_AT_START: extern "C" fn() = __selvedge_register;
+                extern "C" fn __selvedge_register() {
+                    __SELVEDGE_TEST.register()
+                }
+                ::__selvedge::__support::enter(&__SELVEDGE_TEST);
+            }
             #body
         }
     };

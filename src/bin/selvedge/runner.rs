@@ -1,4 +1,4 @@
-//! Running tests, each in a process of its own, on all cores.
+//! Running tests in processes of their own, on all cores.
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
@@ -18,7 +18,7 @@ use crate::report::{Event, Reporter, Running};
 
 /// Of a test's output, only this much of the end is kept.
 const MOST_OUTPUT: u64 = 64 << 10;
-const SHORTEST_NAP: Duration = Duration::from_micros(200);
+const SHORTEST_NAP: Duration = Duration::from_micros(100);
 const LONGEST_NAP: Duration = Duration::from_millis(20);
 
 /// When a test's process is killed.
@@ -30,17 +30,22 @@ pub enum Limit {
     Quiet(Duration),
 }
 
-pub struct Launch<'a> {
-    pub command: Command,
+/// A process that runs tests. Nothing that it started is left once it is dropped.
+pub struct Process {
+    group: Group,
+    printed: File,
+}
+
+pub struct Watch<'a> {
     pub limit: Limit,
-    /// The process ends with this one by itself.
-    pub ends_itself: bool,
     /// Reads how far its search has got.
     pub progress: &'a dyn Fn() -> Option<Progress>,
+    /// Whether the test is over, though its process goes on.
+    pub is_over: &'a mut dyn FnMut() -> bool,
 }
 
 pub struct Ended {
-    /// `None` if it was killed, at its limit or after a signal.
+    /// `None` if it is to be killed, at its limit or after a signal.
     pub status: Option<ExitStatus>,
     pub output: String,
 }
@@ -62,21 +67,23 @@ impl<'a> Runner<'a> {
     }
 
     /// Calls `run` for each test, with its share of the `cores`, until a signal comes. `finished`
-    /// is called on this thread, and so is the reporter.
-    pub fn run_all<'t, T: Send>(
+    /// is called on this thread, and so is the reporter. `run` may keep an `S` from one test to the next.
+    pub fn run_all<'t, S: Default, T: Send>(
         &self,
         tests: &[&'t Test],
         cores: usize,
         reporter: &mut dyn Reporter,
-        run: impl Fn(&Test, usize) -> T + Sync,
+        run: impl Fn(&Test, usize, &mut S) -> T + Sync,
         mut finished: impl FnMut(&'t Test, T, &mut dyn Reporter),
     ) {
         let (started, ended) = (AtomicUsize::new(0), AtomicUsize::new(0));
         let (sender, results) = mpsc::channel();
         let work = |sender: mpsc::Sender<_>| {
             let next = || tests.get(started.fetch_add(1, SeqCst));
+            let mut kept = S::default();
             while let Some(&test) = next().filter(|_| self.signals.received().is_none()) {
-                let result = run(test, (cores / (tests.len() - ended.load(SeqCst))).max(1));
+                let share = (cores / (tests.len() - ended.load(SeqCst))).max(1);
+                let result = run(test, share, &mut kept);
                 ended.fetch_add(1, SeqCst);
                 let _ = sender.send((test, result));
             }
@@ -98,31 +105,35 @@ impl<'a> Runner<'a> {
         });
     }
 
-    /// Runs a test's process to its end. Nothing that it started is left.
-    pub fn launch(&self, test: &Test, launch: Launch<'_>) -> io::Result<Ended> {
-        let mut printed =
-            tempfile::Builder::new().append(true).tempfile_in(self.folder)?.into_file();
+    /// One that `ends_itself` needs no guard to end with this process.
+    pub fn start(&self, mut command: Command, ends_itself: bool) -> io::Result<Process> {
+        let printed = tempfile::Builder::new().append(true).tempfile_in(self.folder)?.into_file();
+        command.stdin(Stdio::null()).stdout(printed.try_clone()?).stderr(printed.try_clone()?);
+        Ok(Process { group: Group::start(command, !ends_itself)?, printed })
+    }
+
+    /// Waits for the test that the `process` is running.
+    pub fn watch(&self, test: &Test, process: &mut Process, watch: Watch<'_>) -> io::Result<Ended> {
         let number = self.launches.fetch_add(1, SeqCst);
         let running = Running { test: test.name.clone(), started: Instant::now(), progress: None };
         self.running.lock().push((number, running));
-        let status = self.wait(test, launch, number, &printed);
+        let status = self.wait(test, process, watch, number);
         self.running.lock().retain(|(other, _)| *other != number);
-        Ok(Ended { status: status?, output: ending_of(&mut printed)? })
+        Ok(Ended { status: status?, output: ending_of(&mut process.printed)? })
     }
 
     fn wait(
         &self,
         test: &Test,
-        launch: Launch<'_>,
+        Process { group, printed }: &mut Process,
+        Watch { limit, progress, is_over }: Watch<'_>,
         number: usize,
-        printed: &File,
     ) -> io::Result<Option<ExitStatus>> {
-        let Launch { mut command, limit, ends_itself, progress } = launch;
-        command.stdin(Stdio::null()).stdout(printed.try_clone()?).stderr(printed.try_clone()?);
-        let (mut group, started) = (Group::start(command, !ends_itself)?, Instant::now());
+        let started = Instant::now();
         let (mut length, mut latest_look) = (0, started);
         while self.signals.received().is_none() {
-            if let Some(status) = group.try_wait()? {
+            if let Some(status) = group.try_wait()?.or_else(|| is_over().then(ExitStatus::default))
+            {
                 *self.latest_end.lock() = Instant::now();
                 return Ok(Some(status));
             }

@@ -162,15 +162,6 @@ pub(super) fn within_registry(line: &str) -> &str {
 
 /// The user's frames, the innermost frame, and the one that the user's innermost line called.
 fn listed(frames: &[&Frame], unfolds: bool) -> Vec<String> {
-    // The outermost is the closure by which the host calls a test's function.
-    let frames = match frames {
-        [.., test, entry]
-            if entry.function.strip_suffix("::{{closure}}") == Some(&test.function) =>
-        {
-            &frames[..frames.len() - 1]
-        }
-        _ => frames,
-    };
     let first_own = frames.iter().position(|frame| frame.is_users).unwrap_or(frames.len());
     let is_shown =
         |index: usize| unfolds || frames[index].is_users || index == 0 || index + 1 == first_own;

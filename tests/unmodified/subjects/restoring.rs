@@ -131,7 +131,7 @@ mod forked {
 
     #[test]
     fn a_mapping() {
-        let (place, flags) = (0x2800_0000_0000, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED_NOREPLACE);
+        let (place, flags) = (0x2800_0000_0000_usize, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED_NOREPLACE);
         sometimes(|| assert_eq!(unsafe { libc::mmap(place as _, 1, libc::PROT_READ, flags, -1, 0) }, place as _));
         interleave();
     }

@@ -6,7 +6,7 @@
 //! - Forking: a worker forks a process for the job, and that one forks for each schedule. A schedule's
 //!   process exits as soon as the schedule ends, and sends back the strategy as bytes.
 //!
-//! Processes run a test's first schedule, each one that fails in a runner, and all of a test that does
+//! Forks run a search's first schedule, each one that fails or is slow in a runner, and all of a test that does
 //! something which cannot be restored. Either way nothing is unwound, and workers share no address space.
 
 mod hang;
@@ -27,8 +27,8 @@ use selvedge_engine::executor::{Body, Expected, Isolation, Job, JobResult, Worke
 
 use crate::process::child::{succeeds, Channel, Child, Ending, Forked};
 use hang::Limits;
-pub(crate) use restoring::end_runners;
 use restoring::Reached;
+pub(crate) use restoring::{end_runners, prepare_for_another_test};
 
 pub(crate) struct Processes;
 

@@ -12,12 +12,13 @@ use std::time::{Duration, Instant};
 use selvedge_confinement::calls::exit;
 use selvedge_engine::exec::{Context, Semantics};
 use selvedge_engine::executor::{Body, Expected, Job};
+use selvedge_engine::protocol::test_run::Request;
 
 use super::hang::Limits;
 use super::message::ScheduleEnd;
 use super::schedule::{Keeping, Schedule, Supervisor};
 use super::task::{Mailbox, State, Task};
-use crate::snapshot;
+use crate::{process, snapshot};
 
 /// Where a runner takes its snapshot.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,6 +48,9 @@ pub(super) fn run(
         snapshot::take()?;
     }
     let (semantics, strategy, mut task) = next_schedule(mailbox);
+    if let Some((request, test)) = &task.trial {
+        process::begin(Request::decode(request).ok_or(io::ErrorKind::InvalidData)?, test);
+    }
     schedule.set_limits(Limits::new(task.expected, task.stall_limit));
     cx.replace_history(std::mem::take(&mut task.history));
     cx.begin(semantics, strategy.reads_steps());

@@ -14,11 +14,26 @@ use selvedge_engine::executor::{Expected, Job, JobReader};
 use selvedge_engine::wire::{Reader, Wire, Writer};
 
 use crate::process::map;
+use crate::test::Test;
 
 const COPY_SIZE: usize = 1 << 28;
 
+/// It is a constant, so it has one address in a process and in its forks.
+impl Wire for &'static Test {
+    fn put(&self, output: &mut Writer<'_>) {
+        ptr::from_ref(*self).expose_provenance().put(output);
+    }
+
+    unsafe fn take(input: &mut Reader<'_>) -> Self {
+        // SAFETY: the caller promises that `put` wrote it.
+        unsafe { &*ptr::with_exposed_provenance(usize::take(input)) }
+    }
+}
+
 /// All of a job but its strategy.
 pub(super) struct Task {
+    /// If it is a trial, the runner may have been started for another test. The request is encoded.
+    pub trial: Option<(String, &'static Test)>,
     pub expected: Expected,
     pub stall_limit: Duration,
     /// No schedule begins after it.
@@ -77,7 +92,9 @@ impl Mailbox {
             &mut Writer(unsafe { slice::from_raw_parts_mut(self.copy(number), COPY_SIZE) });
         strategy.reader().put(output);
         strategy.put(output);
-        let Task { expected, stall_limit, deadline, allowance, schedules, seen, history } = task;
+        let Task { trial, expected, stall_limit, deadline, allowance, schedules, seen, history } =
+            task;
+        trial.put(output);
         ((*expected, *stall_limit), (*deadline, (*allowance, *schedules))).put(output);
         seen.put(output);
         history.put(output);
@@ -92,11 +109,21 @@ impl Mailbox {
         unsafe {
             let input = &mut Reader(slice::from_raw_parts(self.copy(self.copies()), COPY_SIZE));
             let strategy = JobReader::take(input)(input);
+            let trial = Wire::take(input);
             let ((expected, stall_limit), (deadline, (allowance, schedules))) = Wire::take(input);
             let (seen, history) = Wire::take(input);
             (
                 strategy,
-                Task { expected, stall_limit, deadline, allowance, schedules, seen, history },
+                Task {
+                    trial,
+                    expected,
+                    stall_limit,
+                    deadline,
+                    allowance,
+                    schedules,
+                    seen,
+                    history,
+                },
             )
         }
     }

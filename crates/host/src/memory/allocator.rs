@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use selvedge_engine::exec::{Context, UseKind};
 
-use super::{heap, ledger, misuse, races};
+use super::{heap, ledger, misuse, races, scratch};
 use crate::process::{reserve, thread};
 
 /// Only this much of a zeroed block counts as written, since most of a larger one may never be touched.
@@ -104,7 +104,7 @@ unsafe impl GlobalAlloc for Router {
             match Context::of_caller() {
                 _ if reserve::is_open() => reserve::allocate(layout),
                 Some(_) => allocate_for_model(layout, false),
-                None => alloc::System.alloc(layout),
+                None => scratch::allocate(layout).unwrap_or_else(|| alloc::System.alloc(layout)),
             }
         }
     }
@@ -149,7 +149,8 @@ unsafe impl GlobalAlloc for Router {
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        if reserve::is_open() {
+        // SAFETY: the caller makes the same promise.
+        if reserve::is_open() || unsafe { scratch::free(block, layout) } {
             return;
         }
         let is_users =

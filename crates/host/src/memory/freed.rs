@@ -41,7 +41,12 @@ impl Freed {
         // Growing copies memory, and a copy looks at the words.
         COVERED.store(0, Relaxed);
         self.0.resize(self.0.len().max(words.end), 0);
-        for index in words {
+        let inner = words.start + 1..words.end.saturating_sub(1);
+        self.0
+            .get_mut(inner)
+            .into_iter()
+            .for_each(|inner| inner.fill(if is_freed { u64::MAX } else { 0 }));
+        for index in words.clone().take(1).chain(words.last()) {
             let below = |end: usize| {
                 let bits = end.saturating_sub(index * GRANULES_PER_WORD).min(GRANULES_PER_WORD);
                 !u64::MAX.unbounded_shl(bits as u32)

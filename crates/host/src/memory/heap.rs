@@ -21,7 +21,7 @@ use crate::process::{map, MIDDLE, PAGE};
 
 pub(crate) const ADDRESSES: Range<usize> = MIDDLE..MIDDLE + (1 << 40);
 const POISON: u8 = 0xdf;
-/// Of a larger block, the rest is given back to the system.
+/// Of a larger block, the rest may be given back to the system.
 const MOST_POISONED: usize = 64 << 10;
 const FREED_BEFORE_REUSE: usize = 64 << 20;
 /// Even then a block waits for this many of its size to be freed after it.
@@ -134,7 +134,8 @@ impl Heap {
         block.start.is_multiple_of(layout.align()).then(|| {
             self.freed.set(block.addresses(), false);
             block.used = layout.size();
-            block.fill(0);
+            block.fill_ends(0);
+            block.clear_middle();
             block.start
         })
     }
@@ -151,8 +152,12 @@ impl Heap {
         }
         let block = &self.blocks[index];
         self.freed.set(block.addresses(), true);
-        block.fill(POISON);
         self.bytes_freed += block.size;
+        block.fill_ends(POISON);
+        // Few schedules free so much, and the others are spared the work.
+        if self.bytes_freed > FREED_BEFORE_REUSE {
+            block.clear_middle();
+        }
         if self.reuses_promptly || self.bytes_freed > FREED_BEFORE_REUSE {
             self.reusable.entry(block.size).or_default().push_back(index);
         }
@@ -165,19 +170,27 @@ impl Block {
         self.start..self.start + self.size
     }
 
-    /// Whole pages past the first part become zero, whatever `byte` is.
-    fn fill(&self, byte: u8) {
+    /// The whole pages past the first part.
+    fn middle(&self) -> Range<usize> {
         let end = self.start + self.size;
-        let pages = (self.start + MOST_POISONED).next_multiple_of(PAGE).min(end)..end / PAGE * PAGE;
-        let tail = pages.end.max(pages.start);
-        // SAFETY: every range is within this block, which nothing may be using.
+        let start = (self.start + MOST_POISONED).next_multiple_of(PAGE).min(end);
+        start..(end / PAGE * PAGE).max(start)
+    }
+
+    fn fill_ends(&self, byte: u8) {
+        let (whole, middle) = (self.addresses(), self.middle());
+        for end in [whole.start..middle.start, middle.end..whole.end] {
+            // SAFETY: it is within this block, which nothing may be using.
+            unsafe { (end.start as *mut u8).write_bytes(byte, end.len()) };
+        }
+    }
+
+    fn clear_middle(&self) {
+        let pages = self.middle();
+        let give_back =
+            Call::new(libc::SYS_madvise, [pages.start, pages.len(), libc::MADV_DONTNEED as usize]);
+        // SAFETY: they are within this block, which nothing may be using.
         unsafe {
-            (self.start as *mut u8).write_bytes(byte, pages.start - self.start);
-            (tail as *mut u8).write_bytes(byte, end - tail);
-            let give_back = Call::new(
-                libc::SYS_madvise,
-                [pages.start, pages.len(), libc::MADV_DONTNEED as usize],
-            );
             if !pages.is_empty() && give_back.make() != 0 {
                 (pages.start as *mut u8).write_bytes(0, pages.len());
             }
@@ -234,7 +247,7 @@ mod tests {
         with_fresh_heap(|heap| {
             let size = MOST_POISONED * 2 + 16;
             let [block, next] = [size, 16].map(|size| heap.extend(size, aligned(8)).unwrap());
-            heap.blocks[1].fill(0);
+            heap.blocks[1].fill_ends(0);
             heap.free(block).unwrap();
             let bytes = [block, block + MOST_POISONED + PAGE, block + size - 1, next].map(byte_at);
             assert_eq!(bytes, [POISON, 0, POISON, 0]);

@@ -17,6 +17,7 @@ mod misuse;
 pub(crate) mod private_frames;
 mod races;
 mod regions;
+pub(crate) mod scratch;
 mod shadow;
 
 use std::io;

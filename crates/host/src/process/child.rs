@@ -250,6 +250,11 @@ impl Sender {
     }
 }
 
+/// Whether this is a job's process or a schedule's, as it is for a check that a test runs.
+pub(crate) fn is_fork() -> bool {
+    !OWN_HEADER.load(Relaxed).is_null()
+}
+
 /// Runs a search within a schedule.
 pub(crate) fn while_searching<R>(search: impl FnOnce() -> R) -> R {
     // SAFETY: a child never unmaps the channel to its parent.

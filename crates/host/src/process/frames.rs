@@ -63,6 +63,10 @@ fn frame(Symbol { function, file, line }: Symbol) -> Option<Frame> {
     if file.starts_with("/rustc") || file.starts_with("/rust/deps") || file.is_relative() {
         return None;
     }
+    // The attribute's closure, by which the host calls a test's function.
+    if function.contains("::__SELVEDGE_TEST::") {
+        return None;
+    }
     let own = users_path(file);
     let line = format!("{}:{line}", own.unwrap_or(file).display());
     Some(Frame { function, line, is_users: own.is_some() })

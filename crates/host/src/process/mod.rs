@@ -15,45 +15,64 @@ pub(crate) mod stack;
 pub(crate) mod thread;
 mod vdso;
 
-use std::io;
-use std::sync::OnceLock;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::{io, ptr};
 
 use selvedge_confinement::calls::Call;
 use selvedge_engine::protocol::test_run::Request;
+
+use crate::test::Test;
 
 /// The heap grows up from here and the stacks down, so the first of each share a page table.
 pub(crate) const MIDDLE: usize = 0x1000_2010_0000;
 const _: () = assert!(MIDDLE <= selvedge_confinement::calls::LAST_MODEL_ADDRESS);
 pub(crate) const PAGE: usize = 4096;
 
-static REQUEST: OnceLock<Request> = OnceLock::new();
+/// The test that is being checked.
+struct Subject {
+    request: Request,
+    test: &'static Test,
+    number: u64,
+}
 
-/// Makes this process the one that checks a test.
-pub(crate) fn begin(request: Request) -> io::Result<&'static Request> {
+static SUBJECT: AtomicPtr<Subject> = AtomicPtr::new(ptr::null_mut());
+
+fn subject() -> Option<&'static Subject> {
+    // SAFETY: it is null or has been leaked.
+    unsafe { SUBJECT.load(Acquire).as_ref() }
+}
+
+/// Does once what each schedule would otherwise do.
+pub(crate) fn prepare(request: &Request) {
     if !request.is_trial && !request.is_debugging {
         code::move_to_huge_pages();
     }
-    let request = REQUEST.get_or_init(|| request);
     vdso::redirect();
-    // Once, and not in each schedule. The unwinder sets itself up at its first use.
-    test_number();
+    // The unwinder sets itself up at its first use.
     frames::capture();
-    Ok(request)
+}
+
+/// Makes this process the one that checks a test.
+pub(crate) fn begin(request: Request, test: &'static Test) -> &'static Request {
+    let name = request.target.bytes().chain(request.test.bytes());
+    let number = name.fold(0, |hash, byte| selvedge_engine::exec::mix(hash, byte.into())) >> 32;
+    let subject = &*Box::leak(Box::new(Subject { request, test, number }));
+    SUBJECT.store(ptr::from_ref(subject).cast_mut(), Release);
+    &subject.request
 }
 
 pub(crate) fn request() -> Option<&'static Request> {
-    REQUEST.get()
+    subject().map(|subject| &subject.request)
+}
+
+pub(crate) fn test() -> &'static Test {
+    subject().expect("a request has come").test
 }
 
 /// Tests run side by side, so they must not make the same "unique" names from the clock or by chance.
 pub(crate) fn test_number() -> u64 {
-    static NUMBER: OnceLock<u64> = OnceLock::new();
-    let name = || {
-        request().into_iter().flat_map(|request| request.target.bytes().chain(request.test.bytes()))
-    };
-    *NUMBER.get_or_init(|| {
-        name().fold(0, |hash, byte| selvedge_engine::exec::mix(hash, byte.into())) >> 32
-    })
+    subject().map_or(0, |subject| subject.number)
 }
 
 pub(crate) fn is_debugging() -> bool {

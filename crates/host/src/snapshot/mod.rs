@@ -35,7 +35,7 @@ struct State {
 
 static STATE: AtomicPtr<State> = AtomicPtr::new(ptr::null_mut());
 
-/// From now on the process's system calls are guarded.
+/// From now on the process's system calls are guarded, so it starts no thread.
 pub(crate) fn prepare() -> io::Result<()> {
     // SAFETY: no pointer is passed but the block's own. The state's memory is new, aligned and large enough.
     unsafe {
@@ -43,6 +43,7 @@ pub(crate) fn prepare() -> io::Result<()> {
         libc::mallopt(libc::M_TRIM_THRESHOLD, i32::MAX);
         // One write would otherwise make 2 MiB to put back.
         libc::prctl(libc::PR_SET_THP_DISABLE, 1, 0, 0, 0);
+        crate::memory::scratch::open();
         libc::free(std::hint::black_box(libc::malloc(MALLOC_SLACK)));
         let (changes, pages) = (Changes::begin()?, Pages::list()?);
         let state = map(0, OWN_STACK + size_of::<State>(), libc::MAP_PRIVATE)?

@@ -16,7 +16,7 @@ use crate::process::{private_folder, Signals};
 use crate::report::{Event, Reporter};
 use crate::results::model::{number_in_order, Model, Verdict};
 use crate::results::run::{Ending, Run, TestEnd};
-use crate::runner::{Ended, Launch, Limit, Runner};
+use crate::runner::{Ended, Limit, Runner, Watch};
 
 /// The options for the tests that say how one runs, and not which do.
 const PASSED_ON: [&str; 3] = ["--nocapture", "--no-capture", "--show-output"];
@@ -61,7 +61,13 @@ pub fn execute(
     // A whole target runs its own tests side by side, so it has the machine to itself, as under cargo.
     let (single, whole): (Vec<_>, Vec<_>) = tests.iter().partition(|test| test.scope == Scope::One);
     for (tests, cores) in [(single, cores), (whole, 1)] {
-        gate.runner.run_all(&tests, cores, reporter, |test, _| gate.run(test), &mut finished);
+        gate.runner.run_all(
+            &tests,
+            cores,
+            reporter,
+            |test, _, (): &mut ()| gate.run(test),
+            &mut finished,
+        );
     }
     number_in_order(&mut run.models);
     (run.interrupted, run.seconds) = (signals.received(), started.elapsed().as_secs_f64());
@@ -87,8 +93,11 @@ impl Gate<'_> {
             Some(Progress { schedules, estimate })
         };
         let limit = self.timeout.map_or(Limit::None, Limit::Quiet);
-        let launch = Launch { command, limit, ends_itself: false, progress: &progress };
-        let Ended { status, output } = self.runner.launch(test, launch).map_err(cannot_run)?;
+        let watch = Watch { limit, progress: &progress, is_over: &mut || false };
+        let mut process = self.runner.start(command, false).map_err(cannot_run)?;
+        let Ended { status, output } =
+            self.runner.watch(test, &mut process, watch).map_err(cannot_run)?;
+        drop(process);
         let ending = match (status, self.timeout) {
             (Some(status), _) => ending_of(test.scope, status, &output),
             (None, Some(timeout)) if self.signals.received().is_none() => Ending::Hung(timeout),

@@ -5,32 +5,27 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus};
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
-use selvedge::protocol::progress::Progress;
 use selvedge::protocol::test_run::{
-    Answer, Request, Verdict, FILE_VARIABLE, LEAVES_STATE, PROGRESS_EXTENSION, REFUSAL,
-    REFUSED_STATUS,
+    Answer, Request, Verdict, LEAVES_STATE, REFUSAL, REFUSED_STATUS,
 };
 use selvedge::protocol::text::clipped;
-use tempfile::NamedTempFile;
 
 use super::selection::Built;
+use super::server::{Files, Server};
 use crate::cargo::Test;
 use crate::process::Signals;
 use crate::report::{Event, Reporter};
 use crate::results::{Checked, Outcome, UncheckedRaces};
-use crate::runner::{Ended, Launch, Limit, Runner};
+use crate::runner::{Ended, Runner};
 
 /// Of a test's name, as part of a folder's.
 const LONGEST_NAME: usize = 50;
 /// A longer token is left in a file, which the replay command names.
 const LONGEST_TOKEN: usize = 2_000;
-/// A test's process keeps to its limits by itself. This is for one that has gone wrong.
-const MOST_OVERRUN: u32 = 100;
-const GRACE: Duration = Duration::from_secs(600);
 
 pub struct Launcher<'a> {
     suite: &'a Built,
@@ -65,8 +60,8 @@ impl<'a> Launcher<'a> {
         let mut results = Vec::from_iter(ignored.into_iter().map(ignore));
         let has_trials = waiting.len() > 1 && !self.request.is_for_loom;
         for is_trial in [true, false].into_iter().filter(|&is_trial| has_trials || !is_trial) {
-            let run = |test: &Test, workers| {
-                self.run(test, Request { workers, is_trial, ..self.request_for(test) })
+            let run = |test: &Test, workers, idle: &mut _| {
+                self.run(test, Request { workers, is_trial, ..self.request_for(test) }, idle)
             };
             let mut unsettled = Vec::new();
             self.runner.run_all(&waiting, cores, reporter, run, |test, outcome, reporter| {
@@ -118,8 +113,9 @@ impl<'a> Launcher<'a> {
     /// Finds the test whose token it is, and runs that schedule.
     pub fn replay(&self, tests: &[&'a Test]) -> Result<(&'a Test, Outcome), String> {
         for test in tests {
-            let outcome =
-                self.run(test, self.request_for(test)).ok_or("the replay was interrupted")?;
+            let outcome = self
+                .run(test, self.request_for(test), &mut None)
+                .ok_or("the replay was interrupted")?;
             match outcome.answer.verdict {
                 Verdict::OtherTest => {}
                 Verdict::BadToken => return Err(outcome.answer.message),
@@ -133,8 +129,9 @@ impl<'a> Launcher<'a> {
         let words = shlex::split(debugger).filter(|words| !words.is_empty());
         let words = words.ok_or_else(|| format!("cannot read {debugger:?} as a command"))?;
         let run = || {
-            let file = self.write(&Request { is_debugging: true, ..self.request_for(test) })?;
-            command(test, &words, file.path()).status()
+            let files = Files::new(self.files)?;
+            files.write(&Request { is_debugging: true, ..self.request_for(test) })?;
+            files.command(test, &words).status()
         };
         run().map(drop).map_err(|error| format!("cannot run {}: {error}", words[0]))
     }
@@ -144,43 +141,47 @@ impl<'a> Launcher<'a> {
         Request { test: test.name.clone(), target, replay_arguments, ..self.request.clone() }
     }
 
-    fn write(&self, request: &Request) -> io::Result<NamedTempFile> {
-        let file = NamedTempFile::new_in(self.files)?;
-        fs::write(&file, request.encode()).map(|()| file)
-    }
-
     /// `None` after a signal.
-    fn run(&self, test: &Test, request: Request) -> Option<Outcome> {
+    fn run(&self, test: &Test, request: Request, idle: &mut Option<Server>) -> Option<Outcome> {
         let started = Instant::now();
-        let outcome = self.try_run(test, &request).unwrap_or_else(|error| {
+        let outcome = self.try_run(test, &request, idle).unwrap_or_else(|error| {
             Outcome::bare(Verdict::Error, format!("cannot run it: {error}"))
         });
         self.signals.received().is_none().then(|| Outcome { elapsed: started.elapsed(), ..outcome })
     }
 
-    fn try_run(&self, test: &Test, request: &Request) -> io::Result<Outcome> {
-        let kept = tempfile::tempdir_in(self.files)?;
-        let kept_folder = kept.path().to_string_lossy().into_owned();
-        let file = self.write(&Request { kept_folder, ..request.clone() })?;
-        let progress_file = file.path().with_added_extension(PROGRESS_EXTENSION);
-        let progress = || Progress::decode(&fs::read_to_string(&progress_file).ok()?);
-        let limit = match request.time_limit {
-            Duration::ZERO => Limit::None,
-            limit => Limit::After(limit.saturating_mul(MOST_OVERRUN).saturating_add(GRACE)),
-        };
-        let launch = Launch {
-            command: command(test, &[], file.path()),
-            limit,
-            ends_itself: true,
-            progress: &progress,
-        };
-        let Ended { status: Some(status), output } = self.runner.launch(test, launch)? else {
+    /// Asks the `idle` process if that knows the test, and a new one if not.
+    fn exchange(
+        &self,
+        test: &Test,
+        request: &Request,
+        idle: Option<Server>,
+    ) -> io::Result<(Server, Ended, Option<Answer>)> {
+        if let Some(mut server) = idle.filter(|server| server.can_take(test)) {
+            server.ask(request)?;
+            let (ended, answer) = server.wait(&self.runner, test, request.time_limit)?;
+            if answer.as_ref().is_some_and(|answer| answer.verdict != Verdict::OtherTest) {
+                return Ok((server, ended, answer));
+            }
+        }
+        let mut server = Server::start(&self.runner, Files::new(self.files)?, test, request)?;
+        let (ended, answer) = server.wait(&self.runner, test, request.time_limit)?;
+        Ok((server, ended, answer))
+    }
+
+    fn try_run(
+        &self,
+        test: &Test,
+        request: &Request,
+        idle: &mut Option<Server>,
+    ) -> io::Result<Outcome> {
+        let (server, ended, answer) = self.exchange(test, request, idle.take())?;
+        let Ended { status: Some(status), output } = ended else {
             return Ok(Outcome::bare(
                 Verdict::Error,
                 "its process did not keep to the time limit".to_owned(),
             ));
         };
-        let answer = Answer::decode(&fs::read_to_string(&file)?);
         let mut outcome = match refusal(status, &output) {
             Some(refusal) => refusal,
             None if request.is_for_loom => loom_outcome(answer, status, output, request),
@@ -189,9 +190,11 @@ impl<'a> Launcher<'a> {
                 Outcome { answer, output, files: None, elapsed: Duration::ZERO }
             }
         };
-        if outcome.answer.verdict == Verdict::Failed && fs::read_dir(&kept)?.next().is_some() {
-            outcome.files = Some(self.keep(test, &outcome.answer.token, kept.path())?);
+        if outcome.answer.verdict == Verdict::Failed {
+            let keep = |files: PathBuf| self.keep(test, &outcome.answer.token, &files);
+            outcome.files = server.kept_files()?.map(keep).transpose()?;
         }
+        *idle = Some(server).filter(|server| server.can_take(test));
         Ok(outcome)
     }
 
@@ -260,10 +263,4 @@ fn loom_outcome(
             outcome
         }
     }
-}
-
-fn command(test: &Test, launcher: &[String], file: &Path) -> Command {
-    let mut command = test.command(launcher);
-    command.arg("--nocapture").env(FILE_VARIABLE, file);
-    command
 }

@@ -4,6 +4,7 @@
 mod diagnostics;
 mod launch;
 mod selection;
+mod server;
 mod settings;
 mod stand_ins;
 mod wrapper;
