@@ -33,7 +33,8 @@ fn a_workspace_with_features_flags_no_std_and_an_allocator() {
             ["counts_allocations", "passed"],
             ["in_no_std", "passed"],
             ["races_in_no_std", "failed"],
-            ["sees_its_flags", "passed"]
+            ["sees_its_flags", "passed"],
+            ["try", "passed"]
         ]
     );
     assert!(text(named(&tests, "races_in_no_std"), "report").contains("counter/src/lib.rs"));

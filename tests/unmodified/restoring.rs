@@ -86,6 +86,7 @@ static RUNS: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(0)
 fn start_afresh(name: &str, number: u32) {
     assert_eq!(RUNS.fetch_add(1, std::sync::atomic::Ordering::Relaxed), 0);
     assert_eq!(std::thread::current().name(), Some(name));
+    assert_eq!(std::env::args().len(), 1);
     std::fs::File::create_new("made").unwrap();
     println!("this is {name}");
     match number % 10 {
@@ -117,4 +118,72 @@ fn tests_that_share_a_process_for_their_trials_leave_each_other_nothing() {
     let alone = run("-- t28").remove(0);
     assert!(["token", "report"].iter().all(|key| others[1][key] == alone[key]), "{alone}");
     assert!(text(others[1], "output").starts_with("this is t28\n"), "{}", others[1]);
+}
+
+/// Each test fails if an earlier schedule or test has used what the constructor made.
+const CONSTRUCTOR: &str = r#"
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::{fs::File, io::Read, sync::OnceLock};
+
+static MADE: OnceLock<(File, &AtomicU8)> = OnceLock::new();
+
+#[used]
+#[link_section = ".init_array"]
+static AT_START: extern "C" fn() = make;
+
+extern "C" fn make() {
+    let page = unsafe { libc::mmap(0 as _, 1, 3, libc::MAP_SHARED | libc::MAP_ANONYMOUS, -1, 0) };
+    unsafe { page.cast::<u8>().write(7) };
+    MADE.set((File::open("Cargo.toml").unwrap(), unsafe { &*page.cast() })).unwrap();
+}
+
+fn start_afresh() {
+    let (file, byte) = MADE.get().unwrap();
+    assert_eq!((file.bytes().next().unwrap().unwrap(), byte.load(Relaxed)), (b'[', 7));
+    std::thread::scope(|scope| _ = (scope.spawn(|| byte.store(1, Relaxed)), byte.store(2, Relaxed)));
+}
+
+#[test]
+fn first() { start_afresh() }
+
+#[test]
+fn second() { start_afresh() }
+"#;
+
+#[test]
+fn each_schedule_has_a_constructors_file_and_shared_memory_to_itself() {
+    let manifest = manifest("constructor", "libc = '0.2'\n[workspace]");
+    let subject =
+        Subject::new("constructor", &[("Cargo.toml", &manifest), ("src/lib.rs", CONSTRUCTOR)]);
+    for test in Run::of(&mut subject.test("--json")).tests(0) {
+        assert_eq!(test["coverage"], "exhaustive", "{test}");
+        assert!(test["schedules"].as_u64() > Some(1), "{test}");
+    }
+}
+
+/// It fails only in a runner, which has one more seccomp filter than a fork.
+const UNREPEATABLE: &str = r#"
+#[test]
+fn unrepeatable() {
+    let count = std::sync::Mutex::new(0);
+    std::thread::scope(|scope| _ = (scope.spawn(|| *count.lock().unwrap() += 1), *count.lock().unwrap() += 1));
+    let filters = |process: String| {
+        let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+        status.lines().find(|line| line.starts_with("Seccomp_filters")).unwrap().to_owned()
+    };
+    assert_eq!(filters("self".into()), filters(std::os::unix::process::parent_id().to_string()));
+}
+"#;
+
+#[test]
+fn a_failure_that_a_fork_does_not_repeat_leaves_no_proof() {
+    let manifest = manifest("unrepeatable", "[workspace]");
+    let subject =
+        Subject::new("unrepeatable", &[("Cargo.toml", &manifest), ("src/lib.rs", UNREPEATABLE)]);
+    let coverage = |flag| {
+        let words = format!("--json --schedules 50 {flag}");
+        Run::of(&mut subject.test(&words)).tests(0)[0]["coverage"].clone()
+    };
+    assert_eq!(coverage("--always-fork"), "exhaustive");
+    assert_ne!(coverage(""), "exhaustive");
 }

@@ -57,10 +57,10 @@ fn answer(file: &RequestFile, first: Option<&'static Test>, body: &Body) -> io::
     let message =
         "the process that searches its schedules ended before it had a verdict".to_owned();
     file.answer(&Answer { message, ..Answer::default() })?;
-    process::forget_output();
+    process::standard::forget_output();
     let request = process::begin(request, test);
     if first.is_some() {
-        process::prepare(request);
+        process::prepare(request)?;
         memory::prepare(request)?;
     }
     let search = || whole_test::answer(request, body, &|progress| file.tell(progress));

@@ -8,6 +8,7 @@ mod assembly;
 use proc_macro::TokenStream;
 use proc_macro2::{Span, TokenStream as Tokens, TokenTree};
 use quote::{quote, quote_spanned, ToTokens};
+use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream, Parser};
 use syn::punctuated::Punctuated;
 use syn::{Attribute, Ident, Meta, MetaNameValue, Token, Visibility};
@@ -31,8 +32,9 @@ impl Parse for Test {
         let (attributes, visibility) = (Attribute::parse_outer(input)?, input.parse()?);
         input.parse::<Option<Token![const]>>()?;
         let mut head = Vec::from_iter(input.fork().parse::<Tokens>()?);
+        // A keyword of a later edition is a name in an earlier one.
         let (_, _, name, _): (Option<syn::Abi>, Token![fn], _, Tokens) =
-            (input.parse()?, input.parse()?, input.parse()?, input.parse()?);
+            (input.parse()?, input.parse()?, Ident::parse_any(input)?, input.parse()?);
         let Some(TokenTree::Group(body)) = head.pop() else {
             return Err(input.error("it has no body"));
         };
@@ -130,7 +132,7 @@ impl Parse for Static {
     fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
         Attribute::parse_outer(input)?;
         let (_, _, name, _): (Visibility, Token![static], _, Tokens) =
-            (input.parse()?, input.parse()?, input.parse()?, input.parse()?);
+            (input.parse()?, input.parse()?, Ident::parse_any(input)?, input.parse()?);
         Ok(Self(name))
     }
 }

@@ -12,8 +12,10 @@ use crate::site::Site;
 
 /// In a schedule, one of so many of the user's lines holds threads up.
 const ODDS: [u64; 3] = [4, 6, 8];
-/// It is of use where the user's code has at most one of this many steps.
+/// It is of use where the user's code has at most one of this many steps,
 const LEAST_DILUTION: u64 = 8;
+/// and a schedule has at least so many. The other samplers do better in a shorter one.
+const LEAST_LENGTH: u64 = 200;
 
 #[derive(Default)]
 pub(super) struct Holds {
@@ -21,13 +23,14 @@ pub(super) struct Holds {
     /// With none, this schedule holds no thread.
     odds: Option<u64>,
     /// Of all the schedules so far.
+    schedules: u64,
     steps: u64,
     users_steps: u64,
     /// By thread.
     is_held: Vec<bool>,
 }
 
-wire!(struct Holds { salt, odds, steps, users_steps; default is_held });
+wire!(struct Holds { salt, odds, schedules, steps, users_steps; default is_held });
 
 /// The compiler gives the files of the workspace relative paths.
 fn is_users(site: Site) -> bool {
@@ -36,11 +39,13 @@ fn is_users(site: Site) -> bool {
 
 impl Holds {
     pub fn is_of_use(&self) -> bool {
-        self.users_steps > 0 && self.users_steps * LEAST_DILUTION <= self.steps
+        self.users_steps > 0
+            && self.steps >= (self.users_steps * LEAST_DILUTION).max(self.schedules * LEAST_LENGTH)
     }
 
     pub fn begin_schedule(&mut self, rng: Option<&mut Rng>) {
         self.is_held.clear();
+        self.schedules += 1;
         self.odds = rng.map(|rng| {
             self.salt = rng.u64(..);
             ODDS[rng.u64(..ODDS.len() as u64) as usize]

@@ -47,14 +47,22 @@ struct Rank {
     optional: Option<(bool, i64)>,
 }
 
+/// How many decisions a thread has had in earlier schedules.
+#[derive(Clone, Copy, Default)]
+struct Length {
+    typical: u64,
+    /// A rare path, such as one to a timeout, may be much longer than the usual one.
+    longest: u64,
+}
+
 #[derive(Default)]
 pub(super) struct Priorities {
     ranks: Vec<Rank>,
     change_points: Vec<u64>,
     /// By thread, the decisions at which it was the running one, even if no other could run.
     own_decisions: Vec<u64>,
-    /// By grain, about how many each thread has of those.
-    typical_own_decisions: Vec<Vec<u64>>,
+    /// By grain, and then by thread.
+    lengths: Vec<Vec<Length>>,
     grain: usize,
     /// By thread, among its own decisions.
     own_change_points: Vec<Vec<u64>>,
@@ -62,28 +70,27 @@ pub(super) struct Priorities {
     salt: Option<u64>,
 }
 
-wire!(plain Rank);
+wire!(plain Rank, Length);
 wire!(struct Priorities {
-    ranks, change_points, own_decisions, typical_own_decisions, grain, own_change_points, salt
+    ranks, change_points, own_decisions, lengths, grain, own_change_points, salt
 });
 
 impl Priorities {
     /// With no `typical_decisions`, there are no change points.
     pub fn reset(&mut self, rng: &mut Rng, typical_decisions: u64, grain: usize) {
         let latest = std::mem::take(&mut self.own_decisions);
-        let typical = self.typical_own_decisions();
-        typical.resize(typical.len().max(latest.len()), 0);
-        typical
-            .iter_mut()
-            .zip(latest)
-            .for_each(|(typical, own)| *typical = averaged(*typical, own));
+        let lengths = self.lengths();
+        lengths.resize(lengths.len().max(latest.len()), Length::default());
+        for (Length { typical, longest }, own) in lengths.iter_mut().zip(latest) {
+            (*typical, *longest) = (averaged(*typical, own), own.max(*longest));
+        }
         self.grain = grain;
         self.own_change_points.clear();
         self.ranks.clear();
         self.change_points.clear();
         self.salt = None;
         if typical_decisions == 0 {
-            self.typical_own_decisions().clear();
+            self.lengths().clear();
         } else {
             for _ in 0..CHANGE_POINTS[below(rng, CHANGE_POINTS.len())] {
                 self.change_points.push(rng.u64(..typical_decisions));
@@ -103,10 +110,9 @@ impl Priorities {
         self.highest(rng, execution, |_, own| own)
     }
 
-    fn typical_own_decisions(&mut self) -> &mut Vec<u64> {
-        self.typical_own_decisions
-            .resize(self.typical_own_decisions.len().max(self.grain + 1), Vec::new());
-        &mut self.typical_own_decisions[self.grain]
+    fn lengths(&mut self) -> &mut Vec<Length> {
+        self.lengths.resize(self.lengths.len().max(self.grain + 1), Vec::new());
+        &mut self.lengths[self.grain]
     }
 
     pub fn count_decision(&mut self, execution: &Execution) {
@@ -124,8 +130,9 @@ impl Priorities {
     ) -> usize {
         self.add_threads(rng, execution);
         for thread in self.own_change_points.len()..execution.thread_count() {
-            let typical = self.typical_own_decisions().get(thread).copied().unwrap_or(0);
-            self.own_change_points.push(own_change_points(rng, typical));
+            let length = self.lengths().get(thread).copied().unwrap_or_default();
+            let decisions = if rng.bool() { length.longest } else { length.typical };
+            self.own_change_points.push(own_change_points(rng, decisions));
         }
         if let Some(running) = execution.running().map(|thread| thread.index()) {
             if self.own_change_points[running]
@@ -233,8 +240,8 @@ impl Rank {
 }
 
 /// A window in which a thread must be interrupted twice is a few steps long, so points come in pairs too.
-fn own_change_points(rng: &mut Rng, typical_decisions: u64) -> Vec<u64> {
-    let range = ..typical_decisions.max(1);
+fn own_change_points(rng: &mut Rng, decisions: u64) -> Vec<u64> {
+    let range = ..decisions.max(1);
     let (first, other, gap) = (rng.u64(range), rng.u64(range), rng.u64(1..=3));
     match below(rng, 6) {
         0 => Vec::new(),

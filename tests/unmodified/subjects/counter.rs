@@ -14,3 +14,6 @@ fn in_no_std() {
     add(&count);
     assert_eq!(count.into_inner(), 1);
 }
+
+#[test]
+fn try() {}

@@ -96,6 +96,17 @@ mod restored {
     }
 
     #[test]
+    fn a_flag_of_floating_point() {
+        extern "C" {
+            fn fetestexcept(flags: i32) -> i32;
+            fn feraiseexcept(flags: i32) -> i32;
+        }
+        const OVERFLOW: i32 = 8;
+        assert_eq!(unsafe { [fetestexcept(OVERFLOW), feraiseexcept(OVERFLOW)] }, [0, 0]);
+        interleave();
+    }
+
+    #[test]
     fn a_panic_that_never_ends() {
         struct Waits(mpsc::SyncSender<()>);
         impl Drop for Waits {
@@ -145,6 +156,21 @@ mod forked {
     #[test]
     fn a_descriptor_that_was_open() {
         sometimes(|| assert_eq!(unsafe { libc::close(libc::STDIN_FILENO) }, 0));
+        interleave();
+    }
+
+    #[test]
+    fn the_flags_of_stdin() {
+        assert_eq!(unsafe { libc::fcntl(0, libc::F_GETFL) } & libc::O_NONBLOCK, 0);
+        sometimes(|| assert_eq!(unsafe { libc::fcntl(libc::dup(0), libc::F_SETFL, libc::O_NONBLOCK) }, 0));
+        interleave();
+    }
+
+    #[test]
+    fn a_segment_register() {
+        let ([set, get], mut base) = ([0x1001, 0x1004], 1usize);
+        unsafe { libc::syscall(libc::SYS_arch_prctl, get, &raw mut base) };
+        assert_eq!((base, unsafe { libc::syscall(libc::SYS_arch_prctl, set, 4096) }), (0, 0));
         interleave();
     }
 

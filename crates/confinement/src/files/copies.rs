@@ -33,12 +33,15 @@ pub(super) struct Copies {
     removals: usize,
     /// In bytes, since they were last measured.
     growth: u64,
+    /// The real files that each fork is to open again.
+    open_files: Vec<NodeId>,
 }
 
 impl Copies {
     pub fn new() -> Self {
         let first_descriptor = FIRST_DESCRIPTOR.min(kernel::raise_descriptor_limit() / 2) as RawFd;
-        Self { owners: BTreeMap::new(), first_descriptor, removals: 0, growth: 0 }
+        let (owners, open_files) = Default::default();
+        Self { owners, first_descriptor, removals: 0, growth: 0, open_files }
     }
 
     pub fn holds(&self, descriptor: RawFd) -> bool {
@@ -149,8 +152,26 @@ impl View {
         Ok(())
     }
 
-    /// A fork shares its parent's memory files, so it copies them again.
-    pub(super) fn separate_copies(&mut self) -> Result<()> {
+    /// Precedes the forks of this process. It spares each of them a listing of its descriptors.
+    pub(super) fn note_open_files(&mut self) -> Result<()> {
+        let open = self.copies.other_descriptors()?.into_iter();
+        let nodes = open.filter_map(|(number, _)| self.node_of(number));
+        let is_real_file = |&node: &NodeId| {
+            self.nodes[node].kind() == libc::S_IFREG
+                && self.nodes[node].was_opened
+                && self.nodes[node].copy.is_none()
+        };
+        self.copies.open_files = nodes.filter(is_real_file).collect();
+        Ok(())
+    }
+
+    /// A fork shares its parent's offsets and memory files, so it opens each real file again, and copies each copy.
+    pub(super) fn separate_from_parent(&mut self) -> Result<()> {
+        for node in std::mem::take(&mut self.copies.open_files) {
+            let path = self.nodes[node].origin().expect("a file with no copy is real");
+            let real = File::open(path)?;
+            self.copies.redirect(&real, path, &real)?;
+        }
         for (descriptor, node) in self.copies.owners.clone() {
             let shared = self.nodes[node].copy.take().expect("an owner has a copy");
             let (mut copy, path) = (self.copies.create()?, kernel::path_of(shared.as_raw_fd()));

@@ -139,6 +139,25 @@ impl Mapping {
         })
     }
 
+    pub fn is_anonymous(&self) -> bool {
+        self.path == Path::new("/dev/zero (deleted)")
+    }
+
+    /// Puts private memory with the same contents in its place.
+    pub fn make_private(&self) -> io::Result<()> {
+        let (size, all) = (self.end - self.start, libc::PROT_READ | libc::PROT_WRITE);
+        let (private, moving) =
+            (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED);
+        // SAFETY: both ranges have that size, and the range ends with the bytes and the rights that it had.
+        unsafe {
+            let copy = checked(libc::syscall(libc::SYS_mmap, 0, size, all, private, -1, 0))?;
+            checked(libc::syscall(libc::SYS_mprotect, self.start, size, libc::PROT_READ))?;
+            ptr::copy(self.start as *const u8, copy as *mut u8, size);
+            checked(libc::syscall(libc::SYS_mprotect, copy, size, self.protection))?;
+            checked(libc::syscall(libc::SYS_mremap, copy, size, size, moving, self.start)).map(drop)
+        }
+    }
+
     /// Maps `copy` in place of the file that it was made from.
     pub fn redirect(&self, copy: &File) -> io::Result<()> {
         let (size, flags) = (self.end - self.start, libc::MAP_SHARED | libc::MAP_FIXED);

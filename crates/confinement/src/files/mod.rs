@@ -81,15 +81,29 @@ pub fn is_in_view() -> bool {
     !SEES_REAL_FILES.get() && VIEW.get().is_some()
 }
 
+/// Gives each fork its own copy of any shared memory that is no file's. A test cannot start a process to share it with.
+pub fn make_memory_private() -> io::Result<()> {
+    let mappings = outside_view(kernel::Mapping::all)?;
+    mappings
+        .iter()
+        .filter(|mapping| mapping.is_anonymous())
+        .try_for_each(kernel::Mapping::make_private)
+}
+
 /// For a thread that runs only the harness from now on.
 pub fn leave_view() {
     SEES_REAL_FILES.set(true);
 }
 
-/// For a new fork that is to run the test's code. It shares no copy with its parent afterwards.
+/// For a process whose forks are to run the test's code.
+pub fn prepare_for_forks() -> io::Result<()> {
+    Ok(with_view(View::note_open_files)?)
+}
+
+/// For a new fork that is to run the test's code. It shares no copy and no offset with its parent afterwards.
 pub fn enter_view() -> io::Result<()> {
     SEES_REAL_FILES.set(false);
-    Ok(with_view(View::separate_copies)?)
+    Ok(with_view(View::separate_from_parent)?)
 }
 
 pub fn outside_view<R>(work: impl FnOnce() -> R) -> R {

@@ -17,6 +17,7 @@ use super::message::{self, ScheduleEnd};
 use super::schedule::{Keeping, Schedule, Supervisor};
 use crate::process;
 use crate::process::child::{Channel, Child, Ending, Forked, Sender};
+use crate::process::standard::Flags;
 use crate::system;
 
 /// A job of this many is of short schedules, and soon over.
@@ -55,18 +56,22 @@ fn run_schedules(worker: &mut Worker<Job>) -> io::Result<()> {
     );
     let (schedule, cx) =
         Schedule::prepare(worker.body(), worker.stack_size(None), limits, keeping)?;
-    let mut channel = Channel::new()?;
+    let (mut channel, flags) = (Channel::new()?, Flags::read());
     while let Some(semantics) = worker.may_continue().then(|| worker.job().begin()).flatten() {
         cx.begin(semantics, worker.job().reads_steps());
         loop {
             // SAFETY: a job's process is a fork, and starts no thread. Under a debugger nothing forks.
             #[expect(unsafe_code, reason = "the C library's fork would halve the rate")]
             match unsafe { channel.fork_alone() }? {
-                Forked::Parent(child) => match await_schedule(child, worker, &cx, limits) {
-                    Next::Schedule => break,
-                    Next::Repeat => {}
-                    Next::Stop => return Ok(()),
-                },
+                Forked::Parent(child) => {
+                    let next = await_schedule(child, worker, &cx, limits);
+                    flags.put_back();
+                    match next {
+                        Next::Schedule => break,
+                        Next::Repeat => {}
+                        Next::Stop => return Ok(()),
+                    }
+                }
                 Forked::Child(sender) => schedule.run(&cx, worker.take_job(), Rc::new(sender)),
             }
         }

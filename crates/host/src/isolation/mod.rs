@@ -22,7 +22,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use selvedge_confinement::files;
-use selvedge_engine::exec::{Cause, Fault};
+use selvedge_engine::exec::{Cause, Cut, Fault};
 use selvedge_engine::executor::{Body, Expected, Isolation, Job, JobResult, Worker};
 
 use crate::process::child::{succeeds, Channel, Child, Ending, Forked};
@@ -59,6 +59,10 @@ impl Isolation for Processes {
                 worker.in_hand().request.allowance = allowance;
                 if reached != Reached::Fault || worker.in_hand().schedules == before {
                     break;
+                }
+                // The two runs differed in something that is not controlled, such as an address from `malloc`.
+                if worker.in_hand().fault.is_none() && worker.config().wanted.is_none() {
+                    worker.in_hand().seen.cuts.note(Cut::Divergence, None);
                 }
             }
             let seen = std::mem::take(&mut worker.in_hand().seen);

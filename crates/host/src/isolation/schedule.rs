@@ -76,8 +76,9 @@ impl Schedule {
         keeping: Keeping,
     ) -> io::Result<(Rc<Self>, Rc<Context>)> {
         if !keeping.is_shown && !process::is_debugging() {
-            process::discard_output()?;
+            process::standard::detach()?;
         }
+        files::prepare_for_forks()?;
         signals::catch(limits.steps_before_stuck())?;
         hook::install();
         thread::prepare()?;

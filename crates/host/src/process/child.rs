@@ -273,7 +273,10 @@ pub(crate) fn succeeds(work: impl FnOnce(), limit: Duration) -> bool {
     let Ok(mut channel) = Channel::new() else { return false };
     match channel.fork() {
         Ok(Forked::Child(sender)) => {
-            if super::discard_output().and_then(|()| files::enter_view()).is_ok()
+            if super::standard::detach()
+                .and_then(|()| files::prepare_for_forks())
+                .and_then(|()| files::enter_view())
+                .is_ok()
                 && catch_unwind(AssertUnwindSafe(work)).is_ok()
             {
                 sender.send(|_| {});

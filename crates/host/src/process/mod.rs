@@ -4,6 +4,7 @@
 //! - Placed: the model's heap and stacks are at fixed addresses, apart from the
 //!   harness's own, so an address depends on nothing but the schedule.
 
+mod arguments;
 pub(crate) mod child;
 mod code;
 pub(crate) mod counter;
@@ -12,6 +13,7 @@ pub(crate) mod hook;
 pub(crate) mod reserve;
 pub(crate) mod signals;
 pub(crate) mod stack;
+pub(crate) mod standard;
 pub(crate) mod thread;
 mod vdso;
 
@@ -20,6 +22,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::{io, ptr};
 
 use selvedge_confinement::calls::Call;
+use selvedge_confinement::files;
 use selvedge_engine::protocol::test_run::Request;
 
 use crate::test::Test;
@@ -44,13 +47,15 @@ fn subject() -> Option<&'static Subject> {
 }
 
 /// Does once what each schedule would otherwise do.
-pub(crate) fn prepare(request: &Request) {
+pub(crate) fn prepare(request: &Request) -> io::Result<()> {
     if !request.is_trial && !request.is_debugging {
         code::move_to_huge_pages();
     }
     vdso::redirect();
     // The unwinder sets itself up at its first use.
     frames::capture();
+    arguments::keep_only_first();
+    files::make_memory_private()
 }
 
 /// Makes this process the one that checks a test.
@@ -90,22 +95,6 @@ pub(crate) fn stay_on_this_cpu() {
             libc::sched_setaffinity(0, size_of_val(&set), &set);
         }
     }
-}
-
-/// Empties the file that stdout and stderr go to.
-pub(crate) fn forget_output() {
-    // SAFETY: no pointer is passed. On a terminal the call fails, and does no harm.
-    unsafe { libc::ftruncate(libc::STDOUT_FILENO, 0) };
-}
-
-pub(crate) fn discard_output() -> io::Result<()> {
-    use std::os::fd::AsRawFd;
-    let null = std::fs::File::options().write(true).open("/dev/null")?;
-    for output in [libc::STDOUT_FILENO, libc::STDERR_FILENO] {
-        // SAFETY: both descriptors are open, and stay so.
-        unsafe { libc::dup2(null.as_raw_fd(), output) };
-    }
-    Ok(())
 }
 
 /// Maps zeroed memory, at `address` unless that is 0. It costs nothing until it is touched.

@@ -24,7 +24,7 @@ const FIRST_ID: i32 = PROCESS_ID + 1;
 const READY: usize = 8;
 /// A thread's `pthread_t` is used again only after this many more threads have ended.
 const LEAST_ENDED: usize = 256;
-const ARCH_SET_FS: usize = 0x1002;
+pub(crate) const ARCH_SET_FS: usize = 0x1002;
 /// In `AT_HWCAP2`: a process may set the register by itself.
 const HAS_FSGSBASE: u64 = 2;
 
@@ -190,5 +190,22 @@ pub(crate) fn set_register(block: usize) {
         } else {
             Call::new(libc::SYS_arch_prctl, [ARCH_SET_FS, block]).make();
         }
+    }
+}
+
+/// The base of `gs`, which only a test would use. It is 0 where only a system call could set it.
+pub(crate) fn other_register() -> usize {
+    let mut base = 0;
+    if CAN_WRITE_REGISTER.load(Relaxed) {
+        // SAFETY: the kernel allows this instruction.
+        unsafe { std::arch::asm!("rdgsbase {}", out(reg) base, options(nostack)) };
+    }
+    base
+}
+
+pub(crate) fn set_other_register(base: usize) {
+    if CAN_WRITE_REGISTER.load(Relaxed) {
+        // SAFETY: the kernel allows this instruction, and neither Rust nor the C library uses the register.
+        unsafe { std::arch::asm!("wrgsbase {}", in(reg) base, options(nostack)) };
     }
 }

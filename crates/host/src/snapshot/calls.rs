@@ -8,6 +8,7 @@ use selvedge_confinement::calls::{self, Call};
 use selvedge_confinement::files;
 
 use super::{call, give_up, STATE};
+use crate::process::thread;
 
 /// These are not trapped in other processes, and would outlast a restoring.
 const UNSEEN: [c_long; 15] = [
@@ -28,6 +29,8 @@ const UNSEEN: [c_long; 15] = [
     libc::SYS_wait4,
 ];
 const MOST_DESCRIPTORS: usize = 64;
+/// To write zeroes over more would take longer than a fork.
+const MOST_CLEARED: usize = 4 << 20;
 
 pub(super) struct Changes {
     /// Those that were open at the snapshot, in order. The rest of the array has the largest number.
@@ -96,8 +99,8 @@ impl Changes {
         }
     }
 
-    /// Returns whether the call can be undone, or changes nothing that a fork would have to itself. A fork
-    /// shares the offset and the flags of a descriptor that it was given, so those need no undoing.
+    /// Returns whether the call can be undone, or changes nothing. No file of the view is open at the snapshot,
+    /// so no offset needs undoing.
     fn note(&mut self, call: Call) -> bool {
         use libc::*;
         let is_new = |index| !self.descriptors.contains(&(call.int(index) as u32));
@@ -110,6 +113,8 @@ impl Changes {
             SYS_ioctl => {
                 return is_new(0) || matches!(call.word(1) as u32 as _, TCGETS | TIOCGWINSZ)
             }
+            // A duplicate shares its flags with the original.
+            SYS_dup | SYS_dup2 | SYS_dup3 | SYS_fcntl if !is_new(0) => return false,
             SYS_dup2 | SYS_dup3 if !is_new(1) => return false,
             SYS_dup | SYS_dup2 | SYS_dup3 | SYS_epoll_create1 | SYS_eventfd2 | SYS_fcntl
             | SYS_memfd_create | SYS_open | SYS_openat | SYS_openat2 | SYS_pipe2 | SYS_socket
@@ -119,7 +124,8 @@ impl Changes {
             SYS_rt_sigaction => return call.word(1) == 0,
             SYS_sigaltstack => return call.word(0) == 0,
             SYS_prlimit64 => return call.word(2) == 0,
-            SYS_arch_prctl | SYS_exit_group => {}
+            SYS_arch_prctl => return call.word(0) == thread::ARCH_SET_FS,
+            SYS_exit_group => {}
             SYS_access
             | SYS_clock_getres
             | SYS_clock_gettime
@@ -212,6 +218,7 @@ fn check(call: Call) -> Option<isize> {
         // To give pages back would change them with no write.
         libc::SYS_madvise
             if call.int(2) == libc::MADV_DONTNEED
+                && call.word(1) <= MOST_CLEARED
                 && crate::memory::heap::ADDRESSES.contains(&call.word(0)) =>
         {
             Some(calls::error(libc::EINVAL))

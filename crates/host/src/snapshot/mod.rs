@@ -29,6 +29,7 @@ struct State {
     /// Where [`save_and_call`] left the registers. The assembly relies on its coming first.
     stack_pointer: usize,
     control_block: usize,
+    other_segment: usize,
     pages: Pages,
     changes: Changes,
 }
@@ -49,7 +50,7 @@ pub(crate) fn prepare() -> io::Result<()> {
         let state = map(0, OWN_STACK + size_of::<State>(), libc::MAP_PRIVATE)?
             .add(OWN_STACK)
             .cast::<State>();
-        state.write(State { stack_pointer: 0, control_block: 0, pages, changes });
+        state.write(State { stack_pointer: 0, control_block: 0, other_segment: 0, pages, changes });
         STATE.store(state, Relaxed);
     }
     calls::guard()
@@ -64,6 +65,7 @@ pub(crate) fn take() -> io::Result<()> {
     unsafe {
         (*state).changes.start_from_here();
         (*state).control_block = thread::register();
+        (*state).other_segment = thread::other_register();
         save_and_call(state, copy);
     }
     Ok(())
@@ -103,16 +105,18 @@ extern "C" fn copy(state: &mut State) {
 
 extern "C" fn put_back(state: &mut State) {
     thread::set_register(state.control_block);
+    thread::set_other_register(state.other_segment);
     state.changes.undo();
     state.pages.put_back();
 }
 
-/// Leaves the registers that a call must keep on the caller's stack, and goes on as [`call_and_resume`].
+/// Leaves the registers that a call must keep on the caller's stack, with the modes and the flags of floating
+/// point, and goes on as [`call_and_resume`].
 #[unsafe(naked)]
 unsafe extern "C" fn save_and_call(state: *mut State, work: extern "C" fn(&mut State)) {
     std::arch::naked_asm!(
         "push rbp", "push rbx", "push r12", "push r13", "push r14", "push r15",
-        "sub rsp, 8", "stmxcsr [rsp]", "fnstcw [rsp + 4]",
+        "sub rsp, 40", "stmxcsr [rsp]", "fnstenv [rsp + 4]",
         "mov [rdi], rsp",
         "jmp {}", sym call_and_resume,
     )
@@ -127,8 +131,8 @@ unsafe extern "C" fn call_and_resume(state: *mut State, work: extern "C" fn(&mut
         "call rsi",
         "mov rsp, [rbx]",
         "ldmxcsr [rsp]",
-        "fldcw [rsp + 4]",
-        "add rsp, 8",
+        "fldenv [rsp + 4]",
+        "add rsp, 40",
         "pop r15",
         "pop r14",
         "pop r13",
