@@ -24,7 +24,7 @@ pub fn names(bytes: &[u8]) -> Vec<(Range<usize>, String)> {
 
 /// It has no generic arguments, and a closure has its function's. A trait's method is under its type,
 /// or under the trait if the type has no path.
-fn plain_path(name: &str) -> String {
+pub(crate) fn plain_path(name: &str) -> String {
     // The text that is in no brackets, and the text that is only in the first ones.
     let (mut outside, mut inside, mut depth) = (String::new(), String::new(), 0usize);
     for letter in name.replace("->", "").chars() {

@@ -23,6 +23,7 @@ pub struct Symbols {
 }
 
 pub struct Frame {
+    /// Its path, with no generic arguments.
     pub function: String,
     /// As `FILE:LINE`. The user's files are relative to the workspace.
     pub line: String,
@@ -179,15 +180,9 @@ fn listed(frames: &[&Frame], unfolds: bool) -> Vec<String> {
     listed
 }
 
-/// A function's crate, type and name: `["flume", "Sender", "drop"]` for
-/// `<flume::Sender<T> as core::ops::Drop>::drop`.
+/// A function's crate, type and name: `["flume", "Sender", "drop"]` for `flume::channel::Sender::drop`.
 fn short_path(function: &str) -> Vec<&str> {
-    let is_name =
-        |part: &&str| !part.is_empty() && part.chars().all(|c| c.is_alphanumeric() || c == '_');
-    let own =
-        function.trim_start_matches(['<', '&']).split(['<', '>', ' ']).next().unwrap_or_default();
-    let after = function.rsplit_once('>').map_or("", |(_, after)| after);
-    let mut path: Vec<_> = own.split("::").chain(after.split("::")).filter(is_name).collect();
+    let mut path = Vec::from_iter(function.split_terminator("::"));
     if let [_, .., owner, _] = path[..] {
         let kept = if owner.starts_with(char::is_uppercase) { 2 } else { 1 };
         path.drain(1..path.len() - kept);

@@ -64,7 +64,7 @@ fn frame(Symbol { function, file, line }: Symbol) -> Option<Frame> {
         return None;
     }
     // The attribute's closure, by which the host calls a test's function.
-    if function.contains("::__SELVEDGE_TEST::") {
+    if function.ends_with("::__SELVEDGE_TEST") {
         return None;
     }
     let own = users_path(file);
