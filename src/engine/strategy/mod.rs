@@ -7,6 +7,7 @@ mod conflicts;
 mod estimate;
 mod frontier;
 mod holds;
+mod length;
 mod node;
 mod novelty;
 mod order;

@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 
+use super::length::Length;
 use crate::engine::exec::{mix, Execution, ThreadId, Transition, WakeReason};
 use crate::engine::wire::wire;
 use crate::site::Site;
@@ -12,15 +13,6 @@ const CHANGE_POINTS: [usize; 8] = [0, 1, 1, 1, 2, 2, 3, 4];
 /// Drawn as a u64, so that every platform draws alike.
 pub(super) fn below(rng: &mut Rng, bound: usize) -> usize {
     rng.u64(..bound as u64) as usize
-}
-
-/// Follows the latest few counts, and leans to the larger ones. With no `typical` count yet, it is the latest.
-pub(super) fn averaged(typical: u64, latest: u64) -> u64 {
-    match typical < latest {
-        _ if typical == 0 => latest,
-        true => typical + (latest - typical).div_ceil(3),
-        false => typical - (typical - latest) / 6,
-    }
 }
 
 /// The same in every run, as an address is not.
@@ -47,14 +39,6 @@ struct Rank {
     optional: Option<(bool, i64)>,
 }
 
-/// How many decisions a thread has had in earlier schedules.
-#[derive(Clone, Copy, Default)]
-struct Length {
-    typical: u64,
-    /// A rare path, such as one to a timeout, may be much longer than the usual one.
-    longest: u64,
-}
-
 #[derive(Default)]
 pub(super) struct Priorities {
     ranks: Vec<Rank>,
@@ -70,30 +54,28 @@ pub(super) struct Priorities {
     salt: Option<u64>,
 }
 
-wire!(plain Rank, Length);
+wire!(plain Rank);
 wire!(struct Priorities {
     ranks, change_points, own_decisions, lengths, grain, own_change_points, salt
 });
 
 impl Priorities {
-    /// With no `typical_decisions`, there are no change points.
-    pub fn reset(&mut self, rng: &mut Rng, typical_decisions: u64, grain: usize) {
+    /// With no `decisions` expected, there are no change points.
+    pub fn reset(&mut self, rng: &mut Rng, decisions: u64, grain: usize) {
         let latest = std::mem::take(&mut self.own_decisions);
         let lengths = self.lengths();
         lengths.resize(lengths.len().max(latest.len()), Length::default());
-        for (Length { typical, longest }, own) in lengths.iter_mut().zip(latest) {
-            (*typical, *longest) = (averaged(*typical, own), own.max(*longest));
-        }
+        lengths.iter_mut().zip(latest).for_each(|(length, own)| length.note(own));
         self.grain = grain;
         self.own_change_points.clear();
         self.ranks.clear();
         self.change_points.clear();
         self.salt = None;
-        if typical_decisions == 0 {
+        if decisions == 0 {
             self.lengths().clear();
         } else {
             for _ in 0..CHANGE_POINTS[below(rng, CHANGE_POINTS.len())] {
-                self.change_points.push(rng.u64(..typical_decisions));
+                self.change_points.push(rng.u64(..decisions));
             }
         }
     }
@@ -130,8 +112,7 @@ impl Priorities {
     ) -> usize {
         self.add_threads(rng, execution);
         for thread in self.own_change_points.len()..execution.thread_count() {
-            let length = self.lengths().get(thread).copied().unwrap_or_default();
-            let decisions = if rng.bool() { length.longest } else { length.typical };
+            let decisions = self.lengths().get(thread).map_or(0, |length| length.guess(rng));
             self.own_change_points.push(own_change_points(rng, decisions));
         }
         if let Some(running) = execution.running().map(|thread| thread.index()) {

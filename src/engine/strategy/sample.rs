@@ -6,8 +6,9 @@ use fastrand::Rng;
 
 use super::conflicts::Conflicts;
 use super::holds::Holds;
+use super::length::Length;
 use super::novelty::{Novelty, Orders};
-use super::priorities::{averaged, below, Likeness, Priorities};
+use super::priorities::{below, Likeness, Priorities};
 use super::{Search, Strategy};
 use crate::engine::exec::{
     mix, Cause, Choice, Divergence, Execution, Observations, Semantics, SpinEnd, Transition,
@@ -174,7 +175,7 @@ impl Search for Sampler {
             is_plain: false,
             decisions: 0,
             stretch_end: 0,
-            typical_decisions: [0; 3],
+            lengths: Default::default(),
             priorities: Priorities::default(),
             loops: self.loops.clone(),
             has_long_set_up: self.has_long_set_up,
@@ -212,17 +213,17 @@ pub struct Samples {
     /// The decision at which the running thread gives way.
     stretch_end: u64,
     /// By grain.
-    typical_decisions: [u64; 3],
+    lengths: [Length; 3],
     priorities: Priorities,
     /// How each loop's turns last ended, when they were run alone.
     loops: Vec<(Site, SpinEnd)>,
     has_long_set_up: bool,
 }
 
-wire!(plain Sampling, Grain, [u64; 3]);
+wire!(plain Sampling, Grain);
 wire!(struct Samples {
     semantics, sampling, way, seed, first, numbers, rng, hidden_share, grain, conflicts, holds, orders,
-    follows_loop, is_plain, decisions, stretch_end, typical_decisions, priorities, loops, has_long_set_up
+    follows_loop, is_plain, decisions, stretch_end, lengths, priorities, loops, has_long_set_up
 });
 
 impl Samples {
@@ -279,7 +280,7 @@ impl Samples {
     }
 
     fn begin_stretch(&mut self, execution: &Execution, can_run_on: bool) -> usize {
-        let scales = self.typical_decisions[self.grain as usize].max(2).ilog2() + 1;
+        let scales = self.lengths[self.grain as usize].longest().max(2).ilog2() + 1;
         let least = 1 << self.rng.u32(..scales);
         let is_first = std::mem::replace(
             &mut self.stretch_end,
@@ -328,7 +329,7 @@ impl Strategy for Samples {
             _ if number % self.hidden_share == self.hidden_share - 1 => Grain::HiddenSwitches,
             Sampling::Mixed
                 if number > 0
-                    && self.typical_decisions != [0; 3]
+                    && self.lengths != <[Length; 3]>::default()
                     && self.rng.u64(..FULL_SHARE) > 0 =>
             {
                 Grain::Conflicts
@@ -348,10 +349,10 @@ impl Strategy for Samples {
         };
         self.holds.begin_schedule((self.way == Sampling::Holds).then_some(&mut self.rng));
         (self.decisions, self.is_plain) = (0, self.way == Sampling::Draws);
-        let typical_decisions = self.typical_decisions[self.grain as usize];
+        let decisions = self.lengths[self.grain as usize].guess(&mut self.rng);
         self.priorities.reset(
             &mut self.rng,
-            if number > 0 { typical_decisions } else { 0 },
+            if number > 0 { decisions } else { 0 },
             self.grain as usize,
         );
         let hidden_switches =
@@ -416,8 +417,7 @@ impl Strategy for Samples {
     }
 
     fn end(&mut self, execution: &Execution) -> Result<(), Cause> {
-        let typical_decisions = &mut self.typical_decisions[self.grain as usize];
-        *typical_decisions = averaged(*typical_decisions, self.decisions);
+        self.lengths[self.grain as usize].note(self.decisions);
         self.semantics.refinements = execution.needed_semantics().refinements;
         Ok(())
     }
