@@ -78,6 +78,8 @@ pub struct Request {
     pub time_limit: Duration,
     /// The CPU time of one schedule.
     pub schedule_limit: Duration,
+    /// The user has not given that, so a first schedule that goes on taking steps gets more.
+    pub is_patient: bool,
     pub schedules: u64,
     /// The user has given neither limit, so a search that finds nothing new need not use its time.
     pub may_end_early: bool,
@@ -274,7 +276,7 @@ message!(
     Request: test, target, time_limit, schedule_limit, schedules, seed, max_delay, deny_lost_wakeups,
     stale_reads, is_sequential, is_for_loom, early_timeouts, spurious_wakeups, weak_failures, workers, is_trial,
     token, is_debugging, unfolds, replay_arguments, root, foreign, kept_folder, detects_races,
-    accepted_races, always_forks, may_end_early
+    accepted_races, always_forks, may_end_early, is_patient
 );
 message!(
     Answer: verdict, coverage, schedules, scouted, threads, kind, message, report, token, warnings,

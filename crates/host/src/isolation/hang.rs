@@ -12,7 +12,7 @@ use std::time::Duration;
 use selvedge_engine::exec::{Cause, Execution, Length};
 use selvedge_engine::executor::Expected;
 
-use crate::process::child::Usage;
+use crate::process::{self, child::Usage};
 
 /// libtest, too, takes a test that has run for this long to be suspect.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
@@ -34,12 +34,17 @@ const PLAIN_STEPS: u32 = 50_000;
 /// With none to compare, a schedule whose clock is ahead of its CPU time may take this many
 /// times the limit. At the default limit, that is enough to get to [`LONGEST_WAIT`].
 const WAITING_RATIO: u32 = 6;
+/// Any other that takes steps may take this many times the default limit. A step costs several times what
+/// the real operation does, and one whole schedule is worth more than the wait.
+const STEPPING_RATIO: u32 = 3;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
     expected: Expected,
     /// For one schedule of unknown length.
     cpu_time: Duration,
+    /// That is the default.
+    is_patient: bool,
 }
 
 /// What to do with a schedule that is taking steps.
@@ -61,7 +66,8 @@ pub(super) struct Judge {
 
 impl Limits {
     pub fn new(expected: Expected, cpu_time: Duration) -> Self {
-        Self { expected, cpu_time }
+        let is_patient = process::request().is_some_and(|request| request.is_patient);
+        Self { expected, cpu_time, is_patient }
     }
 
     pub(super) fn expected(self) -> Expected {
@@ -89,6 +95,15 @@ impl Limits {
             Expected::Like(known) => least.saturating_add(known.cpu_time * TIME_RATIO),
             Expected::Repeat { .. } => least.saturating_mul(TIME_RATIO * WAITING_RATIO),
         }
+    }
+
+    /// The CPU time of a schedule of unknown length that is taking steps.
+    fn for_first(self, is_clock_ahead: bool) -> Duration {
+        self.cpu_time.saturating_mul(match (is_clock_ahead, self.is_patient) {
+            (true, _) => WAITING_RATIO,
+            (false, true) => STEPPING_RATIO,
+            (false, false) => 1,
+        })
     }
 
     /// Whether a thread that has taken no step for this long is to be stopped.
@@ -164,9 +179,7 @@ impl Judge {
                     || execution.steps() >= limits.steps();
                 is_long.then_some(Action::EndAsLivelock)
             }
-            Expected::Unknown if now >= self.cpu_time && self.cpu_time / WAITING_RATIO < budget => {
-                None
-            }
+            Expected::Unknown if self.cpu_time < limits.for_first(now >= self.cpu_time) => None,
             _ => is_spent.then_some(Action::End(Cause::OutOfTime)),
         }
     }
@@ -195,6 +208,15 @@ mod tests {
     fn a_first_schedule_that_is_stopped_may_only_be_long() {
         let limits = Limits::new(Expected::Unknown, SECOND);
         assert!(limits.is_stuck(usage(1, 1)) && !limits.can_tell_stuck());
+    }
+
+    #[test]
+    fn a_first_schedule_that_takes_steps_outlasts_only_the_default_limit() {
+        let given = Limits::new(Expected::Unknown, SECOND * 10);
+        let default = Limits { is_patient: true, ..given };
+        let times = [given.for_first(false), default.for_first(false), given.for_first(true)];
+        assert_eq!(times.map(|time| time.as_secs()), [10, 30, 60]);
+        assert!(default.is_stuck(usage(10, 5)));
     }
 
     #[test]

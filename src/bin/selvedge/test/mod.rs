@@ -230,6 +230,7 @@ impl Arguments {
                 .or((self.schedules.is_none() && !self.loom).then_some(TIME_LIMIT))
                 .unwrap_or_default(),
             schedule_limit: self.time_limit.unwrap_or(TIME_LIMIT),
+            is_patient: self.time_limit.is_none(),
             schedules: self.schedules.map_or(u64::MAX, NonZeroU64::get),
             may_end_early: self.time_limit.is_none() && self.schedules.is_none(),
             seed,
