@@ -182,9 +182,10 @@ impl Test<'_> {
         details.budgets = None;
         let message = &mut details.explanation.message;
         match *cause {
-            Cause::OutOfTime if details.schedules <= 1 => {
+            Cause::OutOfTime => {
+                let which = if details.schedules <= 1 { "its first" } else { "a later" };
                 *message = format!(
-                    "its first schedule was still running after at least {:.1?} of CPU time; if it is only \
+                    "{which} schedule was still running after at least {:.1?} of CPU time; if it is only \
                      long, raise --time-limit",
                     self.request.schedule_limit
                 );

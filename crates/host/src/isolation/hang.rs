@@ -167,8 +167,12 @@ impl Judge {
                 >= LONGEST_WAIT + limits.known().time * TIME_RATIO;
         let is_spent = self.cpu_time >= budget;
         match limits.expected {
-            Expected::Like(_) => {
+            Expected::Like(known) => {
                 let is_long = execution.steps() >= limits.steps() / WAITING_SHARE;
+                // A step may cost far more in one order than in another, so CPU time alone shows no loop.
+                if is_spent && execution.steps() / TIME_RATIO < known.steps {
+                    return Some(Action::End(Cause::OutOfTime));
+                }
                 if is_spent || (is_long && has_waited) {
                     return Some(Action::EndAsLivelock);
                 }

@@ -178,25 +178,37 @@ impl SeqCstOrder {
     /// Whether there is still an order with this access added.
     pub fn admits(&mut self, event: Event) -> bool {
         self.events.push(event);
-        let (index, event) = (self.events.len() - 1, &self.events[self.events.len() - 1]);
         // Every new constraint starts at the access, or at a fence that happens before it.
-        let fences = self.fences.iter().filter(|&&fence| self.events[fence].happens_before(event));
-        let mut starts = fences.copied().chain(event.is_seq_cst().then_some(index));
-        let has_cycle = starts.any(|start| self.precedes_itself(start));
+        let event = &self.events[self.events.len() - 1];
+        let has_cycle =
+            self.has_cycle_at_a_fence(event) || (event.is_seq_cst() && self.precedes_itself(event));
         self.events.pop();
         !has_cycle
     }
 
+    /// The access makes every fence that happens before it precede the same events, so one search does for all.
+    fn has_cycle_at_a_fence(&self, access: &Event) -> bool {
+        let fences = self.fences.iter().map(|&fence| &self.events[fence]);
+        let fences = Vec::from_iter(fences.filter(|fence| fence.happens_before(access)));
+        let mut reached = Reached::default();
+        reached.after_fences.add(access.place.expect("an access has a place"));
+        !fences.is_empty() && self.leads_to_any(reached, &fences)
+    }
+
+    fn precedes_itself(&self, event: &Event) -> bool {
+        let mut reached = Reached::default();
+        reached.add(event);
+        self.leads_to_any(reached, &[event])
+    }
+
     /// One pass follows every constraint but those that a stale access turns backwards.
-    fn precedes_itself(&self, start: usize) -> bool {
-        let (start, mut reached) = (&self.events[start], Reached::default());
-        reached.add(start);
+    fn leads_to_any(&self, mut reached: Reached, ends: &[&Event]) -> bool {
         while self
             .events
             .iter()
             .fold(false, |has_changed, event| reached.visit(event) | has_changed)
         {
-            if reached.precedes(start) {
+            if ends.iter().any(|end| reached.precedes(end)) {
                 return true;
             }
         }
