@@ -70,6 +70,10 @@ fn finds_published_bugs_and_passes_their_fixes() {
         let passed =
             Run::of(&mut fixed.test(&format!("--json --schedules {schedules} {flag}"))).tests(0);
         assert_eq!(passed[0]["verdict"], "passed");
+        if bug.1 == "tokio" {
+            let report = text(&failure, "report");
+            assert!(report.contains("waits in tokio::Runtime::block_on"), "{report}");
+        }
         if index == 0 {
             let readme = source("README.md");
             assert!(readme.contains(&source("tests/unmodified/published/crossbeam_unbounded.rs")));
