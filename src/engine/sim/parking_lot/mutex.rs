@@ -21,7 +21,7 @@ pub struct Mutex<T: ?Sized> {
 }
 
 // SAFETY: as for parking_lot's. The real lock lets one thread at a time use the data.
-unsafe impl<T: ?Sized + Send> Sync for Mutex<T> {}
+unsafe impl<T> Sync for Mutex<T> where T: Send + ?Sized {}
 
 /// Unlocks its [`Mutex`] when dropped.
 #[must_use = "the mutex unlocks at once if the guard is not kept"]
