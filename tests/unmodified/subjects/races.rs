@@ -24,12 +24,12 @@ impl<T> Racy<T> {
 }
 
 impl<T: Copy> Racy<T> {
-    #[inline(never)]
+    #[inline(always)]
     fn peek(&self) -> T {
         black_box(unsafe { *self.get() })
     }
 
-    #[inline(never)]
+    #[inline]
     fn poke(&self, value: T) {
         unsafe { *self.get() = value }
     }
@@ -56,6 +56,14 @@ fn dangling<T>(value: T) -> *mut T {
 
 mod race {
     use super::*;
+
+    /// An optimised build has no such read.
+    #[cfg(debug_assertions)]
+    #[test]
+    fn with_a_copy_that_is_only_put_in_a_variable() {
+        let data = Racy::new([0u64; 3]);
+        both(|| { let _copy = unsafe { *data.get() }; }, || unsafe { (*data.get())[1] = 1 });
+    }
 
     #[test]
     fn on_a_static() {

@@ -1,13 +1,19 @@
 //! The functions whose accesses the user has asked not to be checked for races.
 //!
-//! An access belongs to the innermost function on its stack that is not of std or of the stand-ins.
+//! An access belongs to the innermost function on its stack that is not of std or of the stand-ins, whether
+//! or not that was inlined.
 
-use std::iter::successors;
+use std::io;
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::path::Path;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use selvedge_engine::exec::Context;
+use selvedge_symbols::{Executable, Symbol};
 
 use super::regions;
-use crate::process::frames;
+use crate::process::{frames, map};
 
 /// `hashbrown` is std's `HashMap`, and the last is the compiler's own.
 const STD: [&str; 9] = [
@@ -22,65 +28,99 @@ const STD: [&str; 9] = [
     "__rustc",
 ];
 
-/// Each function that is not std's, in order of address, and whether it is accepted. It is set only if any is.
-static FUNCTIONS: OnceLock<Vec<(Range<usize>, bool)>> = OnceLock::new();
+/// What is known of a return address. Zero is nothing.
+const OF_STD: u8 = 1;
+const ACCEPTED: u8 = 2;
+const CHECKED: u8 = 3;
+
+/// It is set only if some path is accepted.
+static ACCEPTANCE: OnceLock<Acceptance> = OnceLock::new();
+
+struct Acceptance {
+    paths: Vec<String>,
+    functions: Mutex<Functions>,
+    /// By return address. A lookup is slow, so all the test's processes have the same memory for this.
+    known: &'static [AtomicU8],
+}
+
+struct Functions {
+    executable: Executable<'static>,
+    /// In order of address. They name the code that has no debug information, such as C's.
+    symbols: Vec<(Range<usize>, String)>,
+}
 
 fn is_within(path: &str, parent: &str) -> bool {
     path.strip_prefix(parent).is_some_and(|rest| rest.is_empty() || rest.starts_with("::"))
 }
 
-fn functions() -> Vec<(Range<usize>, String)> {
-    let is_std =
-        |path: &str| path.starts_with("__tsan_") || STD.iter().any(|name| is_within(path, name));
-    frames::names().into_iter().filter(|(_, path)| !is_std(path)).collect()
+fn is_std(path: &str) -> bool {
+    path.starts_with("__tsan_") || STD.iter().any(|name| is_within(path, name))
 }
 
-/// What the `functions` have for the first of these return addresses that is in one of them.
-fn innermost<T>(
-    functions: &[(Range<usize>, T)],
-    mut stack: impl Iterator<Item = usize>,
-) -> Option<&T> {
-    stack.find_map(|address| {
-        let (code, value) =
-            functions[..functions.partition_point(|(code, _)| code.start < address)].last()?;
-        (address <= code.end).then_some(value)
-    })
-}
-
-pub(super) fn prepare(paths: &[String]) {
-    let is_accepted = |path: &str| paths.iter().any(|parent| is_within(path, parent));
-    let functions = if paths.is_empty() { Vec::new() } else { functions() };
-    let functions =
-        Vec::from_iter(functions.into_iter().map(|(code, path)| (code, is_accepted(&path))));
-    if functions.iter().any(|(_, is_accepted)| *is_accepted) {
-        FUNCTIONS.get_or_init(|| functions);
+impl Functions {
+    fn load() -> io::Result<Self> {
+        Ok(Self { executable: frames::mapped_executable()?, symbols: frames::names() })
     }
+
+    /// The innermost function at a return address that is not std's.
+    fn at(&self, address: usize) -> Option<String> {
+        let inlined = self.executable.symbols_at(address.checked_sub(1)?);
+        if !inlined.is_empty() {
+            let is_other = |symbol: &Symbol| !frames::is_of_std(Path::new(&symbol.file));
+            return inlined.into_iter().find(is_other).map(|symbol| symbol.function);
+        }
+        let before = self.symbols.partition_point(|(code, _)| code.start < address);
+        let (code, path) = self.symbols[..before].last()?;
+        (address <= code.end && !is_std(path)).then(|| path.clone())
+    }
+}
+
+impl Acceptance {
+    #[cold]
+    fn look_up(&self, address: usize) -> u8 {
+        Context::pause(|| {
+            match self.functions.lock().unwrap_or_else(PoisonError::into_inner).at(address) {
+                Some(path) if self.paths.iter().any(|parent| is_within(&path, parent)) => ACCEPTED,
+                Some(_) => CHECKED,
+                None => OF_STD,
+            }
+        })
+    }
+
+    /// `None` for an address of std's, or of a shared library's.
+    fn accepts(&self, address: usize) -> Option<bool> {
+        let known = self.known.get(address)?;
+        if known.load(Relaxed) == 0 {
+            known.store(self.look_up(address), Relaxed);
+        }
+        Some(known.load(Relaxed)).filter(|&known| known != OF_STD).map(|known| known == ACCEPTED)
+    }
+}
+
+pub(super) fn prepare(paths: &[String]) -> io::Result<()> {
+    if !paths.is_empty() {
+        let (functions, size) = (Mutex::new(Functions::load()?), regions::statics().end);
+        // SAFETY: the mapping is zeroed and that long, and is never unmapped.
+        let known =
+            unsafe { std::slice::from_raw_parts(map(0, size, libc::MAP_SHARED)?.cast(), size) };
+        ACCEPTANCE.get_or_init(|| Acceptance { paths: paths.to_vec(), functions, known });
+    }
+    Ok(())
 }
 
 /// The function that an access with this stack belongs to.
 pub(crate) fn accessor(stack: &[usize]) -> Option<String> {
-    innermost(&functions(), stack.iter().copied()).cloned()
+    let functions = Functions::load().ok()?;
+    stack.iter().find_map(|&address| functions.at(address))
 }
 
 pub(super) fn has_any() -> bool {
-    FUNCTIONS.get().is_some()
+    ACCEPTANCE.get().is_some()
 }
 
 /// Whether the access that the caller is checking belongs to such a function.
 #[inline(never)]
 pub(super) fn is_caller() -> bool {
-    let Some(functions) = FUNCTIONS.get() else { return false };
-    let own: usize;
-    // SAFETY: it only reads a register.
-    unsafe { std::arch::asm!("mov {}, rbp", out(reg) own, options(nomem, nostack)) };
-    let Some(top) = regions::top_of_stack(own) else { return false };
-    // Every crate is built with frame pointers. C code may have none, and then the walk ends early.
-    // SAFETY: each frame is aligned, and lies between the caller's and the top of its stack.
-    let words = |frame: usize| unsafe { (frame as *const [usize; 2]).read() };
-    let is_frame =
-        |inner: usize, outer: usize| inner < outer && outer <= top - 16 && outer.is_multiple_of(8);
-    let frames = successors(Some(own), |&frame| {
-        Some(words(frame)[0]).filter(|&outer| is_frame(frame, outer))
-    });
-    innermost(functions, frames.map(|frame| words(frame)[1])) == Some(&true)
+    let Some(acceptance) = ACCEPTANCE.get() else { return false };
+    regions::callers().find_map(|address| acceptance.accepts(address)) == Some(true)
 }

@@ -42,7 +42,7 @@ pub(crate) fn prepare(request: &Request) -> io::Result<()> {
              Lift the cap with `ulimit -v unlimited`, and let the kernel overcommit"
         ))
     })?;
-    accepted::prepare(&request.accepted_races);
+    accepted::prepare(&request.accepted_races)?;
     private_frames::prepare()
 }
 

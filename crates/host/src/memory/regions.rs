@@ -39,7 +39,7 @@ pub(super) fn first_stack() -> Range<usize> {
 }
 
 /// The end of the stack that has this address.
-pub(super) fn top_of_stack(address: usize) -> Option<usize> {
+fn top_of_stack(address: usize) -> Option<usize> {
     threads()
         .iter()
         .rev()
@@ -47,7 +47,25 @@ pub(super) fn top_of_stack(address: usize) -> Option<usize> {
         .map(|thread| thread.stack.end)
 }
 
-fn statics() -> Range<usize> {
+/// The return addresses of a model thread, from that of the calling function outwards. It is far quicker than
+/// the unwinder. Every crate is built with frame pointers. C code may have none, and then the walk ends early.
+#[inline(always)]
+pub(super) fn callers() -> impl Iterator<Item = usize> {
+    let own: usize;
+    // SAFETY: it only reads a register.
+    unsafe { std::arch::asm!("mov {}, rbp", out(reg) own, options(nomem, nostack)) };
+    let top = top_of_stack(own);
+    // SAFETY: each frame is aligned, and lies between the caller's and the top of its stack.
+    let words = |frame: usize| unsafe { (frame as *const [usize; 2]).read() };
+    let frames = std::iter::successors(top.map(|_| own), move |&inner| {
+        let outer = words(inner)[0];
+        (inner < outer && outer <= top? - 16 && outer.is_multiple_of(8)).then_some(outer)
+    });
+    frames.map(move |frame| words(frame)[1])
+}
+
+/// All of the executable.
+pub(super) fn statics() -> Range<usize> {
     (&raw const __executable_start).addr()..(&raw const _end).addr()
 }
 

@@ -1,10 +1,12 @@
 //! A model thread's call stack, and whose code each frame is.
 
 use std::ffi::{c_int, c_void};
-use std::fs;
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::path::Path;
+use std::{fs, io};
 
+use selvedge_confinement::calls::Call;
 use selvedge_engine::render::Frame;
 use selvedge_symbols::{Executable, Symbol};
 
@@ -48,6 +50,26 @@ pub(crate) fn resolve(addresses: &[usize]) -> Vec<Vec<Frame>> {
     addresses.iter().map(frames).collect()
 }
 
+/// The executable, for lookups while schedules run. It is mapped, so a snapshot has nothing of it to copy.
+pub(crate) fn mapped_executable() -> io::Result<Executable<'static>> {
+    let file = fs::File::open("/proc/self/exe")?;
+    let (size, number) = (file.metadata()?.len() as usize, file.as_raw_fd() as usize);
+    let arguments = [0, size, libc::PROT_READ as usize, libc::MAP_PRIVATE as usize, number];
+    // SAFETY: the mapping is new, and is never unmapped. Linux lets nobody write to a running executable.
+    let bytes = unsafe {
+        let result = Call::new(libc::SYS_mmap, arguments).make();
+        let start =
+            usize::try_from(result).map_err(|_| io::Error::from_raw_os_error(-result as i32))?;
+        std::slice::from_raw_parts(start as *const u8, size)
+    };
+    Ok(Executable::parse(bytes).ok_or(io::ErrorKind::InvalidData)?)
+}
+
+/// Whether a file is one of std's. The command builds the stand-ins with their paths below `/rustc` too.
+pub(crate) fn is_of_std(file: &Path) -> bool {
+    file.starts_with("/rustc") || file.starts_with("/rust/deps") || file.is_relative()
+}
+
 /// The executable's functions and statics, in order of address, each with its plain path.
 pub(crate) fn names() -> Vec<(Range<usize>, String)> {
     selvedge_symbols::names(&fs::read("/proc/self/exe").unwrap_or_default())
@@ -59,8 +81,7 @@ pub(crate) fn name_at(address: usize) -> Option<String> {
 
 fn frame(Symbol { function, file, line }: Symbol) -> Option<Frame> {
     let file = Path::new(&file);
-    // The command builds the stand-ins with their paths below `/rustc` too.
-    if file.starts_with("/rustc") || file.starts_with("/rust/deps") || file.is_relative() {
+    if is_of_std(file) {
         return None;
     }
     // The attribute's closure, by which the host calls a test's function.

@@ -26,6 +26,7 @@ use crate::results::{Conclusion, Gap, Status};
 use launch::Launcher;
 use selection::Selection;
 use stand_ins::{Replaced, StandIns};
+use wrapper::Accesses;
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 /// A token has its own value for each of these.
@@ -164,8 +165,13 @@ fn test(arguments: &Arguments, summary: Option<&SummaryFile<'_>>) -> Result<Stat
         arguments.jobs.or(thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
     let cores = cores.min(selection.test_threads());
     let replaced = if arguments.loom { Replaced::Loom } else { Replaced::Std };
+    let accesses = match (request.detects_races, &arguments.debugger) {
+        (false, _) => Accesses::None,
+        (true, None) => Accesses::Reachable,
+        (true, Some(_)) => Accesses::All,
+    };
     let built = StandIns::obtain(replaced, &signals)
-        .and_then(|stand_ins| selection.build(&stand_ins, &request, &signals));
+        .and_then(|stand_ins| selection.build(&stand_ins, &request, accesses, &signals));
     if let Some(signal) = signals.received() {
         return Ok(Status::Interrupted(signal));
     }

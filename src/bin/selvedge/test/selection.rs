@@ -9,7 +9,7 @@ use selvedge::protocol::test_run::Request;
 
 use super::settings::Settings;
 use super::stand_ins::{Replaced, StandIns, PLATFORM};
-use super::wrapper::{self, LOOM_FLAG};
+use super::wrapper::{self, Accesses, LOOM_FLAG};
 use crate::cargo::words::{split, test_threads, values_of, without};
 use crate::cargo::{cannot_run, workspace, Build, Scope, Suite, Test};
 use crate::process::Signals;
@@ -95,6 +95,7 @@ impl Selection {
         self,
         stand_ins: &StandIns,
         request: &Request,
+        accesses: Accesses,
         signals: &Signals,
     ) -> Result<Built, String> {
         let Self { for_cargo, for_tests, workspace, settings } = self;
@@ -102,16 +103,15 @@ impl Selection {
             values_of("--target-dir", &for_cargo).pop().map(std::path::absolute).transpose();
         let target =
             given.map_err(cannot_run)?.unwrap_or(workspace.target_directory.clone().into());
-        // Cargo cannot tell that the wrapper's flags have changed.
-        let plain = if request.is_for_loom || request.detects_races { "" } else { "-no-races" };
-        let name = stand_ins.replaced.name().to_owned() + plain + &settings.folder_suffix();
+        let name =
+            stand_ins.replaced.name().to_owned() + accesses.suffix() + &settings.folder_suffix();
         let folder = target.join("selvedge").join(&stand_ins.key).join(name);
         let own = env::current_exe().map_err(cannot_run)?;
         let mut words = without(&for_cargo, &[], &["--target", "--target-dir"]);
         words.push(format!("--target={PLATFORM}"));
         let change = |command: &mut Command| {
             command.arg("--target-dir").arg(&folder).env("CARGO_BUILD_BUILD_DIR", &folder);
-            wrapper::put_in_front(&own, stand_ins, &settings, request.detects_races, command);
+            wrapper::put_in_front(&own, stand_ins, &settings, accesses, command);
             if stand_ins.replaced == Replaced::Loom {
                 add_flag(command, LOOM_FLAG);
             }

@@ -14,25 +14,65 @@ use crate::terminal::complain;
 /// The stand-ins' folder. These are set only for cargo.
 const FOLDER_VARIABLE: &str = "SELVEDGE_STAND_INS";
 const REPLACED_VARIABLE: &str = "SELVEDGE_REPLACED";
-/// Not empty if each access to memory is to be reported to the host.
-const RACES_VARIABLE: &str = "SELVEDGE_RACES";
+const ACCESSES_VARIABLE: &str = "SELVEDGE_ACCESSES";
 /// The user's own wrapper, which goes between this and rustc.
 const NEXT_VARIABLE: &str = "SELVEDGE_NEXT_WRAPPER";
 /// The flags for build scripts and procedural macros, with [`SEPARATOR`] after each.
 const HOST_FLAGS_VARIABLE: &str = "SELVEDGE_HOST_FLAGS";
 const SEPARATOR: char = '\x1f';
 
+/// Most of a debug build's accesses are to variables that it only lends to a small function of std's. These
+/// passes inline such functions, and take the variables out of memory. They must follow the removal of dead
+/// code, since a value that is only put in a variable has still been read.
+const FEWER_ACCESSES: [&str; 4] = [
+    "-Cpasses=function(sroa),cgscc(inline,function(sroa))",
+    // Only what is marked `#[inline]`,
+    "-Cllvm-args=-inline-threshold=-20000",
+    "-Cllvm-args=-inlinehint-threshold=325",
+    // and has no variable left in memory, which would enlarge its caller's frame.
+    "-Cllvm-args=-inline-max-stacksize=0",
+];
+
 pub const LOOM_FLAG: &str = "--cfg=loom";
+
+/// Which accesses to plain memory the code reports to the host.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Accesses {
+    None,
+    /// Variables that no other thread can reach are first taken out of memory.
+    Reachable,
+    /// Every variable stays in memory, where a debugger finds it.
+    All,
+}
+
+impl Accesses {
+    /// Cargo cannot tell that the wrapper's flags have changed, so this ends the name of the build's folder.
+    pub fn suffix(self) -> &'static str {
+        match self {
+            Self::None => "-no-races",
+            Self::Reachable => "",
+            Self::All => "-debugger",
+        }
+    }
+
+    fn of_this_build() -> Self {
+        let suffix = env::var(ACCESSES_VARIABLE).unwrap_or_default();
+        [Self::None, Self::All]
+            .into_iter()
+            .find(|own| own.suffix() == suffix)
+            .unwrap_or(Self::Reachable)
+    }
+}
 
 /// Has `cargo` run rustc through this command, which is at `own`.
 pub fn put_in_front(
     own: &Path,
     stand_ins: &StandIns,
     settings: &Settings,
-    detects_races: bool,
+    accesses: Accesses,
     cargo: &mut Command,
 ) {
-    cargo.env(RACES_VARIABLE, if detects_races { "1" } else { "" });
+    cargo.env(ACCESSES_VARIABLE, accesses.suffix());
     cargo.env(FOLDER_VARIABLE, &stand_ins.folder).env(REPLACED_VARIABLE, stand_ins.replaced.name());
     cargo.env(NEXT_VARIABLE, settings.wrapper().unwrap_or(Path::new(""))).env("RUSTC_WRAPPER", own);
     let flags = settings.host_flags().iter().map(|flag| format!("{flag}{SEPARATOR}"));
@@ -93,7 +133,7 @@ fn compile_on_std(stand_ins: &Path, words: &[String], line: &[OsString]) -> io::
     loop {
         let mut command = rustc(line)?;
         command.args(additions_for_std(stand_ins, words, &taken)).stderr(Stdio::piped());
-        if detects_races() {
+        if Accesses::of_this_build() != Accesses::None {
             forbid_shared_generics(&mut command, words);
         }
         let mut child = command.spawn()?;
@@ -109,10 +149,6 @@ fn compile_on_std(stand_ins: &Path, words: &[String], line: &[OsString]) -> io::
             }
         }
     }
-}
-
-fn detects_races() -> bool {
-    env::var_os(RACES_VARIABLE).is_some_and(|value| !value.is_empty())
 }
 
 /// An unoptimised crate would use std's own copy of a generic function such as `<[u8]>::copy_from_slice`,
@@ -170,11 +206,17 @@ fn additions_for_std(stand_ins: &Path, words: &[String], taken: &[&str]) -> Vec<
     // Reports need lines and function names.
     let has_all = matches!(codegen_option("debuginfo=", words), Some("2" | "full"));
     flags.extend((!has_all).then_some("-Cdebuginfo=1"));
-    // The pass reports the loads and stores of only those functions that ask, and this makes them all ask.
-    if detects_races() {
+    let accesses = Accesses::of_this_build();
+    if accesses != Accesses::None {
+        // The pass reports the loads and stores of only those functions that ask, and this makes them all ask.
         flags.extend(["-Cpasses=forceattrs", "-Cllvm-args=-force-attribute=sanitize_thread"]);
         // To find which variant an enum is, a debug build also loads its field, which may be an atomic.
         flags.push("-Cpasses=dce");
+        if accesses == Accesses::Reachable
+            && matches!(codegen_option("opt-level=", words), None | Some("0"))
+        {
+            flags.extend(FEWER_ACCESSES);
+        }
         flags.extend(["-Cllvm-args=-tsan-distinguish-volatile", FRAME_POINTERS]);
     }
     flags.push("-Clink-arg=-Wl,--wrap=bcmp,--wrap=memcmp,--wrap=memcpy");
