@@ -19,10 +19,12 @@ const ENGINE: [&str; 11] = [
 ];
 const LIBRARY: [&str; 8] =
     ["site", "protocol", "report_format", "tfrecord", "pipeline", "engine", "library", "spec"];
-const COMMAND: [&str; 9] =
-    ["terminal", "process", "cargo", "results", "report", "runner", "records", "gate", "test"];
-const HOST: [&str; 8] =
-    ["test", "process", "memory", "snapshot", "system", "isolation", "host", "requests"];
+const COMMAND: [&str; 11] = [
+    "terminal", "process", "cargo", "results", "baseline", "settings", "report", "runner",
+    "records", "gate", "test",
+];
+const HOST: [&str; 9] =
+    ["test", "process", "runtime", "memory", "snapshot", "system", "isolation", "host", "requests"];
 
 fn path(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(name)

@@ -19,6 +19,9 @@ pub const FILE_VARIABLE: &str = "SELVEDGE_TEST_FILE";
 /// While it searches, it keeps a [`Progress`] in a file of the same name, with this extension added.
 pub const PROGRESS_EXTENSION: &str = "progress";
 
+/// It makes a file with this one once a schedule has failed.
+pub const FAILURE_EXTENSION: &str = "failure";
+
 /// A named pipe with this extension says that another request may follow. The process opens it once it
 /// has answered, and the command closes it once it has written the next.
 pub const SEQUEL_EXTENSION: &str = "sequel";
@@ -31,6 +34,9 @@ pub const REFUSED_STATUS: i32 = 103;
 pub const LEAVES_STATE: &str =
     "a schedule that passed fails when it is run again, so the test changes \
                                 something outside its process, such as a server's state";
+
+/// The call that makes a test `unsupported` under `--multi-thread`. The command then asks again without that.
+pub const NEEDS_ONE_THREAD: &str = "a call that tokio allows only on a runtime with one thread";
 
 /// As `fs::write`, but the file is never empty. ext4 would take that as a reason to write it to the disk.
 pub fn overwrite(path: &Path, text: &str) -> io::Result<()> {
@@ -56,6 +62,11 @@ impl RequestFile {
     /// The search goes on even if the command cannot be told.
     pub fn tell(&self, progress: Progress) {
         let _ = fs::write(self.0.with_added_extension(PROGRESS_EXTENSION), progress.encode());
+    }
+
+    /// Says that a schedule has failed, so the search is to be given time to explain that.
+    pub fn tell_of_failure(&self) {
+        let _ = fs::write(self.0.with_added_extension(FAILURE_EXTENSION), "");
     }
 
     /// Fails if no other is to come.
@@ -93,6 +104,10 @@ pub struct Request {
     pub detects_races: bool,
     /// The paths of the crates, modules and functions whose accesses are not checked for races.
     pub accepted_races: Vec<String>,
+    /// A default `#[tokio::test]` gets two workers.
+    pub is_multi_thread: bool,
+    /// Its settings, or tokio, say that it must not have them.
+    pub needs_one_thread: bool,
     /// The two budgets that follow are only for such a request.
     pub is_for_loom: bool,
     pub early_timeouts: u32,
@@ -102,6 +117,11 @@ pub struct Request {
     pub is_trial: bool,
     /// Empty, unless this schedule alone is to run.
     pub token: String,
+    /// Those that are tried first.
+    pub regressions: Vec<Recorded>,
+    /// A failure is to have landmarks.
+    pub records: bool,
+    pub shrink_limit: Duration,
     pub is_debugging: bool,
     /// No process runs a second schedule.
     pub always_forks: bool,
@@ -115,10 +135,33 @@ pub struct Request {
     pub kept_folder: String,
 }
 
+/// The schedule of a regression file.
+#[derive(Clone, Debug, Default)]
+pub struct Recorded {
+    /// Its path, for messages.
+    pub file: String,
+    pub token: String,
+    pub landmarks: String,
+}
+
+/// A row of a failure's timeline.
+#[derive(Clone, Debug, Default)]
+pub struct Step {
+    /// An index into the lanes. A stretch that is left out has none.
+    pub lane: Option<usize>,
+    pub what: String,
+    /// As `FILE:LINE`, or empty.
+    pub site: String,
+    /// The short report has it.
+    pub is_key: bool,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
     Passed,
     Failed,
+    /// It failed, as the project's settings say that it does.
+    Known,
     Unfinished,
     Unsupported,
     Ignored,
@@ -147,14 +190,32 @@ pub struct Answer {
     pub estimate: Option<u64>,
     /// The search ended early, after this many samples with no new conflict.
     pub samples_without_news: Option<u64>,
+    /// Its latest samples showed new conflicts.
+    pub has_news: bool,
+    /// It is a default `#[tokio::test]`, whose tasks would get other orders from `--multi-thread`.
+    pub has_one_order_of_tasks: bool,
+    pub is_on_workers: bool,
     pub threads: usize,
     /// Of a failure, such as "deadlock".
     pub kind: String,
     /// Of a pass, why it is bounded.
     pub message: String,
-    /// A failure in full, less its replay command.
+    /// A failure on one screen, less its replay command.
     pub report: String,
+    /// The same with nothing left out. It is empty if the `report` leaves out nothing.
+    pub whole_report: String,
+    /// What that has before its timeline, and after it.
+    pub opening: String,
+    pub legend: String,
+    /// Its timeline, and the name of each thread or task.
+    pub steps: Vec<Step>,
+    pub lanes: Vec<String>,
+    /// The user's line that it is most about, as `FILE:LINE`, or empty.
+    pub site: String,
     pub token: String,
+    pub landmarks: String,
+    /// The regression file that led to it, or empty.
+    pub regression: String,
     pub warnings: Vec<String>,
     /// Where a budget ran out.
     pub notes: Vec<String>,
@@ -162,9 +223,10 @@ pub struct Answer {
 }
 
 impl Verdict {
-    const ALL: [(Self, &str); 9] = [
+    const ALL: [(Self, &str); 10] = [
         (Self::Passed, "passed"),
         (Self::Failed, "failed"),
+        (Self::Known, "known"),
         (Self::Unfinished, "unfinished"),
         (Self::Unsupported, "unsupported"),
         (Self::Ignored, "ignored"),
@@ -248,6 +310,40 @@ impl Field for Vec<String> {
     }
 }
 
+impl Field for Vec<Recorded> {
+    fn write(&self) -> Vec<String> {
+        self.iter().cloned().flat_map(|own| [own.file, own.token, own.landmarks]).collect()
+    }
+
+    fn read(values: &[&str]) -> Option<Self> {
+        let recorded = |values: &[&str; 3]| {
+            let [file, token, landmarks] = values.map(str::to_owned);
+            Recorded { file, token, landmarks }
+        };
+        Some(values.as_chunks().0.iter().map(recorded).collect())
+    }
+}
+
+impl Field for Vec<Step> {
+    fn write(&self) -> Vec<String> {
+        let values =
+            |own: Step| [own.lane.write().concat(), own.what, own.site, own.is_key.to_string()];
+        self.iter().cloned().flat_map(values).collect()
+    }
+
+    fn read(values: &[&str]) -> Option<Self> {
+        let step = |&[lane, what, site, is_key]: &[&str; 4]| {
+            Some(Step {
+                lane: lane.parse().ok(),
+                what: what.to_owned(),
+                site: site.to_owned(),
+                is_key: is_key.parse().ok()?,
+            })
+        };
+        values.as_chunks().0.iter().map(step).collect()
+    }
+}
+
 fn put(text: &mut String, key: &str, values: Vec<String>) {
     values.iter().for_each(|value| *text += &format!("{key}={}\0", value.replace('\0', "\\0")));
 }
@@ -276,10 +372,11 @@ message!(
     Request: test, target, time_limit, schedule_limit, schedules, seed, max_delay, deny_lost_wakeups,
     stale_reads, is_sequential, is_for_loom, early_timeouts, spurious_wakeups, weak_failures, workers, is_trial,
     token, is_debugging, unfolds, replay_arguments, root, foreign, kept_folder, detects_races,
-    accepted_races, always_forks, may_end_early, is_patient
+    accepted_races, always_forks, may_end_early, is_patient, is_multi_thread, needs_one_thread, regressions, records, shrink_limit
 );
 message!(
     Answer: verdict, coverage, schedules, scouted, threads, kind, message, report, token, warnings,
-    reached, preemption_bound, estimate, notes, samples_without_news
+    reached, preemption_bound, estimate, notes, samples_without_news, has_news, has_one_order_of_tasks, is_on_workers,
+    whole_report, opening, legend, steps, lanes, site, landmarks, regression
 );
 message!(Progress: schedules, estimate);

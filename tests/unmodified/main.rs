@@ -9,6 +9,7 @@ mod hangs;
 mod litmus;
 mod memory;
 mod on_loom;
+mod project;
 mod races;
 mod restoring;
 mod settings;
@@ -16,6 +17,7 @@ mod statuses;
 mod stored;
 mod subject;
 mod system;
+mod tasks;
 mod verdicts;
 
 use std::sync::LazyLock;

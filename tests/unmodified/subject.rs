@@ -92,7 +92,10 @@ impl Subject {
 
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(&self.folder).env("CARGO_TARGET_DIR", scratch().join("target"));
+        command
+            .env_remove("GITHUB_ACTIONS")
+            .current_dir(&self.folder)
+            .env("CARGO_TARGET_DIR", scratch().join("target"));
         command
             .env("SELVEDGE_CACHE", scratch().join("cache"))
             .env("CARGO_PROFILE_DEV_DEBUG", "false");

@@ -65,7 +65,7 @@ pub mod __support {
     pub use ::core::prelude::v1::test as real_test;
     pub use selvedge_engine as engine;
     pub use selvedge_host::{
-        around_locked_instruction, enter, report, set_users_allocator, Expected, Test,
+        around_locked_instruction, enter, report, runtime, set_users_allocator, Expected, Test,
     };
     pub use selvedge_macros::entry;
 

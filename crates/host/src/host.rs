@@ -59,6 +59,7 @@ impl Host for Unmodified {
             name_of_static: frames::name_at,
             accessor: memory::accessor,
             unfolds: request()?.unfolds,
+            root: &request()?.root,
         })
     }
 

@@ -8,6 +8,7 @@ mod memory;
 #[expect(unsafe_code, reason = "it forks, maps memory and handles signals")]
 mod process;
 mod requests;
+pub mod runtime;
 #[expect(unsafe_code, reason = "it copies and overwrites all of the process's memory")]
 mod snapshot;
 #[expect(unsafe_code, reason = "it stands in for functions of the C library")]

@@ -63,7 +63,7 @@ fn answer(file: &RequestFile, first: Option<&'static Test>, body: &Body) -> io::
         process::prepare(request)?;
         memory::prepare(request)?;
     }
-    let search = || whole_test::answer(request, body, &|progress| file.tell(progress));
+    let search = || whole_test::answer(request, body, file);
     Ok(panic::catch_unwind(AssertUnwindSafe(search)).unwrap_or_else(|payload| Answer {
         message: format!("selvedge itself panicked: {}", panic_text(&*payload)),
         ..Answer::default()

@@ -73,6 +73,7 @@ pub(crate) fn run(check: Check, body: Body) -> Result<(), Failure> {
     let ordinal = MODELS_BEGUN.fetch_add(1, Relaxed) + 1;
     let Some((answer, failure)) = test.run(check, &body, ordinal, &progress) else { return Ok(()) };
     if failure.is_some() {
+        outside_view(|| file.tell_of_failure());
         files::keep(test.request());
     }
     let mut so_far = ANSWER.lock().unwrap_or_else(PoisonError::into_inner);

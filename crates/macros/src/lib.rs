@@ -4,6 +4,7 @@
 //! compiler accepts is accepted here.
 
 mod assembly;
+mod runtime;
 
 use proc_macro::TokenStream;
 use proc_macro2::{Span, TokenStream as Tokens, TokenTree};
@@ -83,6 +84,13 @@ pub fn test(_: TokenStream, item: TokenStream) -> TokenStream {
                 Some(attribute) => expected_text(attribute).map(|text| quote!(Panic(#text)))?,
                 None => quote!(Success),
             };
+        // tokio's macro gives this attribute the place of its own, where a test may have asked for one thread.
+        let has_flavor =
+            Span::call_site().source_text().is_some_and(|text| text.contains("flavor"));
+        let rest = (!has_flavor)
+            .then(|| runtime::with_choice_of_workers(rest.clone()))
+            .flatten()
+            .unwrap_or(rest);
         Ok(quote!(#(#attributes)* #[::__selvedge::__support::entry(#expected)] #rest))
     };
     // The compiler has the right words for an item that is no test.

@@ -1,5 +1,6 @@
 //! The `selvedge` command: checks a crate's tests and models, and inspects record files.
 
+mod baseline;
 mod cargo;
 mod gate;
 mod process;
@@ -7,6 +8,7 @@ mod records;
 mod report;
 mod results;
 mod runner;
+mod settings;
 mod terminal;
 mod test;
 
@@ -20,7 +22,7 @@ use results::Status;
 #[derive(Parser)]
 #[command(name = "selvedge", version)]
 enum Command {
-    Test(test::Arguments),
+    Test(Box<test::Arguments>),
     Check(gate::Arguments),
     /// Verify, print or summarise TFRecord files
     #[command(subcommand)]

@@ -68,13 +68,13 @@ impl<'a> Runner<'a> {
 
     /// Calls `run` for each test, with its share of the `cores`, until a signal comes. `finished`
     /// is called on this thread, and so is the reporter. `run` may keep an `S` from one test to the next.
-    pub fn run_all<'t, S: Default, T: Send>(
+    pub fn run_all<'t, I: Sync, S: Default, T: Send>(
         &self,
-        tests: &[&'t Test],
+        tests: &[&'t I],
         cores: usize,
         reporter: &mut dyn Reporter,
-        run: impl Fn(&Test, usize, &mut S) -> T + Sync,
-        mut finished: impl FnMut(&'t Test, T, &mut dyn Reporter),
+        run: impl Fn(&I, usize, &mut S) -> T + Sync,
+        mut finished: impl FnMut(&'t I, T, &mut dyn Reporter),
     ) {
         let (started, ended) = (AtomicUsize::new(0), AtomicUsize::new(0));
         let (sender, results) = mpsc::channel();

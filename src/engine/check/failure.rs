@@ -80,8 +80,9 @@ impl fmt::Display for Details {
         for line in explanation.message.lines() {
             writeln!(f, "  {}", safe(line))?;
         }
-        for table in [table::history, table::waiting, table::timeline, table::legend]
-            .map(|table| table(explanation))
+        for table in
+            [table::history, table::pending, table::waiting, table::timeline, table::legend]
+                .map(|table| table(explanation))
         {
             if !table.is_empty() {
                 write!(f, "\n{table}")?;

@@ -8,7 +8,7 @@ use crate::engine::exec::mix;
 pub struct Identity {
     /// The test harness names each test's thread after the test.
     pub test: String,
-    /// Counted from 1.
+    /// Counted from 1. An unmodified test as a whole has 0.
     pub ordinal: u32,
 }
 
@@ -19,6 +19,10 @@ impl Identity {
         CHECKS.set(CHECKS.get() + 1);
         let test = std::thread::current().name().unwrap_or("an unnamed thread").to_owned();
         Self { test, ordinal: CHECKS.get() }
+    }
+
+    pub(crate) fn is_whole_test(&self) -> bool {
+        self.ordinal == 0
     }
 
     /// Stored in tokens, so this must never change.

@@ -229,7 +229,7 @@ impl Check {
         let gaps = gaps(&found, semantics.rules);
         let Findings { schedules, scouted, seen, extent, estimate, detail, .. } = found;
         let mut warnings = render::warnings(&gaps, &seen.cuts);
-        let obstacle = found.obstacle.map(|fault| self.explain(&fault));
+        let obstacle = found.obstacle.map(|fault| self.explain(&fault, false));
         warnings.extend(obstacle.as_ref().map(render::scouting_stopped));
         let is_migrated = extent == Extent::Part(Limit::Migration);
         warnings.extend(is_migrated.then(|| render::failure_is_gone(schedules)));
@@ -270,10 +270,10 @@ impl Check {
         Err(self.bare_failure(kind, message, identity, report.schedules))
     }
 
-    fn explain(&self, fault: &Fault) -> Explanation {
+    fn explain(&self, fault: &Fault, is_short: bool) -> Explanation {
         let is_step_limit_looms = matches!(self.method, Method::Peer(peer) if self.semantics.max_steps >= peer.most_steps);
         let limits = Limits { stall_limit: self.stall_limit, is_step_limit_looms };
-        render::explain(fault, &limits, crate::host().symbols())
+        render::explain(fault, &limits, crate::host().symbols(), is_short)
     }
 
     pub(crate) fn failure(&self, fault: &Fault, identity: &Identity, schedules: u64) -> Failure {
@@ -287,7 +287,7 @@ impl Check {
                 Cause::Unsupported { call, .. } => Some(call.clone()),
                 _ => None,
             },
-            ..self.details(self.explain(fault), identity, schedules)
+            ..self.details(self.explain(fault, identity.is_whole_test()), identity, schedules)
         }))
     }
 

@@ -30,6 +30,8 @@ pub enum Value {
     NotifiedLate,
     NotificationUsedUp,
     NotificationMissed,
+    /// Of a system call.
+    Error(i32),
 }
 
 /// An operation on an atomic that came before a store which had already run.

@@ -7,7 +7,7 @@ use super::memory::{Misuse, Touch, Watch};
 use super::objects::{ObjectInfo, ObjectKind};
 use super::op::{Op, Transition};
 use super::semantics::Semantics;
-use super::stacks::StackId;
+use super::stacks::{Stack, StackId, Task};
 use crate::site::Site;
 
 #[derive(Clone, Debug)]
@@ -155,8 +155,10 @@ pub struct Scene {
     pub objects: Vec<ObjectInfo>,
     pub waiting: Vec<Waiting>,
     pub events: Vec<Event>,
-    /// By [`StackId`]: return addresses, innermost first.
-    pub stacks: Vec<Box<[usize]>>,
+    /// By [`StackId`].
+    pub stacks: Vec<Stack>,
+    /// Whoever keeps the stacks adds these.
+    pub tasks: Vec<Task>,
     pub preemptions: usize,
     /// What the strategy picked.
     pub transitions: Vec<Transition>,

@@ -54,12 +54,12 @@ pub use memory::{
     Action, CountAccess, CountUse, Link, Misuse, Origin, Region, Stamp, Touch, Use, UseKind, Watch,
 };
 pub use objects::{ObjectKind, Ref};
-pub use observations::{InnerCheck, Length, Observations, SetUp, Simulated};
+pub use observations::{InnerCheck, Length, Observations, Runtime, SetUp, Simulated};
 pub(crate) use op::{Access, Footprint};
 pub use op::{Op, OpKind, Transition, WaitLimit, WakeReason};
 pub use semantics::{Refinements, Rules, Semantics, SET_UP_SEED};
 pub(crate) use sort::sorted_by;
-pub use stacks::{StackId, Stacks};
+pub use stacks::{CaughtPanic, Stack, StackId, Stacks, Task};
 pub(crate) use trace::{StepAccess, Trace, Untaken};
 pub(crate) use vector_clock::VectorClock;
 pub use waiting::{SpinEnd, MOST_TURNS};

@@ -6,6 +6,9 @@ use super::cuts::{Cut, Cuts};
 use super::fault::Panic;
 use super::op::{Firing, Timer};
 use super::semantics::Refinements;
+use super::stacks::CaughtPanic;
+
+const MOST_CAUGHT_PANICS: usize = 32;
 
 #[derive(Clone, Debug, Default)]
 pub struct Observations {
@@ -30,6 +33,21 @@ pub struct Observations {
     pub longest: Length,
     /// The checks that the body ran itself.
     pub inner_checks: Vec<InnerCheck>,
+    /// No two are from one line, and have the same stacks.
+    pub caught_panics: Vec<CaughtPanic>,
+    pub runtime: Runtime,
+}
+
+/// What became of a default `#[tokio::test]`, whose runtime has one thread. A later one says more.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Runtime {
+    /// It is no such test, or it has spawned nothing.
+    #[default]
+    Other,
+    TasksOnOneThread,
+    /// It was to have workers, and tokio was built without them.
+    LacksWorkers,
+    OnWorkers,
 }
 
 /// What an unmodified test is given in place of the real machine's.
@@ -102,6 +120,17 @@ impl Observations {
         self.cuts.iter().any(|(cut, _)| cut == Cut::Draws)
     }
 
+    pub fn add_caught_panic(&mut self, new: CaughtPanic) {
+        let is_same = |known: &CaughtPanic| {
+            (&known.panic.location, &known.catcher, &known.dropper)
+                == (&new.panic.location, &new.catcher, &new.dropper)
+        };
+        if self.caught_panics.len() < MOST_CAUGHT_PANICS && !self.caught_panics.iter().any(is_same)
+        {
+            self.caught_panics.push(new);
+        }
+    }
+
     pub fn absorb(&mut self, other: Self) {
         other.reached.iter().for_each(|point| self.reach(point));
         self.needs.include(other.needs);
@@ -116,5 +145,7 @@ impl Observations {
         self.detached_panic = self.detached_panic.take().or(other.detached_panic);
         self.longest.include(other.longest);
         self.inner_checks.extend(other.inner_checks);
+        other.caught_panics.into_iter().for_each(|caught| self.add_caught_panic(caught));
+        self.runtime = self.runtime.max(other.runtime);
     }
 }

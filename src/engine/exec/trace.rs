@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::event::{may_race, Event, EventKind, Value};
 use super::op::{Access, Conditions, Footprint, Transition};
-use super::stacks::{StackId, Stacks};
+use super::stacks::{Stack, StackId, Stacks};
 
 /// When there are this many events, those that matter least are dropped.
 const MOST_EVENTS: usize = 60_000;
@@ -151,6 +151,15 @@ impl Trace {
         }
     }
 
+    /// Says which file the latest operation names, if that has a stack.
+    pub(super) fn set_file(&mut self, name: &dyn Fn() -> Box<str>) {
+        if let (Some(stacks), Some(Event { stack: Some(stack), kind: EventKind::Op { .. }, .. })) =
+            (&mut self.stacks, self.events.last_mut())
+        {
+            *stack = stacks.capture_with(name());
+        }
+    }
+
     pub(super) fn drop_events(&mut self) {
         self.drops_events = true;
     }
@@ -175,7 +184,7 @@ impl Trace {
         self.stacks.as_mut()?.capture(step, is_needed)
     }
 
-    pub(super) fn take_stacks(&mut self) -> Vec<Box<[usize]>> {
+    pub(super) fn take_stacks(&mut self) -> Vec<Stack> {
         self.stacks.take().map(Stacks::into_list).unwrap_or_default()
     }
 

@@ -5,15 +5,16 @@ use super::fault::{Cause, Crash, Divergence, Fault, Panic, Scene, Sequel, Waitin
 use super::ids::{ObjectId, ThreadId};
 use super::memory::{Link, Misuse, Region, Touch, Use, UseKind, Watch};
 use super::objects::{ObjectInfo, ObjectKind};
-use super::observations::{InnerCheck, Length, Observations};
+use super::observations::{InnerCheck, Length, Observations, Runtime};
 use super::op::{Access, Op, OpKind, Transition, WakeReason};
 use super::semantics::{Refinements, Semantics};
+use super::stacks::{CaughtPanic, Stack, Task};
 use super::{SpinEnd, StackId, Untaken, Value};
 use crate::engine::wire::wire;
 
 wire!(plain
     [bool; 3], Access, Crash, Divergence, Length, Miss, ObjectId, ObjectKind, Op, OpKind, Refinements, Semantics,
-    Sequel, SpinEnd, StackId, ThreadId, Touch, Transition, Value, WakeReason, Link, Region, Use, UseKind, Watch
+    Sequel, SpinEnd, StackId, ThreadId, Touch, Transition, Value, WakeReason, Link, Region, Runtime, Use, UseKind, Watch
 );
 wire!(struct Event { thread, site, stack, kind });
 wire!(struct Fault { cause, scene });
@@ -22,13 +23,16 @@ wire!(struct Misuse { watch, region, allocation, earlier, later, chains });
 wire!(struct ObjectInfo { kind, created, name });
 wire!(struct Observations {
     reached, needs, most_threads, is_active, is_contended, cuts, detached_panic, simulated,
-    has_searched, has_choices, longest, inner_checks
+    has_searched, has_choices, longest, inner_checks, caught_panics, runtime
 });
 wire!(struct Panic { thread, order, message, location });
 wire!(struct Scene {
-    semantics, log, has_reached_step_limit, threads, objects, waiting, events, stacks, preemptions,
+    semantics, log, has_reached_step_limit, threads, objects, waiting, events, stacks, tasks, preemptions,
     transitions, choices
 });
+wire!(struct CaughtPanic { panic, catcher, dropper });
+wire!(struct Stack { addresses, task, file });
+wire!(struct Task { function, is_block, allocation, first_poll, awaits });
 wire!(struct Untaken { before, by, footprint, racing });
 wire!(struct Waiting { thread, op, stack, subject, description, lock });
 wire!(enum Cause {

@@ -6,7 +6,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::source_line;
-use crate::engine::exec::{Event, EventKind, OpKind, Scene, StackId, Value, WakeReason};
+use crate::engine::exec::{
+    Event, EventKind, OpKind, Scene, Stack, StackId, Task, Value, WakeReason,
+};
 use crate::site::Site;
 
 /// How to read the stacks that a schedule kept.
@@ -20,6 +22,8 @@ pub struct Symbols {
     pub accessor: fn(&[usize]) -> Option<String>,
     /// Each step inside a dependency is shown.
     pub unfolds: bool,
+    /// The folder that the user's lines are relative to.
+    pub root: &'static str,
 }
 
 pub struct Frame {
@@ -41,10 +45,13 @@ struct Call {
     innermost: Option<String>,
     /// Each function and its line, innermost first. Of a run of dependencies' frames, only the ends.
     frames: Vec<String>,
+    task: Option<usize>,
+    file: Option<Box<str>>,
 }
 
 #[derive(Default)]
 pub(super) struct Calls {
+    by_address: BTreeMap<usize, Vec<Frame>>,
     by_stack: Vec<Call>,
     unfolds: bool,
 }
@@ -54,10 +61,17 @@ impl Calls {
         if scene.stacks.is_empty() {
             return Self::default();
         }
-        let addresses = Vec::from_iter(BTreeSet::from_iter(scene.stacks.concat()));
-        let frames = BTreeMap::from_iter(addresses.iter().zip(resolve(&addresses)));
-        let call = |stack: &[usize]| {
-            let frames = stack.iter().flat_map(|address| &frames[address]);
+        let mut addresses =
+            BTreeSet::from_iter(scene.stacks.iter().flat_map(|stack| &stack.addresses));
+        for Task { function, allocation, first_poll, awaits, .. } in &scene.tasks {
+            addresses.extend(
+                allocation.iter().flatten().chain(&first_poll.1).chain(awaits).chain([function]),
+            );
+        }
+        let addresses = Vec::from_iter(addresses.into_iter().copied());
+        let by_address = BTreeMap::from_iter(addresses.iter().copied().zip(resolve(&addresses)));
+        let call = |Stack { addresses, task, file }: &Stack| {
+            let frames = addresses.iter().flat_map(|address| &by_address[address]);
             let users: Vec<_> = frames
                 .clone()
                 .filter(|frame| frame.is_users)
@@ -80,9 +94,28 @@ impl Calls {
                 _ => path.join("::"),
             });
             let innermost = frames.clone().next().map(|frame| frame.line.clone());
-            Call { users, callee, innermost, frames: listed(&Vec::from_iter(frames), unfolds) }
+            let frames = listed(&Vec::from_iter(frames), unfolds);
+            Call { users, callee, innermost, frames, task: *task, file: file.clone() }
         };
-        Self { by_stack: scene.stacks.iter().map(|stack| call(stack)).collect(), unfolds }
+        Self { by_stack: scene.stacks.iter().map(call).collect(), by_address, unfolds }
+    }
+
+    /// Innermost first. The addresses must be the scene's.
+    pub fn frames_at<'a>(&'a self, addresses: &'a [usize]) -> impl Iterator<Item = &'a Frame> {
+        addresses.iter().flat_map(|address| &self.by_address[address])
+    }
+
+    pub fn task(&self, stack: Option<StackId>) -> Option<usize> {
+        self.get(stack)?.task
+    }
+
+    pub fn file(&self, stack: Option<StackId>) -> Option<&str> {
+        self.get(stack)?.file.as_deref()
+    }
+
+    /// The innermost of the user's own.
+    pub fn users_line(&self, stack: Option<StackId>) -> Option<&String> {
+        self.get(stack)?.users.first()
     }
 
     fn get(&self, stack: Option<StackId>) -> Option<&Call> {
@@ -118,25 +151,30 @@ impl Calls {
         self.get(stack).map_or(&[], |call| &call.frames)
     }
 
-    /// Makes each run of one call's steps into one event, which is a race if any of them was.
-    pub fn fold(&self, events: &[Event], may_race: &[bool]) -> (Vec<Event>, BTreeSet<usize>) {
-        let (mut folded, mut folded_races) = (Vec::<Event>::new(), BTreeSet::new());
+    /// Makes each run of one call's steps into one event. Also returns which one each of the `events` is part of.
+    pub fn fold(&self, events: &[Event]) -> (Vec<Event>, Vec<usize>) {
+        let (mut folded, mut places) = (Vec::<Event>::new(), Vec::new());
         let mut preemptions = Vec::new();
-        for (position, event) in events.iter().enumerate() {
+        for event in events {
             let is_ordinary = match event.kind {
-                EventKind::Op { result: Some(Value::FailedSpuriously), .. } => false,
+                EventKind::Op {
+                    result: Some(Value::FailedSpuriously | Value::Error(_)), ..
+                } => false,
+                EventKind::Op { .. } if self.file(event.stack).is_some() => false,
                 EventKind::Op { kind, reason, .. } => {
                     reason == WakeReason::Ready && kind != OpKind::Spawn
                 }
                 EventKind::SpunAlone(_) => true,
                 EventKind::Preempted => {
                     preemptions.push(event.clone());
+                    places.push(folded.len());
                     continue;
                 }
                 _ => false,
             };
             let call = |event: &Event| {
-                self.get(event.stack).map(|call| (event.thread, &call.users, &call.callee))
+                self.get(event.stack)
+                    .map(|call| (event.thread, call.task, &call.users, &call.callee))
             };
             let is_folded = is_ordinary && self.callee(event.stack).is_some();
             match folded.last_mut().filter(|last| is_folded && call(last) == call(event)) {
@@ -149,9 +187,9 @@ impl Calls {
                 }
             }
             preemptions.clear();
-            folded_races.extend(may_race[position].then(|| folded.len() - 1));
+            places.push(folded.len() - 1);
         }
-        (folded, folded_races)
+        (folded, places)
     }
 }
 
@@ -181,7 +219,7 @@ fn listed(frames: &[&Frame], unfolds: bool) -> Vec<String> {
 }
 
 /// A function's crate, type and name: `["flume", "Sender", "drop"]` for `flume::channel::Sender::drop`.
-fn short_path(function: &str) -> Vec<&str> {
+pub(super) fn short_path(function: &str) -> Vec<&str> {
     let mut path = Vec::from_iter(function.split_terminator("::"));
     if let [_, .., owner, _] = path[..] {
         let kept = if owner.starts_with(char::is_uppercase) { 2 } else { 1 };

@@ -25,10 +25,9 @@ pub(super) fn rows(scene: &Scene) -> Vec<Row> {
             }
             _ => continue,
         };
-        rows.push(Row { thread: Some(thread.index()), what, site: None });
+        rows.push(Row::new(Some(thread.index()), what, None));
     }
-    let unreturned =
-        |thread| Row { thread: Some(thread), what: "... no return".to_owned(), site: None };
+    let unreturned = |thread| Row::new(Some(thread), "... no return".to_owned(), None);
     rows.extend(open.into_iter().map(unreturned));
     rows
 }

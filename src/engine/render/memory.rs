@@ -28,13 +28,14 @@ fn place(site: Option<Site>, stack: Option<StackId>, names: &Names<'_>) -> Strin
 
 /// The row that follows the operation's own.
 pub(super) fn miss_row(miss: &Miss, names: &Names<'_>) -> String {
-    let whose = miss.origin.map(|origin| format!("{}'s ", names.thread(origin.thread)));
+    let whose =
+        miss.origin.map(|origin| format!("{}'s ", names.actor(origin.thread, origin.stack)));
     let verb = if miss.read.is_some() { "STALE: misses" } else { "OVERWRITTEN: comes before" };
     format!("{verb} {}store of {}", whose.unwrap_or_default(), names.value(miss.newer))
 }
 
 fn miss_lines(event: &Event, miss: &Miss, names: &Names<'_>) -> String {
-    let (thread, object) = (names.thread(event.thread), names.object(miss.object));
+    let (thread, object) = (names.actor(event.thread, event.stack), names.object(miss.object));
     let (order, at) = (miss.order, place(event.site, event.stack, names));
     let own = match miss.read {
         Some(value) => format!(
@@ -47,7 +48,7 @@ fn miss_lines(event: &Event, miss: &Miss, names: &Names<'_>) -> String {
     match miss.origin {
         Some(origin) => format!(
             "{own} the store of {newer} by {} ({:?}){}",
-            names.thread(origin.thread),
+            names.actor(origin.thread, origin.stack),
             origin.order,
             place(Some(origin.site), origin.stack, names)
         ),

@@ -5,10 +5,8 @@ use std::time::Duration;
 use super::names::Names;
 use super::words::noun;
 use super::FailureKind;
-use super::{history, memory, misuse, source_line, timeline, Explanation, Symbols};
-use crate::engine::exec::{
-    Cause, Crash, Divergence, Fault, OpKind, Panic, Scene, Sequel, ThreadId, Waiting,
-};
+use super::{history, memory, misuse, source_line};
+use crate::engine::exec::{Cause, Crash, Divergence, OpKind, Panic, Scene, Sequel, Waiting};
 use crate::protocol::text::{counted, shortened};
 use crate::site::Site;
 
@@ -24,33 +22,15 @@ pub(crate) struct Limits {
     pub is_step_limit_looms: bool,
 }
 
-pub(crate) fn explain(fault: &Fault, limits: &Limits, symbols: Option<Symbols>) -> Explanation {
-    let nothing = Scene::default();
-    let scene = fault.scene.as_deref().unwrap_or(&nothing);
-    let names = Names::new(scene, symbols);
-    let (kind, message) = describe(&fault.cause, scene, &names, limits);
-    let is_sudden = matches!(
-        fault.cause,
-        Cause::Panic { sequel: None | Some(Sequel::DoublePanic), .. }
-            | Cause::Crash { .. }
-            | Cause::DataRace { .. }
-            | Cause::PlainRace(_)
-            | Cause::UseAfterFree(_)
-    );
-    let waiting = scene.waiting.iter().filter(|_| !is_sudden);
-    Explanation {
-        kind,
-        message: message
-            + &unwoken_tasks(scene, kind, &names)
-            + &memory::sequel(scene, &fault.cause, &names),
-        threads: (0..scene.threads.len())
-            .map(|index| names.thread(ThreadId::from_index(index)))
-            .collect(),
-        waiting: waiting.map(|wait| timeline::waiting(wait, &names)).collect(),
-        history: history::rows(scene),
-        timeline: timeline::rows(scene, &fault.cause, &names),
-        legend: names.legend(),
-    }
+/// What went wrong, and any stale reads that led to it.
+pub(super) fn message(
+    cause: &Cause,
+    scene: &Scene,
+    names: &Names<'_>,
+    limits: &Limits,
+) -> (FailureKind, String) {
+    let (kind, message) = describe(cause, scene, names, limits);
+    (kind, message + &unwoken_tasks(scene, kind, names) + &memory::sequel(scene, cause, names))
 }
 
 /// A line for each task of a deadlock.
@@ -179,7 +159,7 @@ fn describe(
             format!(
                 "{} never stops computing{}: it takes no more steps, and has used far more CPU \
                  time than another schedule of this test did",
-                names.thread(*thread),
+                names.actor(*thread, *stack),
                 names.calls().place(*stack),
             ),
         ),
@@ -198,7 +178,7 @@ fn describe(
                 Crash::InvalidFree => "freed memory that was never allocated".to_owned(),
             };
             let place = names.calls().place(*stack);
-            (FailureKind::Crash, format!("{} {what}{place}", names.thread(*thread)))
+            (FailureKind::Crash, format!("{} {what}{place}", names.actor(*thread, *stack)))
         }
         Cause::Vanished(status) => (
             FailureKind::Crash,

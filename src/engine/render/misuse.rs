@@ -53,7 +53,7 @@ fn uses(misuse: &Misuse, names: &Names<'_>) -> String {
         let frames = names.calls().frames(stack).iter();
         let most = if names.calls().unfolds() { usize::MAX } else { MOST_FRAMES };
         let frames = String::from_iter(frames.take(most).map(|frame| format!("\n      {frame}")));
-        format!("\n  {} {}{frames}", names.thread(thread), past(kind))
+        format!("\n  {} {}{frames}", names.actor(thread, stack), past(kind))
     };
     [misuse.allocation, misuse.earlier, Some(misuse.later)]
         .into_iter()
@@ -66,7 +66,7 @@ fn link(link @ Link { store, read, was_released, is_update }: &Link, names: &Nam
     let describe = |origin: &Origin, noun| {
         let place = names.calls().frames(origin.stack).first().cloned();
         let place = place.unwrap_or_else(|| format!("at {}", source_line(origin.site)));
-        format!("{}'s {:?} {noun} {place}", names.thread(origin.thread), origin.order)
+        format!("{}'s {:?} {noun} {place}", names.actor(origin.thread, origin.stack), origin.order)
     };
     let noun = if *is_update { "update" } else { "load" };
     let need = match (was_released, link.needs_acquire()) {
@@ -111,7 +111,8 @@ pub(super) fn race(race: &Misuse, names: &Names<'_>) -> String {
 }
 
 pub(super) fn use_after_free(misuse: &Misuse, names: &Names<'_>) -> String {
-    let (thread, memory) = (names.thread(misuse.later.thread), memory(misuse, names));
+    let (thread, memory) =
+        (names.actor(misuse.later.thread, misuse.later.stack), memory(misuse, names));
     let what = match misuse.later.kind {
         UseKind::Free => format!("freed {memory} twice (a double free)"),
         _ => format!("used {memory} after it was freed"),

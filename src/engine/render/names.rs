@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use super::calls::{Calls, Symbols};
+use super::tasks::Tasks;
 use super::words::noun;
 use super::{source, source_line};
 use crate::engine::exec::{ObjectId, ObjectKind, OpKind, Scene, StackId, ThreadId, Value};
@@ -13,18 +14,41 @@ pub(super) struct Names<'a> {
     scene: &'a Scene,
     symbols: Option<Symbols>,
     calls: Calls,
+    tasks: Tasks,
     /// The objects that have been named by their line.
     used: RefCell<BTreeMap<ObjectId, String>>,
 }
 
 impl<'a> Names<'a> {
     pub fn new(scene: &'a Scene, symbols: Option<Symbols>) -> Self {
-        Self {
-            scene,
-            symbols,
-            calls: symbols.map(|symbols| Calls::new(scene, symbols)).unwrap_or_default(),
-            used: RefCell::default(),
-        }
+        let calls = symbols.map(|symbols| Calls::new(scene, symbols)).unwrap_or_default();
+        let tasks = symbols
+            .filter(|_| !scene.stacks.is_empty())
+            .map(|symbols| Tasks::new(scene, &calls, symbols.root));
+        Self { scene, symbols, calls, tasks: tasks.unwrap_or_default(), used: RefCell::default() }
+    }
+
+    pub fn tasks(&self) -> &Tasks {
+        &self.tasks
+    }
+
+    /// The name of each thread, and then of each task that was spawned.
+    pub fn columns(&self) -> Vec<String> {
+        let threads =
+            (0..self.scene.threads.len()).map(|index| self.thread(ThreadId::from_index(index)));
+        threads.chain(self.tasks.names().iter().cloned()).collect()
+    }
+
+    /// That of the task which the thread was polling, or else its own.
+    pub fn column(&self, thread: ThreadId, stack: Option<StackId>) -> usize {
+        self.calls.task(stack).and_then(|task| self.tasks.column(task)).unwrap_or(thread.index())
+    }
+
+    /// The name of that column.
+    pub fn actor(&self, thread: ThreadId, stack: Option<StackId>) -> String {
+        let task = self.column(thread, stack).checked_sub(self.scene.threads.len());
+        task.and_then(|task| self.tasks.names().get(task).cloned())
+            .unwrap_or_else(|| self.thread(thread))
     }
 
     pub fn calls(&self) -> &Calls {
@@ -36,7 +60,7 @@ impl<'a> Names<'a> {
     }
 
     pub fn accessor(&self, stack: Option<StackId>) -> Option<String> {
-        (self.symbols?.accessor)(self.scene.stacks.get(stack?.index())?)
+        (self.symbols?.accessor)(&self.scene.stacks.get(stack?.index())?.addresses)
     }
 
     pub fn thread(&self, thread: ThreadId) -> String {
@@ -101,6 +125,9 @@ impl<'a> Names<'a> {
             Value::Bool(value) => return value.to_string(),
             Value::Time(value) => return format!("{value:?}"),
             Value::Thread(thread) => return self.thread(thread),
+            Value::Error(number) => {
+                return format!("ERROR: {}", std::io::Error::from_raw_os_error(number))
+            }
             Value::Pointer(0) => "null",
             Value::Pointer(_) => "a pointer",
             Value::Exchanged(true) => "Ok",
@@ -121,9 +148,9 @@ impl<'a> Names<'a> {
     }
 
     /// For each line that names have stood for, the name and the line's text, or
-    /// its whole path if the source cannot be read.
-    pub fn legend(self) -> Vec<(String, String)> {
-        let objects = self.used.into_inner().into_keys().map(|id| &self.scene.objects[id.index()]);
+    /// its whole path if the source cannot be read. The next legend starts afresh.
+    pub fn legend(&self) -> Vec<(String, String)> {
+        let objects = self.used.take().into_keys().map(|id| &self.scene.objects[id.index()]);
         let lines = objects.filter_map(|object| {
             object.created.map(|site| ((site.file(), site.line(), noun(object.kind)), site))
         });

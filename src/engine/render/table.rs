@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Explanation, Row};
+use super::{Explanation, Pending, Row};
 use crate::protocol::text::{clipped, padded, safe, width};
 
 /// Of a line, less its indent.
@@ -55,6 +55,17 @@ fn wrapped(text: &str, columns: usize) -> Vec<String> {
 
 fn finish(lines: Vec<String>) -> String {
     lines.iter().map(|line| format!("  {}\n", line.trim_end())).collect()
+}
+
+/// Each task that is pending, and the text of its `.await`.
+pub(crate) fn pending(explanation: &Explanation) -> String {
+    let lines = |Pending { words, source }: &Pending| {
+        let source = source.as_ref().map(|text| {
+            clipped(&format!("    {}", safe(&text.replace('\t', " "))), WIDTH).into_owned()
+        });
+        [safe(words)].into_iter().chain(source)
+    };
+    finish(explanation.pending.iter().flat_map(lines).collect())
 }
 
 /// Each unfinished thread, and what it waits for.

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::names::Names;
 use super::words::{doing, done};
-use super::{history, source_line, Row};
+use super::{history, key_steps, source_line, Row};
 use crate::engine::exec::{
     may_race, Cause, Event, EventKind, OpKind, Scene, ThreadId, Value, Waiting, WakeReason,
 };
@@ -21,38 +21,90 @@ const MOST_RACE_ROWS: usize = 400;
 /// A gap this short is no longer than the row that would stand for it.
 const SHORTEST_GAP: usize = 3;
 
-pub(super) fn rows(scene: &Scene, cause: &Cause, names: &Names<'_>) -> Vec<Row> {
-    let mut events = &scene.events[..];
-    if let Cause::Panic { sequel: None, .. } = cause {
-        // What follows the last panic is only its unwinding.
-        let last = events.iter().rposition(|event| matches!(event.kind, EventKind::Panic(_)));
-        events = &events[..last.map_or(events.len(), |last| last + 1)];
-    }
-    let events = history::without_set_up(events, scene);
-    let (events, races) = names.calls().fold(&events, &may_race(&events));
-    let events = &events[..];
-    let shown = select(events, &races, matches!(cause, Cause::Livelock { .. }));
+/// A timeline up to this long is whole in a short report too.
+const ONE_SCREEN: usize = 20;
+/// Even the whole of a longer one leaves some out.
+const MOST_ROWS: usize = 5_000;
 
-    let mut rows = Vec::new();
-    let mut start = 0;
-    for position in shown.into_iter().chain([events.len()]) {
-        let gap = &events[start..position];
-        let left_out: usize = gap.iter().map(weight).sum();
-        if left_out >= SHORTEST_GAP {
-            let has_races = races.range(start..position).next().is_some();
-            let remark = if has_races { ", some of which conflict" } else { "" };
-            rows.push(Row {
-                thread: None,
-                what: format!("{left_out} more steps{remark}"),
-                site: None,
-            });
-        } else {
-            rows.extend(gap.iter().filter_map(|event| row(event, names)));
+/// How much a report says.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Detail {
+    /// Of a model.
+    Usual,
+    /// Of an unmodified test, at first and on request.
+    Short,
+    Whole,
+}
+
+pub(super) struct Timeline {
+    events: Vec<Event>,
+    /// Those of the events that may be part of a race, and those that a short report has.
+    races: BTreeSet<usize>,
+    key_steps: BTreeSet<usize>,
+    is_livelock: bool,
+}
+
+impl Timeline {
+    pub fn new(scene: &Scene, cause: &Cause, names: &Names<'_>) -> Self {
+        let mut events = &scene.events[..];
+        if let Cause::Panic { sequel: None, .. } = cause {
+            // What follows the last panic is only its unwinding.
+            let last = events.iter().rposition(|event| matches!(event.kind, EventKind::Panic(_)));
+            events = &events[..last.map_or(events.len(), |last| last + 1)];
         }
-        rows.extend(events.get(position).and_then(|event| row(event, names)));
-        start = position + 1;
+        let steps = history::without_set_up(events, scene);
+        let (events, places) = names.calls().fold(&steps);
+        let races = may_race(&steps)
+            .into_iter()
+            .zip(&places)
+            .filter(|(races, _)| *races)
+            .map(|(_, &place)| place)
+            .collect();
+        let key_steps = match scene.stacks.is_empty() {
+            true => BTreeSet::new(),
+            false => key_steps::find(&events, &steps, &places, names),
+        };
+        Self { events, races, key_steps, is_livelock: matches!(cause, Cause::Livelock { .. }) }
     }
-    rows
+
+    pub fn rows(&self, detail: Detail, names: &Names<'_>) -> Vec<Row> {
+        let Self { events, races, key_steps, is_livelock } = self;
+        let row = |position: usize| {
+            Some(Row {
+                is_key: key_steps.contains(&position),
+                ..row(events.get(position)?, names)?
+            })
+        };
+        let shown = match detail {
+            Detail::Short if self.length() > ONE_SCREEN && !key_steps.is_empty() => {
+                return key_steps.iter().filter_map(|&position| row(position)).collect()
+            }
+            Detail::Whole => &select(events, races, MOST_ROWS, *is_livelock) | key_steps,
+            Detail::Usual | Detail::Short => select(events, races, SHORT, *is_livelock),
+        };
+        let (mut rows, mut start) = (Vec::new(), 0);
+        for position in shown.into_iter().chain([events.len()]) {
+            let left_out: usize = events[start..position].iter().map(weight).sum();
+            if left_out >= SHORTEST_GAP {
+                let has_races = races.range(start..position).next().is_some();
+                let remark = if has_races { ", some of which conflict" } else { "" };
+                rows.push(Row::new(None, format!("{left_out} more steps{remark}"), None));
+            } else {
+                rows.extend((start..position).filter_map(row));
+            }
+            rows.extend(row(position));
+            start = position + 1;
+        }
+        rows
+    }
+
+    fn length(&self) -> usize {
+        self.events.iter().filter(|event| is_row(event)).count()
+    }
+}
+
+fn is_row(event: &Event) -> bool {
+    !matches!(event.kind, EventKind::Preempted | EventKind::Omitted(_))
 }
 
 /// How many rows an event stands for.
@@ -65,12 +117,14 @@ fn weight(event: &Event) -> usize {
     }
 }
 
-fn select(events: &[Event], races: &BTreeSet<usize>, is_livelock: bool) -> BTreeSet<usize> {
-    let is_row = |&position: &usize| {
-        !matches!(events[position].kind, EventKind::Preempted | EventKind::Omitted(_))
-    };
-    let all = (0..events.len()).filter(is_row);
-    if all.clone().count() <= SHORT {
+fn select(
+    events: &[Event],
+    races: &BTreeSet<usize>,
+    most: usize,
+    is_livelock: bool,
+) -> BTreeSet<usize> {
+    let all = (0..events.len()).filter(|&position| is_row(&events[position]));
+    if all.clone().count() <= most {
         return all.collect();
     }
     let mut shown: BTreeSet<_> = all
@@ -83,7 +137,7 @@ fn select(events: &[Event], races: &BTreeSet<usize>, is_livelock: bool) -> BTree
         return shown;
     }
     let is_unusual = |&position: &usize| match events[position].kind {
-        EventKind::Op { result: Some(Value::FailedSpuriously), .. } => true,
+        EventKind::Op { result: Some(Value::FailedSpuriously | Value::Error(_)), .. } => true,
         EventKind::Op { reason, .. } => reason != WakeReason::Ready,
         EventKind::Panic(_)
         | EventKind::Dropped(_)
@@ -156,7 +210,10 @@ fn row(event: &Event, names: &Names<'_>) -> Option<Row> {
         EventKind::Op { reason: WakeReason::Spurious, .. } => "SPURIOUS wake-up".to_owned(),
         EventKind::Op { kind, subject, result, .. } => {
             let result = result.map(|value| format!(" -> {}", names.value(value)));
-            names.phrase(*kind, done(*kind), *subject) + &result.unwrap_or_default()
+            let file = names.calls().file(event.stack).map(|file| format!(" on {file}"));
+            names.phrase(*kind, done(*kind), *subject)
+                + &file.unwrap_or_default()
+                + &result.unwrap_or_default()
         }
         EventKind::Choice { value, values } => format!("chooses {value} of 0..{values}"),
         EventKind::Cancelled { polls: 0 } => "CANCELS the future before its first poll".to_owned(),
@@ -182,22 +239,19 @@ fn row(event: &Event, names: &Names<'_>) -> Option<Row> {
     // A waker is called through a table, which does not say from where.
     let site =
         event.site.filter(|_| !matches!(event.kind, EventKind::Op { kind: OpKind::Wake, .. }));
-    Some(Row {
-        thread: Some(event.thread.index()),
+    Some(Row::new(
+        Some(names.column(event.thread, event.stack)),
         what,
-        site: names.calls().line(event.stack, site),
-    })
+        names.calls().line(event.stack, site),
+    ))
 }
 
 /// What an unfinished thread waits for.
 pub(super) fn waiting(wait: &Waiting, names: &Names<'_>) -> Row {
     if let OpKind::AwaitWake { .. } = wait.op.kind {
         let awaited = wait.subject.map(|task| format!("awaits {}", names.object(task)));
-        return Row {
-            thread: Some(wait.thread.index()),
-            what: awaited.unwrap_or_else(|| doing(wait.op.kind).to_owned()),
-            site: Some(source_line(wait.op.site)),
-        };
+        let what = awaited.unwrap_or_else(|| doing(wait.op.kind).to_owned());
+        return Row::new(Some(wait.thread.index()), what, Some(source_line(wait.op.site)));
     }
     let subject = wait.subject.filter(|_| wait.op.kind != OpKind::Silent || wait.lock.is_some());
     let verb = doing(if wait.op.kind == OpKind::Silent && wait.lock.is_some() {
@@ -220,9 +274,9 @@ pub(super) fn waiting(wait: &Waiting, names: &Names<'_>) -> Row {
             what += &format!(", held by {}", holders.join(" and "));
         }
     }
-    Row {
-        thread: Some(wait.thread.index()),
+    Row::new(
+        Some(names.column(wait.thread, wait.stack)),
         what,
-        site: names.calls().line(wait.stack, Some(wait.op.site)),
-    }
+        names.calls().line(wait.stack, Some(wait.op.site)),
+    )
 }

@@ -104,6 +104,7 @@ impl Proof {
             }
             (_, Some(mut sampler)) if self.shares.shares_limit => {
                 driver.run(&mut sampler, u64::MAX);
+                driver.found.has_news = sampler.has_news();
                 driver.found.samples_without_news =
                     sampler.samples_without_news().filter(|_| !driver.is_spent());
             }

@@ -45,6 +45,8 @@ pub struct Findings {
     pub estimate: Option<u64>,
     /// It ended before its limits, since this many samples in a row showed no new conflict.
     pub samples_without_news: Option<u64>,
+    /// Its latest samples showed new conflicts.
+    pub has_news: bool,
     /// What kept the scouts from going on, where that says nothing against the proof.
     pub obstacle: Option<Fault>,
     /// A point that the scouts reached, and a finished proof did not.

@@ -4,6 +4,7 @@ pub mod coverage;
 pub(crate) mod driver;
 mod findings;
 mod outlook;
+pub(crate) mod regression;
 pub(crate) mod replay;
 pub(crate) mod shrink;
 pub(crate) mod token;

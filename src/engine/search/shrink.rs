@@ -16,6 +16,9 @@ const FRESH_SAMPLES: u64 = 1_000;
 const MOST_EDITS: usize = 600;
 const SHORTEST_STRETCH: usize = 6;
 const FEW_PREEMPTIONS: usize = 4;
+/// With more transitions than this, a fresh search seldom finds the fault again, and edits get most of the time.
+const LONG_SCHEDULE: usize = 600;
+const SHARE_IF_LONG: u32 = 10;
 
 /// Why the schedule that is reported may not be the simplest.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -81,7 +84,7 @@ fn simplify(fault: Fault, needs: Refinements, plan: &Plan<'_>) -> (Fault, Option
         let doubt = repeated(&fault, plan).is_none().then_some(Doubt::NotRepeatable);
         return (fault, doubt);
     }
-    let best = edit_schedule(shorten(fault.clone(), plan), plan);
+    let best = edit_schedule(shorten(end_plainly(fault.clone(), plan), plan), plan);
     let doubt = (best.preemptions() > fewest).then_some(Doubt::Unfinished);
     (best, doubt)
 }
@@ -96,9 +99,13 @@ pub(crate) fn repeated(fault: &Fault, plan: &Plan<'_>) -> Option<Fault> {
     explore(&mut Once(Some(replay)), &plan).fault.filter(|again| again.is_like(fault))
 }
 
-fn first_half<'a>(plan: &Plan<'a>) -> Plan<'a> {
-    let halve = |end: Instant| end - end.saturating_duration_since(Instant::now()) / 2;
-    Plan { deadline: plan.deadline.map(halve), ..plan.clone() }
+/// The part of the time that a fresh search for the fault gets. The rest is kept for editing.
+fn share_of_search<'a>(fault: &Fault, plan: &Plan<'a>) -> Plan<'a> {
+    let is_long = fault.scene.as_ref().is_some_and(|scene| scene.transitions.len() > LONG_SCHEDULE);
+    let parts = if is_long { SHARE_IF_LONG } else { 2 };
+    let share =
+        |end: Instant| end - end.saturating_duration_since(Instant::now()) / parts * (parts - 1);
+    Plan { deadline: plan.deadline.map(share), ..plan.clone() }
 }
 
 /// The fault with the fewest preemptions, or else the fewest that it could have.
@@ -107,8 +114,7 @@ fn search_by_preemptions(
     semantics: Semantics,
     plan: &Plan<'_>,
 ) -> Result<Fault, usize> {
-    // Half the time is kept for editing.
-    let mut plan = first_half(plan);
+    let mut plan = share_of_search(original, plan);
     for bound in 0..=original.preemptions() {
         let mut search = Frontier::new(semantics, Pruning::Preemptions(bound));
         let outcome = explore(&mut search, &plan);
@@ -127,10 +133,20 @@ fn simpler_than(
     transitions: Vec<Transition>,
     plan: &Plan<'_>,
 ) -> Result<Fault, Option<Cause>> {
+    replayed(best, transitions, |new, old| cost(new) < cost(old), plan)
+}
+
+/// The same, if it `is_better` than the `best` and has no more weak outcomes.
+fn replayed(
+    best: &Fault,
+    transitions: Vec<Transition>,
+    is_better: fn(&Scene, &Scene) -> bool,
+    plan: &Plan<'_>,
+) -> Result<Fault, Option<Cause>> {
     let scene = best.scene.as_deref().ok_or(None)?;
     let replay = LenientReplay::new(scene.semantics, transitions, scene.choices.clone());
     let is_simpler =
-        |new: &Scene| cost(new) < cost(scene) && new.weak_outcomes() <= scene.weak_outcomes();
+        |new: &Scene| is_better(new, scene) && new.weak_outcomes() <= scene.weak_outcomes();
     again(best, replay, is_simpler, plan)
 }
 
@@ -154,7 +170,7 @@ fn sampled_without_weak_outcomes(fault: &Fault, plan: &Plan<'_>) -> Option<Fault
     let mut semantics = Semantics { skips_weak_outcomes: true, ..scene.semantics };
     semantics.refinements.every_stale_read = false;
     let max_schedules = FRESH_SAMPLES.min(plan.max_schedules);
-    let plan = Plan { max_schedules, ..first_half(plan) };
+    let plan = Plan { max_schedules, ..share_of_search(fault, plan) };
     let found = explore(&mut Sampler::new(semantics, Sampling::Mixed, 0), &plan).fault;
     found.filter(|found| found.is_like(fault))
 }
@@ -195,6 +211,23 @@ fn drop_weak_outcomes(mut best: Fault, plan: &Plan<'_>) -> Fault {
             Ok(simpler) => (best, has_dropped) = (simpler, true),
             Err(Some(Cause::Stalled { .. })) => break,
             Err(_) => skipped = skipped.saturating_add(length),
+        }
+    }
+    best
+}
+
+/// Finds the earliest point after which the fault needs no more decisions, and drops those.
+fn end_plainly(mut best: Fault, plan: &Plan<'_>) -> Fault {
+    let transitions =
+        best.scene.as_ref().map(|scene| scene.transitions.clone()).unwrap_or_default();
+    let (mut too_few, mut enough) = (0, transitions.len());
+    while enough - too_few > 1 && best.preemptions() > FEW_PREEMPTIONS && !plan.is_out_of_time() {
+        let middle = too_few.midpoint(enough);
+        let kept = transitions[..middle].to_vec();
+        match replayed(&best, kept, |new, old| cost(new) <= cost(old), plan) {
+            Ok(simpler) => (best, enough) = (simpler, middle),
+            Err(Some(Cause::Stalled { .. })) => break,
+            Err(_) => too_few = middle,
         }
     }
     best

@@ -91,6 +91,11 @@ impl Novelty {
         }
     }
 
+    /// Whether the latter half of the samples showed a new conflict.
+    pub fn is_recent(&self) -> bool {
+        self.until_last_new * 2 > self.samples
+    }
+
     /// The samples since the last new conflict, once they are enough.
     pub fn long_wait(&self) -> Option<u64> {
         let patience = Self::LEAST_PATIENCE.max(self.until_last_new * Self::PATIENCE_RATIO);

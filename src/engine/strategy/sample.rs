@@ -138,6 +138,11 @@ impl Sampler {
         self.novelty.as_ref()?.long_wait()
     }
 
+    /// Whether its latest samples showed new conflicts. Only one that may end early can tell.
+    pub fn has_news(&self) -> bool {
+        self.novelty.as_ref().is_some_and(Novelty::is_recent)
+    }
+
     /// Gives every schedule the hidden switch points.
     pub fn always_switching(self) -> Self {
         Self { hidden_share: 1, ..self }

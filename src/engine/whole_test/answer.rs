@@ -3,16 +3,30 @@
 use std::time::Duration;
 
 use crate::engine::check::{Check, Coverage, Failure, FailureKind};
-use crate::engine::exec::{Cut, Semantics};
-use crate::engine::render::{self, kind_name};
+use crate::engine::exec::{Cut, Panic, Runtime, Semantics};
+use crate::engine::render::{self, kind_name, table, Explanation, Row};
 use crate::engine::search::{Extent, Findings, Limit};
-use crate::protocol::test_run::{Answer, Verdict};
-use crate::protocol::text::shortened;
+use crate::protocol::test_run::{Answer, Step, Verdict};
+use crate::protocol::text::{counted, grouped, safe_lines, shortened};
 
 const LONGEST_WARNING: usize = 1_000;
+/// Of a message, a short report has so many lines.
+const MOST_LINES: usize = 30;
+
+const LACKS_WORKERS: &str =
+    "it ran on one thread, since tokio was built without its feature rt-multi-thread";
 
 pub(super) fn bare(verdict: Verdict, message: impl Into<String>) -> Answer {
     Answer { verdict, message: message.into(), ..Answer::default() }
+}
+
+fn unheard(who: &str, panic: &Panic) -> String {
+    let place = panic.location.as_ref().map(|location| format!(" at {location}"));
+    format!(
+        "{who} panicked{}: {}",
+        place.unwrap_or_default(),
+        shortened(&panic.message, LONGEST_WARNING)
+    )
 }
 
 pub(super) fn passed(check: &Check, mut found: Findings, semantics: &Semantics) -> Answer {
@@ -24,11 +38,16 @@ pub(super) fn passed(check: &Check, mut found: Findings, semantics: &Semantics) 
     let mut warnings: Vec<_> = inner.iter().flat_map(|check| check.warnings.clone()).collect();
     warnings.sort_unstable();
     warnings.dedup();
-    warnings.extend(seen.detached_panic.iter().map(|panic| {
-        let place = panic.location.as_ref().map(|location| format!(" at {location}"));
-        let message = shortened(&panic.message, LONGEST_WARNING);
-        format!("a thread that nobody joins panicked{}: {message}", place.unwrap_or_default())
-    }));
+    warnings.extend(
+        seen.detached_panic.iter().map(|panic| unheard("a thread that nobody joins", panic)),
+    );
+    let unawaited = crate::host()
+        .symbols()
+        .map(|symbols| render::unawaited_panics(&seen.caught_panics, symbols));
+    warnings.extend(
+        unawaited.into_iter().flatten().map(|panic| unheard("a task that nobody awaits", panic)),
+    );
+    warnings.extend((seen.runtime == Runtime::LacksWorkers).then(|| LACKS_WORKERS.to_owned()));
     warnings.extend(seen.cuts.iter().filter_map(|(cut, site)| match cut {
         Cut::Timeout => Some(render::cut(cut, site)),
         Cut::Divergence => {
@@ -39,7 +58,8 @@ pub(super) fn passed(check: &Check, mut found: Findings, semantics: &Semantics) 
     let is_migrated = found.extent == Extent::Part(Limit::Migration);
     warnings.extend(is_migrated.then(|| render::failure_is_gone(found.schedules)));
 
-    let samples_without_news = found.samples_without_news;
+    let (samples_without_news, has_news, runtime) =
+        (found.samples_without_news, found.has_news, seen.runtime);
     let report = check.report(found, semantics, Duration::ZERO);
     let inner_schedules: u64 = inner.iter().map(|check| check.schedules).sum();
     let limit = match report.extent {
@@ -60,6 +80,9 @@ pub(super) fn passed(check: &Check, mut found: Findings, semantics: &Semantics) 
         preemption_bound: report.preemption_bound.filter(|_| inner.is_empty()),
         estimate: report.estimate,
         samples_without_news,
+        has_news,
+        has_one_order_of_tasks: runtime == Runtime::TasksOnOneThread,
+        is_on_workers: runtime == Runtime::OnWorkers,
         threads,
         warnings,
         message: if report.coverage() == Coverage::Bounded { cause } else { String::new() },
@@ -77,13 +100,61 @@ pub(super) fn failed(failure: &Failure) -> Answer {
         FailureKind::StaleToken => Verdict::BadToken,
         _ => Verdict::Failed,
     };
-    let is_failed = verdict == Verdict::Failed;
-    Answer {
+    let answer = Answer {
         schedules: details.schedules,
-        threads: details.explanation.threads.len(),
         kind: kind_name(failure.kind()).to_owned(),
-        report: if is_failed { details.to_string() } else { String::new() },
-        token: if is_failed { failure.token() } else { String::new() },
+        threads: details.explanation.threads.len(),
         ..bare(verdict, &details.explanation.message)
+    };
+    if verdict != Verdict::Failed {
+        return answer;
+    }
+    let (mut short, mut whole) = (details.clone(), details.clone());
+    if let Some(all) = short.explanation.whole.take() {
+        whole.explanation = Explanation { message: answer.message.clone(), ..*all };
+        let lines = Vec::from_iter(answer.message.lines());
+        if let Some(rest) = lines.get(MOST_LINES + 1..).filter(|rest| !rest.is_empty()) {
+            short.explanation.message = format!(
+                "{}\n... {} ...",
+                lines[..=MOST_LINES].join("\n"),
+                counted(rest.len() as u64, "more line")
+            );
+        }
+    }
+    let (mut report, mut whole_report) = (short.to_string(), whole.to_string());
+    let explanation = &whole.explanation;
+    if report == whole_report {
+        whole_report.clear();
+    } else {
+        let (shown, all) =
+            (short.explanation.timeline.len() as u64, explanation.timeline.len() as u64);
+        let part = if shown < all {
+            format!("these are {shown} of {} rows", grouped(all))
+        } else {
+            "this report is cut short".to_owned()
+        };
+        report = format!("{}\n\nnote: {part}; --timeline shows all", report.trim_end());
+    }
+    let step = |Row { thread, what, site, is_key }: &Row| Step {
+        lane: *thread,
+        what: what.clone(),
+        site: site.clone().unwrap_or_default(),
+        is_key: *is_key,
+    };
+    let opening = [
+        safe_lines(&explanation.message) + "\n",
+        table::pending(explanation),
+        table::waiting(explanation),
+    ];
+    Answer {
+        report,
+        whole_report,
+        opening: Vec::from_iter(opening.into_iter().filter(|part| !part.is_empty())).join("\n"),
+        legend: table::legend(explanation),
+        steps: explanation.timeline.iter().map(step).collect(),
+        lanes: explanation.threads.clone(),
+        site: short.explanation.site.unwrap_or_default(),
+        token: failure.token(),
+        ..answer
     }
 }

@@ -65,7 +65,7 @@ pub(super) fn vary_draws(
         end - end.saturating_duration_since(Instant::now()) / DRAWS_SHARE * (DRAWS_SHARE - 1)
     };
     let plan = Plan {
-        max_schedules: MOST_DRAWS.min(affordable).min(plan.max_schedules - 1),
+        max_schedules: MOST_DRAWS.min(affordable).min(plan.max_schedules - first.schedules),
         deadline: plan.deadline.map(share),
         ..plan.clone()
     };

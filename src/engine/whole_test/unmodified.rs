@@ -1,20 +1,18 @@
 //! From a request about an unmodified test to its verdict.
 
-use std::time::Duration;
-
 use super::answer::{bare, failed, passed};
 use super::first::{first_schedule, passes_with_other_draws, plain_schedule, vary_draws};
 use crate::engine::check::{Check, Failure, Identity};
-use crate::engine::exec::{Cause, Fault, Semantics};
-use crate::engine::executor::{Body, Plan};
+use crate::engine::exec::{Cause, Fault, Runtime, Semantics};
+use crate::engine::executor::{Body, Outcome, Plan};
 use crate::engine::render;
 use crate::engine::search::driver::{Proof, Shares};
+use crate::engine::search::regression::{landmarks_of, Regression};
 use crate::engine::search::replay::replay;
 use crate::engine::search::shrink::{repeated, shown, shrink, Doubt};
 use crate::engine::search::token::Token;
 use crate::engine::search::{Extent, Findings};
-use crate::protocol::progress::Progress;
-use crate::protocol::test_run::{Answer, Request, Verdict, LEAVES_STATE};
+use crate::protocol::test_run::{Answer, Request, RequestFile, Verdict, LEAVES_STATE};
 use crate::protocol::text::grouped;
 
 /// std's, unless `RUST_MIN_STACK` gives another.
@@ -22,7 +20,6 @@ const STACK_SIZE: usize = 2 << 20;
 const SMALLEST_STACK: usize = 64 << 10;
 /// `max_delay` is what bounds them; this only ends a loop of short waits.
 const EARLY_TIMEOUTS: u32 = 3;
-const SHRINK_LIMIT: Duration = Duration::from_secs(4);
 /// The most steps of a test whose proof gets half the schedules, and a quarter.
 const SHORT: u32 = 150;
 const PROVABLE: u32 = 1_500;
@@ -43,11 +40,12 @@ fn shares(steps: u32) -> Shares {
 
 struct Test<'a> {
     request: &'a Request,
+    file: &'a RequestFile,
     check: Check,
     identity: Identity,
 }
 
-pub fn answer(request: &Request, body: &Body, progress: &dyn Fn(Progress)) -> Answer {
+pub fn answer(request: &Request, body: &Body, file: &RequestFile) -> Answer {
     let least_stack = std::env::var("RUST_MIN_STACK").ok().and_then(|size| size.parse().ok());
     let check = super::check_for(request)
         .max_delay(request.max_delay)
@@ -56,16 +54,22 @@ pub fn answer(request: &Request, body: &Body, progress: &dyn Fn(Progress)) -> An
         .allow_blocked_threads()
         .allow_detached_panics()
         .max_steps(u32::MAX)
-        .shrink_limit(SHRINK_LIMIT)
+        .shrink_limit(request.shrink_limit)
         .stack_size(least_stack.unwrap_or(STACK_SIZE).max(SMALLEST_STACK))
         .workers(request.workers);
-    let test =
-        Test { request, check, identity: Identity { test: request.test.clone(), ordinal: 0 } };
-    let plan = test.check.plan(body, progress);
-    if request.token.is_empty() {
-        test.search(plan)
-    } else {
-        test.replay(&plan)
+    let test = Test {
+        request,
+        file,
+        check,
+        identity: Identity { test: request.test.clone(), ordinal: 0 },
+    };
+    let progress = |progress| file.tell(progress);
+    let plan = test.check.plan(body, &progress);
+    let answer =
+        if request.token.is_empty() { test.search(plan.clone()) } else { test.replay(&plan) };
+    match answer.token.parse() {
+        Ok(token) if request.records => Answer { landmarks: landmarks_of(&token, &plan), ..answer },
+        _ => answer,
     }
 }
 
@@ -92,18 +96,24 @@ impl Test<'_> {
 
     fn search(&self, mut plan: Plan<'_>) -> Answer {
         let mut semantics = self.check.tree_semantics();
-        let first = first_schedule(&mut semantics, &mut plan);
+        let mut first = first_schedule(&mut semantics, &mut plan);
         let is_alone = first.seen.most_threads == 1 && !first.seen.has_choices;
-        let is_spent = plan.is_out_of_time() || plan.max_schedules == 1;
+        let is_spent = |first: &Outcome| {
+            first.fault.is_some() || plan.is_out_of_time() || plan.max_schedules <= first.schedules
+        };
+        if self.request.is_trial && !is_alone && !is_spent(&first) {
+            return bare(Verdict::NeedsSearch, "");
+        }
+        if let Some(answer) = self.revisit(&mut first, &semantics, &plan) {
+            return answer;
+        }
         // A check that the test runs varies its own draws.
         let has_draws = first.seen.has_draws() && !first.seen.has_searched;
-        let mut found = if is_spent || first.fault.is_some() || (is_alone && !has_draws) {
+        let mut found = if is_spent(&first) || (is_alone && !has_draws) {
             Findings::of(first, Extent::Whole, is_alone && !has_draws)
         } else if is_alone {
             let samples = vary_draws(first, semantics, self.request.seed, &plan);
             Findings::of(samples, Extent::Sample, true)
-        } else if self.request.is_trial {
-            return bare(Verdict::NeedsSearch, "");
         } else {
             // A sample pays for a loop's new turns only with a longer schedule.
             let sampled = Semantics { new_turns: u32::MAX, hidden_switches: u32::MAX, ..semantics };
@@ -118,8 +128,50 @@ impl Test<'_> {
         }
     }
 
+    /// Tries the recorded failures, if the `first` schedule has passed, and counts their schedules with it.
+    fn revisit(
+        &self,
+        first: &mut Outcome,
+        semantics: &Semantics,
+        plan: &Plan<'_>,
+    ) -> Option<Answer> {
+        let has_one_schedule =
+            first.seen.most_threads == 1 && !first.seen.has_choices && !first.seen.has_draws();
+        for recorded in &self.request.regressions {
+            let regression = match Regression::parse(&recorded.token, &recorded.landmarks) {
+                Ok(regression) => regression,
+                Err(why) => {
+                    return Some(bare(
+                        Verdict::Error,
+                        format!("{} is damaged: {why}", recorded.file),
+                    ))
+                }
+            };
+            if first.fault.is_some() || has_one_schedule {
+                continue;
+            }
+            let left = Plan { max_schedules: plan.max_schedules - first.schedules, ..plan.clone() };
+            let Outcome { schedules, mut seen, fault, .. } = regression.revisit(semantics, &left);
+            first.schedules += schedules;
+            // The search is shared out by the length of the first schedule.
+            seen.longest = first.seen.longest;
+            first.seen.absorb(seen);
+            if let Some(fault) = fault {
+                let found = Findings::of(std::mem::take(first), Extent::Sample, true);
+                return Some(Answer {
+                    regression: recorded.file.clone(),
+                    ..self.confirm(fault, &found, plan.clone())
+                });
+            }
+        }
+        None
+    }
+
     /// Tells a failure of the test's from one that the search or the machine caused.
     fn confirm(&self, fault: Fault, found: &Findings, plan: Plan<'_>) -> Answer {
+        if !matches!(fault.cause, Cause::OutOfTime) {
+            self.file.tell_of_failure();
+        }
         let describe = |fault: &Fault, doubt: Option<Doubt>| {
             let mut failure =
                 self.check.failure(fault, &self.identity, found.schedules + found.scouted);
@@ -169,7 +221,7 @@ impl Test<'_> {
         }
         let (fault, doubt) = match repeats {
             true if schedules == 1 || is_alone => (fault, None),
-            true => shrink(fault, found.seen.needs, SHRINK_LIMIT, &plan),
+            true => shrink(fault, found.seen.needs, self.request.shrink_limit, &plan),
             false => (fault, Some(Doubt::NotRepeatable)),
         };
         describe(&shown(&fault, &plan).unwrap_or(fault), doubt)
@@ -202,7 +254,8 @@ impl Test<'_> {
             }
             _ => {}
         }
-        let answer = Answer { threads: found.seen.most_threads, ..failed(&failure) };
+        let is_on_workers = found.seen.runtime == Runtime::OnWorkers;
+        let answer = Answer { threads: found.seen.most_threads, is_on_workers, ..failed(&failure) };
         match cause {
             Cause::OutOfTime => Answer {
                 verdict: Verdict::Unfinished,

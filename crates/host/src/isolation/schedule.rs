@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use selvedge_confinement::{calls, files};
 use selvedge_engine::exec::{
-    Choice, Context, Crash, DeterminismCheck, Divergence, Execution, Executor, SetUp, SpinEnd,
-    Stacks, ThreadId, Watch,
+    self, Cause, Choice, Context, Crash, DeterminismCheck, Divergence, Execution, Executor, Panic,
+    SetUp, SpinEnd, Stacks, ThreadId, Watch,
 };
 use selvedge_engine::executor::{Body, Coroutines, Expected, Job};
 use selvedge_engine::site::Site;
@@ -16,10 +16,11 @@ use selvedge_engine::site::Site;
 use super::cannot_fork;
 use super::hang::{Action, Judge, Limits};
 use super::message::ScheduleEnd;
-use crate::memory::{self, private_frames};
+use crate::memory::{self, payloads, private_frames, tasks};
 use crate::process::stack::{is_full, usable_part, Stack};
 use crate::process::thread::{self, ControlBlock};
 use crate::process::{self, frames, hook, signals};
+use crate::runtime;
 use crate::system::{self, streams};
 
 /// Made beforehand, so that most schedules need make none.
@@ -80,7 +81,10 @@ impl Schedule {
         }
         files::prepare_for_forks()?;
         signals::catch(limits.steps_before_stuck())?;
-        hook::install();
+        hook::install(|info| {
+            runtime::refuse_if_for_one_thread(info);
+            tasks::note_pending();
+        });
         thread::prepare()?;
         let (coroutines, limits) = (Coroutines::new(Stack::new), Cell::new(limits));
         let (judge, strategy, supervisor, started, last_step) = Default::default();
@@ -129,11 +133,14 @@ impl Schedule {
     pub fn run(&self, cx: &Context, strategy: Job, supervisor: Rc<dyn Supervisor>) -> ! {
         self.hand_to(strategy, supervisor);
         let (Keeping { is_shown, watch }, expected) = (self.keeping, self.limits.get().expected());
-        if let (Expected::Repeat { steps, .. }, true) = (expected, is_shown || watch.is_some()) {
-            cx.keep_stacks(Stacks::new(frames::capture, steps));
+        let keeps_stacks = is_shown || watch.is_some();
+        if let (Expected::Repeat { steps, .. }, true) = (expected, keeps_stacks) {
+            let capture =
+                || exec::Stack { addresses: frames::capture(), task: tasks::current(), file: None };
+            cx.keep_stacks(Stacks::new(capture, steps));
         }
         self.started.set(matches!(expected, Expected::Unknown).then(Instant::now));
-        memory::begin_schedule(cx, watch, !is_shown && watch.is_none() && !process::is_debugging());
+        memory::begin_schedule(cx, watch, keeps_stacks);
         if let Err(error) = files::enter_view() {
             cx.fail_afterwards(cannot_fork(error));
             cx.abandon();
@@ -259,8 +266,15 @@ impl Executor for Schedule {
             }
             let result = strategy.end(&cx.view());
             result.unwrap_or_else(|cause| cx.fail_afterwards(cause));
-            let fault = cx.take_fault();
-            if let Some(fault) = &fault {
+            let mut fault = cx.take_fault();
+            if let Some(fault) = &mut fault {
+                // A panic has unwound since, and dropped the tasks that were pending at it.
+                if !matches!(fault.cause, Cause::Panic { sequel: None, .. }) {
+                    tasks::note_pending();
+                }
+                if let Some(scene) = &mut fault.scene {
+                    scene.tasks = tasks::take();
+                }
                 if let Some(request) = process::request().filter(|_| self.keeping.is_shown) {
                     // A thread that was stopped where it stood may have been printing.
                     if !fault.ends_computing() && !streams::is_held() {
@@ -275,7 +289,9 @@ impl Executor for Schedule {
                 true => cx.replace_history(DeterminismCheck::default()),
                 false => DeterminismCheck::default(),
             };
-            let end = ScheduleEnd { seen: cx.take_observations(), fault, history };
+            let mut seen = cx.take_observations();
+            payloads::take().into_iter().for_each(|caught| seen.add_caught_panic(caught));
+            let end = ScheduleEnd { seen, fault, history };
             self.supervisor().finish(&strategy, Some(end))
         })
     }
@@ -286,6 +302,10 @@ impl Executor for Schedule {
 
     fn use_primitive(&self, address: usize) {
         memory::before_use_of_primitive(address);
+    }
+
+    fn note_caught(&self, payload: usize, panic: Panic) {
+        payloads::note_caught(payload, panic);
     }
 
     /// libtest names a test's thread after the test.

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use selvedge_engine::exec::{Context, UseKind};
 
-use super::{heap, ledger, misuse, races, scratch};
+use super::{heap, ledger, misuse, payloads, races, scratch, tasks};
 use crate::process::{reserve, thread};
 
 /// Only this much of a zeroed block counts as written, since most of a larger one may never be touched.
@@ -27,6 +27,9 @@ fn filled(block: *mut u8, size: usize) -> *mut u8 {
 fn after_allocation(block: Range<usize>) {
     let Some(cx) = Context::of_caller() else { return };
     misuse::note_if_watched(&cx, &block, UseKind::Allocation);
+    if tasks::is_on() {
+        tasks::note_allocation(block.start);
+    }
     // A free happens before the next allocation of the same memory.
     if cx.reuses_addresses() {
         cx.unscheduled_access(block.start, Acquire, false);
@@ -39,6 +42,10 @@ fn before_free(block: Range<usize>) {
     races::free(block.clone());
     let Some(cx) = cx else { return };
     misuse::note_if_watched(&cx, &block, UseKind::Free);
+    payloads::note_free(block.start);
+    if tasks::is_on() {
+        tasks::note_free(block.start);
+    }
     if cx.reuses_addresses() {
         cx.unscheduled_access(block.start, Release, true);
     }

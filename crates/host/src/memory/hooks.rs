@@ -4,11 +4,11 @@
 
 use std::ffi::c_int;
 
-use selvedge_engine::exec::UseKind::{AtomicRead, AtomicWrite, Read, Write};
+use selvedge_engine::exec::UseKind::{self, AtomicRead, AtomicWrite, Read, Write};
 
 use super::misuse::expect_live;
-use super::private_frames;
 use super::races::{self, access_in_word};
+use super::{private_frames, tasks};
 
 macro_rules! hook {
     ($name:expr, |$address:ident| $body:expr) => {
@@ -30,7 +30,17 @@ macro_rules! hooks {
     )*};
 }
 
-hooks!("", access_in_word: 1 2 4 8);
+/// It may be the state of a coroutine.
+#[inline(always)]
+fn access_byte(address: usize, _: usize, kind: UseKind) {
+    if tasks::is_on() {
+        tasks::note_byte(address, kind);
+    }
+    access_in_word(address, 1, kind);
+}
+
+hooks!("", access_byte: 1);
+hooks!("", access_in_word: 2 4 8);
 hooks!("", races::access_range: 16);
 hooks!("unaligned_", races::access_range: 2 4 8 16);
 

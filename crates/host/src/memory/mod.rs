@@ -14,11 +14,13 @@ pub(crate) mod heap;
 mod hooks;
 mod ledger;
 mod misuse;
+pub(crate) mod payloads;
 pub(crate) mod private_frames;
 mod races;
 mod regions;
 pub(crate) mod scratch;
 mod shadow;
+pub(crate) mod tasks;
 
 use std::io;
 use std::ops::Range;
@@ -47,9 +49,12 @@ pub(crate) fn prepare(request: &Request) -> io::Result<()> {
 }
 
 /// For a schedule's own process. It may be a fork of another schedule, whose test runs a check.
-/// One that `may_be_repeated` is quicker: see [`private_frames`].
-pub(crate) fn begin_schedule(cx: &Context, watch: Option<Watch>, may_be_repeated: bool) {
+/// One that does not keep its stacks may be repeated, and is quicker for it: see [`private_frames`].
+pub(crate) fn begin_schedule(cx: &Context, watch: Option<Watch>, keeps_stacks: bool) {
+    let may_be_repeated = !keeps_stacks && !crate::process::is_debugging();
     private_frames::begin_schedule(may_be_repeated && cx.detects_races());
+    tasks::begin(keeps_stacks);
+    payloads::take();
     heap::set_prompt_reuse(false);
     regions::forget_threads();
     misuse::set_watch(cx, watch);

@@ -38,13 +38,17 @@ pub(super) fn first_stack() -> Range<usize> {
     threads()[0].stack.clone()
 }
 
-/// The end of the stack that has this address.
-fn top_of_stack(address: usize) -> Option<usize> {
-    threads()
-        .iter()
-        .rev()
-        .find(|thread| thread.stack.contains(&address))
-        .map(|thread| thread.stack.end)
+/// The thread whose stack has this address, and the end of that stack.
+fn stack_around(address: usize) -> Option<(ThreadId, usize)> {
+    let threads = threads();
+    let thread = threads.iter().rev().find(|thread| thread.stack.contains(&address))?;
+    Some((thread.id, thread.stack.end))
+}
+
+/// The one that calls it. It may be asked while the engine is in use.
+pub(super) fn running_thread() -> Option<ThreadId> {
+    let here = 0u8;
+    Some(stack_around((&raw const here).addr())?.0)
 }
 
 /// The return addresses of a model thread, from that of the calling function outwards. It is far quicker than
@@ -54,7 +58,7 @@ pub(super) fn callers() -> impl Iterator<Item = usize> {
     let own: usize;
     // SAFETY: it only reads a register.
     unsafe { std::arch::asm!("mov {}, rbp", out(reg) own, options(nomem, nostack)) };
-    let top = top_of_stack(own);
+    let top = stack_around(own).map(|(_, top)| top);
     // SAFETY: each frame is aligned, and lies between the caller's and the top of its stack.
     let words = |frame: usize| unsafe { (frame as *const [usize; 2]).read() };
     let frames = std::iter::successors(top.map(|_| own), move |&inner| {
@@ -86,12 +90,16 @@ pub(crate) fn is_strong_count(address: usize) -> bool {
     !heap::contains(address) || address.is_multiple_of(2 * size_of::<usize>())
 }
 
+pub(super) fn block_around(address: usize) -> Option<Range<usize>> {
+    ledger::block_around(address).or_else(|| heap::block_around(address))
+}
+
 pub(super) fn region_of(address: usize) -> Region {
     let of_thread = |thread: &Thread| {
         let stack = thread.stack.contains(&address).then_some(Region::Stack(thread.id));
         stack.or(thread.locals.contains(&address).then_some(Region::ThreadLocals(thread.id)))
     };
-    match ledger::block_around(address).or_else(|| heap::block_around(address)) {
+    match block_around(address) {
         Some(block) => Region::Heap { size: block.len(), offset: address - block.start },
         None => threads().iter().rev().find_map(of_thread).unwrap_or(Region::Statics),
     }

@@ -93,7 +93,7 @@ fn frame(Symbol { function, file, line }: Symbol) -> Option<Frame> {
     Some(Frame { function, line, is_users: own.is_some() })
 }
 
-fn users_path(file: &Path) -> Option<&Path> {
+pub(crate) fn users_path(file: &Path) -> Option<&Path> {
     let request = request()?;
     let is_foreign = request.foreign.iter().any(|folder| file.starts_with(folder));
     file.strip_prefix(&request.root).ok().filter(|_| !is_foreign)

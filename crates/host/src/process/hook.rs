@@ -25,12 +25,14 @@ fn order_change() {
     }
 }
 
-pub(crate) fn install() {
-    panic::set_hook(Box::new(|info| {
+/// `observe` is told of each panic before the search is.
+pub(crate) fn install(observe: fn(&PanicHookInfo<'_>)) {
+    panic::set_hook(Box::new(move |info| {
         if is_debugging() {
             eprintln!("{info}");
             signals::breakpoint();
         }
+        observe(info);
         Context::current_even_if_paused().inspect(|cx| cx.note_panic(info));
         let own = own_hook().clone();
         if let Some((cx, hook)) = Context::of_caller().zip(own) {

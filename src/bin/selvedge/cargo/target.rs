@@ -72,11 +72,16 @@ impl Target {
         Ok(names.map(str::to_owned).collect())
     }
 
+    fn runs_ignored(&self) -> bool {
+        self.invocation
+            .arguments
+            .iter()
+            .any(|word| word == "--ignored" || word == "--include-ignored")
+    }
+
     /// Those that its arguments select.
     pub(super) fn into_tests(self) -> Result<Vec<Test>, String> {
-        let mut arguments = self.invocation.arguments.iter();
-        let runs_ignored = arguments.any(|word| word == "--ignored" || word == "--include-ignored");
-        let ignored = if runs_ignored { Vec::new() } else { self.list(&["--ignored"])? };
+        let ignored = if self.runs_ignored() { Vec::new() } else { self.list(&["--ignored"])? };
         let (names, target) = (self.list(&[])?, Arc::new(self));
         let test = |name| Test {
             target: target.clone(),
@@ -96,6 +101,20 @@ impl Test {
     /// Its target's name.
     pub fn target(&self) -> &str {
         &self.target.name
+    }
+
+    pub fn package(&self) -> &str {
+        self.target().split('/').next().unwrap_or_default()
+    }
+
+    /// Whether no word for the tests has left any of its target's out.
+    pub fn is_unfiltered(&self) -> bool {
+        self.target.invocation.arguments.is_empty()
+    }
+
+    /// Whether the words for the tests ask for those that are ignored.
+    pub fn is_forced(&self) -> bool {
+        self.target.runs_ignored()
     }
 
     pub fn executable(&self) -> &Path {

@@ -3,7 +3,7 @@
 use selvedge::protocol::text::{counted, grouped};
 use selvedge::report_format::Coverage;
 
-use super::baseline::{Baseline, Entry};
+use crate::baseline::{Baseline, Entry};
 use crate::cargo::Scope;
 use crate::results::model::{Model, Verdict};
 use crate::results::run::{Ending, Judgement, Run, TestEnd, TestId};
@@ -84,17 +84,8 @@ impl Judgement {
         } else if now.coverage != before.coverage {
             self.notes.push(change);
         }
-        let budgets = before.budgets().into_iter().zip(now.budgets());
-        let lowered = budgets.filter(|((_, before), (_, now))| now < before);
-        self.regressions.extend(lowered.map(|((budget, before), (_, now))| {
-            format!("{name} had its budget of {budget} lowered from {before} to {now}")
-        }));
-        if now.allow_blocked && !before.allow_blocked {
-            self.regressions.push(format!("{name} now allows blocked threads"));
-        }
-        if before.deny_lost_wakeups && !now.deny_lost_wakeups {
-            self.regressions.push(format!("{name} now allows lost wake-ups"));
-        }
+        self.regressions
+            .extend(before.weakenings(now).iter().map(|words| format!("{name} {words}")));
         let has_fallen = now.coverage != Coverage::Exhaustive
             && model.report.preemption_bound < before.preemption_bound;
         if let Some(most) = before.preemption_bound.filter(|_| has_fallen) {

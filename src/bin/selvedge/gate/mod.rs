@@ -1,7 +1,6 @@
 //! `selvedge check`: runs a crate's tests, gathers the report that each check
 //! writes, and guards the result against a baseline.
 
-mod baseline;
 mod judge;
 mod plan;
 mod run;
@@ -12,10 +11,10 @@ use std::time::Duration;
 
 use selvedge::protocol::text::counted;
 
-use crate::report::{Event, Reporter, Reporters, SummaryFile};
+use crate::baseline::{Baseline, Owner};
+use crate::report::{Event, Format, Reporter, Reporters, ResultFile};
 use crate::results::Status;
 use crate::terminal::complain;
-use baseline::Baseline;
 use plan::Plan;
 
 /// Run this crate's model checks, and tabulate what they proved
@@ -55,15 +54,15 @@ pub struct Arguments {
 /// An `Err` is a usage or build error.
 pub fn run(arguments: &Arguments) -> Result<Status, String> {
     let (summary, baseline) = (arguments.summary.as_deref(), arguments.baseline.as_deref());
-    SummaryFile::around(summary, baseline, |summary| check(arguments, summary))
+    ResultFile::around(Format::Summary, summary, baseline, |summary| check(arguments, summary))
 }
 
-fn check(arguments: &Arguments, summary: Option<&SummaryFile<'_>>) -> Result<Status, String> {
+fn check(arguments: &Arguments, summary: Option<&ResultFile<'_>>) -> Result<Status, String> {
     // Read first, so that a bad file costs no test run.
     let baseline = arguments
         .baseline
         .as_deref()
-        .map(|path| Baseline::read(path, arguments.bless))
+        .map(|path| Baseline::read(path, Owner::Gate, arguments.bless))
         .transpose()?;
     let mut reporters = Reporters::new(arguments.json, summary);
     let run =

@@ -1,13 +1,14 @@
 //! One JSON object on stdout for each test, or for each of the gate's models.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 
 use selvedge::protocol::test_run::Verdict;
 use serde_json::{json, Value};
 
 use super::{Event, Reporter};
 use crate::results::model::{self, Model};
-use crate::results::{Checked, Outcome, UncheckedRaces};
+use crate::results::{Checked, Outcome};
 
 pub(super) struct Json;
 
@@ -35,10 +36,8 @@ fn of_model(Model { target, report, verdict, .. }: &Model) -> Value {
 fn of_test(checked: &Checked) -> Value {
     let Outcome { answer, output, files, elapsed } = &checked.outcome;
     let some = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
-    let accepted_races = match &checked.unchecked_races {
-        UncheckedRaces::All => None,
-        UncheckedRaces::In(paths) => Some(&paths[..]),
-    };
+    let accepted_races = checked.accepted_races();
+    let path = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
     let mut object = json!({
         "test": checked.test,
         "target": checked.target,
@@ -56,16 +55,25 @@ fn of_test(checked: &Checked) -> Value {
         "reached": answer.reached,
         "races_checked": accepted_races.is_some(),
         "accepted_races": accepted_races.unwrap_or(&[]),
+        "multi_thread": answer.is_on_workers,
+        "tasks_on_one_thread": answer.has_one_order_of_tasks,
     });
-    let if_failed = |text: &str| some(text).filter(|_| answer.verdict == Verdict::Failed);
+    let if_failed = |text: &str| {
+        some(text).filter(|_| matches!(answer.verdict, Verdict::Failed | Verdict::Known))
+    };
     let rest = [
         ("message", some(&answer.message)),
         ("token", some(&answer.token)),
-        ("replay", checked.replay.clone()),
+        ("replay", checked.kept.replay.clone()),
         ("kind", if_failed(&answer.kind)),
-        ("report", if_failed(&answer.report)),
+        ("report", if_failed(&checked.explanation())),
         ("output", if_failed(output)),
-        ("files", files.as_ref().map(|folder| folder.display().to_string())),
+        ("files", path(files)),
+        ("line", if_failed(&answer.site)),
+        ("page", path(&checked.kept.page)),
+        ("recorded", path(&checked.kept.record)),
+        ("regression", some(&answer.regression)),
+        ("known_failure", checked.known_failure.clone()),
     ];
     for (key, text) in rest.into_iter().filter_map(|(key, text)| Some((key, text?))) {
         object[key] = text.into();

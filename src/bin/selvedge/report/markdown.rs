@@ -3,7 +3,6 @@
 use selvedge::protocol::text::shortened;
 
 use super::markup::{fenced, markdown, table};
-use super::{models_markdown, Event, Reporter, SummaryFile};
 use crate::results::{Checked, Conclusion};
 
 const LONGEST_RESULT: usize = 1_000;
@@ -11,39 +10,14 @@ const LONGEST_RESULT: usize = 1_000;
 const PAGE_PART: usize = 350 << 10;
 const SHORTEST_REPORT: usize = 4 << 10;
 
-pub(super) struct Markdown<'a> {
-    file: &'a SummaryFile<'a>,
-    written: Result<(), String>,
-}
-
-impl<'a> Markdown<'a> {
-    pub fn new(file: &'a SummaryFile<'a>) -> Self {
-        Self { file, written: Ok(()) }
-    }
-
-    pub fn finish(self) -> Result<(), String> {
-        self.written
-    }
-}
-
-impl Reporter for Markdown<'_> {
-    fn report(&mut self, event: &Event<'_>) {
-        self.written = self.file.write(&match event {
-            Event::Concluded(conclusion) => page(conclusion),
-            Event::Judged(run, judgement) => models_markdown::render(run, judgement),
-            _ => return,
-        });
-    }
-}
-
-fn page(conclusion: &Conclusion<'_>) -> String {
+pub(super) fn page(conclusion: &Conclusion<'_>) -> String {
     let mut page = format!("## selvedge\n\n**{}**\n\n", markdown(&conclusion.counts()));
     let remarks = conclusion.remarks().join("\n");
     page.extend((!remarks.is_empty()).then(|| fenced("text", &shortened(&remarks, PAGE_PART / 4))));
     let share = (PAGE_PART / conclusion.failures().count().max(1)).max(SHORTEST_REPORT);
     let sections = conclusion.failures().map(|failure| {
         let (name, report) = (markdown(&failure.name), failure.report());
-        let replay = failure.replay.as_ref().map(|command| fenced("sh", command));
+        let replay = failure.kept.portable_replay.as_ref().map(|command| fenced("sh", command));
         format!(
             "### {name}\n\n{}{}",
             fenced("text", &shortened(&report, share)),

@@ -1,13 +1,17 @@
-//! The events of a run, and the reporters that put them as text, as JSON and as Markdown.
+//! The events of a run, and the reporters that put them as text, JSON, Markdown, JUnit XML or annotations.
 
+mod github;
 mod json;
+mod junit;
 mod markdown;
 mod markup;
 mod models_markdown;
 mod models_text;
-mod summary_file;
+pub mod page;
+mod result_file;
 mod text;
 
+use std::path::Path;
 use std::time::Instant;
 
 use selvedge::protocol::progress::Progress;
@@ -15,7 +19,7 @@ use selvedge::protocol::progress::Progress;
 use crate::cargo::Test;
 use crate::results::run::{Judgement, Run};
 use crate::results::{Checked, Conclusion};
-pub use summary_file::SummaryFile;
+pub use result_file::{resolved, Format, ResultFile};
 
 pub enum Event<'a> {
     /// A test that is selected, and is not to run, with the name that people are shown.
@@ -47,19 +51,25 @@ pub trait Reporter {
 pub struct Reporters<'a> {
     text: text::Text,
     json: Option<json::Json>,
-    markdown: Option<markdown::Markdown<'a>>,
+    github: Option<github::Annotations>,
+    files: Vec<&'a ResultFile<'a>>,
+    written: Result<(), String>,
 }
 
 impl<'a> Reporters<'a> {
-    pub fn new(is_json: bool, summary: Option<&'a SummaryFile<'a>>) -> Self {
-        let (json, markdown) =
-            (is_json.then_some(json::Json), summary.map(markdown::Markdown::new));
-        Self { text: text::Text::new(is_json), json, markdown }
+    pub fn new(is_json: bool, files: impl IntoIterator<Item = &'a ResultFile<'a>>) -> Self {
+        let (json, files) = (is_json.then_some(json::Json), files.into_iter().collect());
+        Self { text: text::Text::new(is_json), json, github: None, files, written: Ok(()) }
     }
 
-    /// An error says that the summary could not be written.
+    /// On GitHub, each failure is annotated too. Its line is relative to the workspace's `root`.
+    pub fn annotating(self, root: &Path) -> Self {
+        Self { github: github::Annotations::if_on_github(root), ..self }
+    }
+
+    /// An error says that a file could not be written.
     pub fn finish(self) -> Result<(), String> {
-        self.markdown.map_or(Ok(()), markdown::Markdown::finish)
+        self.written
     }
 }
 
@@ -69,8 +79,13 @@ impl Reporter for Reporters<'_> {
             self.text.aside(|| json.report(event));
         }
         self.text.report(event);
-        if let Some(markdown) = &mut self.markdown {
-            markdown.report(event);
+        if let Some(commands) = self.github.as_ref().and_then(|github| github.commands(event)) {
+            self.text.say(&commands);
+        }
+        for file in &self.files {
+            if let Err(error) = file.report(event) {
+                self.written = Err(error);
+            }
         }
     }
 }

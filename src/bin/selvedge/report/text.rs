@@ -64,7 +64,7 @@ impl Text {
     }
 
     /// The exit code must tell the truth even if nobody is reading.
-    fn say(&self, text: &str) {
+    pub fn say(&self, text: &str) {
         self.aside(|| match self.is_beside_json {
             true => _ = io::stderr().write_all(text.as_bytes()),
             false => _ = io::stdout().write_all(text.as_bytes()),
@@ -112,7 +112,7 @@ fn verdict(checked: &Checked) -> String {
 
 fn ending(conclusion: &Conclusion<'_>) -> String {
     let reports = conclusion.failures().map(|failure| {
-        let replay = failure.replay.as_ref().map(|command| format!("\nreplay: {command}\n"));
+        let replay = failure.kept.replay.as_ref().map(|command| format!("replay: {command}\n"));
         format!("\n{}\n", safe_lines(&(failure.report() + &replay.unwrap_or_default())))
     });
     let lines = [conclusion.counts()].into_iter().chain(conclusion.remarks());

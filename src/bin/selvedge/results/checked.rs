@@ -1,16 +1,23 @@
 //! One test that `selvedge test` has checked.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use selvedge::protocol::progress::about;
-use selvedge::protocol::test_run::{Answer, Verdict};
+use selvedge::protocol::test_run::{Answer, Request, Verdict};
 use selvedge::protocol::text::{counted, grouped, safe, shortened};
 
 use super::conclusion::Pass;
 
 const LONGEST_RESULT: usize = 1_000;
+/// A short report has the last so many lines of the output.
+const MOST_OUTPUT: usize = 20;
 
+const ON_WORKERS: &str =
+    "it ran on two workers, for --multi-thread. If it relies on having one thread, give it \
+                          `flavor = \"current_thread\"`, or the setting `multi-thread = false`";
+
+#[derive(Clone)]
 pub struct Outcome {
     pub answer: Answer,
     /// What the failing schedule printed.
@@ -25,16 +32,26 @@ pub struct Checked {
     pub target: String,
     /// With its target, if the tests are from several.
     pub name: String,
+    /// What it was searched with.
+    pub request: Request,
     pub outcome: Outcome,
-    pub replay: Option<String>,
-    pub unchecked_races: UncheckedRaces,
+    /// The reason that the project's settings give, if they expect it to fail.
+    pub known_failure: Option<String>,
+    pub kept: Kept,
+    /// Its report is to leave nothing out.
+    pub is_whole: bool,
 }
 
-/// The data races that the user has asked not to hear of.
-pub enum UncheckedRaces {
-    All,
-    /// Those of these crates, modules and functions.
-    In(Vec<String>),
+/// What a failure leaves for the user.
+#[derive(Default)]
+pub struct Kept {
+    /// A command, which may name a file in the target folder.
+    pub replay: Option<String>,
+    /// The same for another machine, unless the token is too long for that.
+    pub portable_replay: Option<String>,
+    pub page: Option<PathBuf>,
+    /// The regression file that it was written to.
+    pub record: Option<PathBuf>,
 }
 
 impl Outcome {
@@ -54,30 +71,49 @@ impl Checked {
         let Answer { verdict, coverage, schedules, kind, message, .. } = &self.outcome.answer;
         match verdict {
             Verdict::Passed if Pass::of(&self.outcome.answer) == Some(Pass::NothingToReorder) => {
-                format!("1 schedule, nothing to reorder{}", self.races())
+                format!("1 schedule, nothing to reorder{}{}", self.tasks(), self.races())
             }
             Verdict::Passed if coverage.is_empty() => message.clone(),
             Verdict::Passed => {
                 let cause = if message.is_empty() { String::new() } else { format!(": {message}") };
                 format!(
-                    "{}, {coverage}{cause}{}{}",
+                    "{}, {coverage}{cause}{}{}{}",
                     counted(*schedules, "schedule"),
                     self.outlook(),
+                    self.tasks(),
                     self.races()
                 )
             }
             Verdict::Failed if *schedules > 0 => {
                 format!("{kind} in schedule {}", grouped(*schedules))
             }
+            Verdict::Known => format!(
+                "{kind}, as expected: {}",
+                self.known_failure.as_deref().unwrap_or_default()
+            ),
             _ => shortened(message, LONGEST_RESULT).into_owned(),
         }
     }
 
+    fn tasks(&self) -> &str {
+        match &self.outcome.answer {
+            Answer { has_one_order_of_tasks: true, .. } => "; its tasks ran on one thread",
+            Answer { is_on_workers: true, .. } => "; on two workers",
+            _ => "",
+        }
+    }
+
+    /// The paths whose data races were accepted. `None` if none was looked for.
+    pub fn accepted_races(&self) -> Option<&[String]> {
+        (self.request.detects_races || self.request.is_for_loom)
+            .then_some(&self.request.accepted_races)
+    }
+
     fn races(&self) -> String {
-        match &self.unchecked_races {
-            UncheckedRaces::All => "; data races not checked".to_owned(),
-            UncheckedRaces::In(paths) if paths.is_empty() => String::new(),
-            UncheckedRaces::In(paths) => format!("; data races accepted in {}", paths.join(", ")),
+        match self.accepted_races() {
+            None => "; data races not checked".to_owned(),
+            Some([]) => String::new(),
+            Some(paths) => format!("; data races accepted in {}", paths.join(", ")),
         }
     }
 
@@ -96,20 +132,58 @@ impl Checked {
         parts.into_iter().flatten().collect()
     }
 
+    /// Of a failure, less its output and its files.
+    pub fn explanation(&self) -> String {
+        let answer = &self.outcome.answer;
+        let is_whole = self.is_whole && !answer.whole_report.is_empty();
+        let report = if is_whole { &answer.whole_report } else { &answer.report };
+        let notes = [
+            Some(&answer.regression)
+                .filter(|file| !file.is_empty())
+                .map(|file| format!("this is at or near the failure recorded in {file}")),
+            answer.is_on_workers.then(|| ON_WORKERS.to_owned()),
+        ];
+        notes
+            .into_iter()
+            .flatten()
+            .fold(report.clone(), |report, note| format!("{}\nnote: {note}", report.trim_end()))
+    }
+
     pub fn report(&self) -> String {
         let Outcome { answer, output, files, .. } = &self.outcome;
-        let mut report = format!("{}\n", answer.report.trim_end());
+        let mut report = format!("{}\n", self.explanation().trim_end());
         if !output.trim().is_empty() {
             let whose = if answer.schedules > 0 { "this schedule" } else { "the test" };
-            report += &format!("\noutput of {whose}:\n");
+            let is_whole = self.is_whole || self.kept.page.is_none();
+            let skipped =
+                if is_whole { 0 } else { output.lines().count().saturating_sub(MOST_OUTPUT) };
+            report += &match skipped {
+                0 => format!("\noutput of {whose}:\n"),
+                _ => format!(
+                    "\noutput of {whose}, less {} that --timeline shows:\n",
+                    counted(skipped as u64, "earlier line")
+                ),
+            };
             report.extend(
-                output.lines().map(|line| format!("  {}\n", safe(&line.replace('\t', "    ")))),
+                output
+                    .lines()
+                    .skip(skipped)
+                    .map(|line| format!("  {}\n", safe(&line.replace('\t', "    ")))),
             );
         }
-        if let Some(folder) = files {
-            report +=
-                &format!("\nthe files that this schedule wrote are kept in {}\n", folder.display());
-        }
-        report
+        let paths = [
+            ("the files that this schedule wrote are kept in", files),
+            ("the whole timeline, beside the source, is in", &self.kept.page),
+            ("it is recorded in", &self.kept.record),
+        ];
+        let paths = paths
+            .map(|(words, path)| Some(format!("{words} {}\n", nearby(path.as_ref()?).display())));
+        let paths = String::from_iter(paths.into_iter().flatten());
+        report + if paths.is_empty() { "" } else { "\n" } + &paths
     }
+}
+
+/// The path from the working folder, if it is below that.
+pub fn nearby(path: &Path) -> &Path {
+    std::env::current_dir().ok().and_then(|folder| path.strip_prefix(folder).ok()).unwrap_or(path)
 }

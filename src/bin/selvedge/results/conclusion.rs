@@ -8,9 +8,10 @@ use selvedge::protocol::text::{counted, padded, shortened};
 
 use super::{Checked, Status};
 
-const VERDICTS: [Verdict; 6] = [
+const VERDICTS: [Verdict; 7] = [
     Verdict::Passed,
     Verdict::Failed,
+    Verdict::Known,
     Verdict::Unfinished,
     Verdict::Unsupported,
     Verdict::Error,
@@ -66,8 +67,10 @@ pub struct Conclusion<'a> {
     /// The tests that were selected.
     pub expected: usize,
     pub allowed: &'a [Gap],
-    /// What `cargo test` would have run besides.
-    pub left_out: &'a [String],
+    /// Lines on the run as a whole, such as what `cargo test` would have run besides.
+    pub notes: &'a [String],
+    /// How it proves less than its baseline.
+    pub regressions: &'a [String],
 }
 
 impl Conclusion<'_> {
@@ -101,7 +104,7 @@ impl Conclusion<'_> {
 
     pub fn status(&self) -> Result<Status, String> {
         match self.count(Verdict::Error) {
-            0 if self.count(Verdict::Failed) > 0 => Ok(Status::Bad),
+            0 if self.count(Verdict::Failed) > 0 || !self.regressions.is_empty() => Ok(Status::Bad),
             0 if self.gaps().is_empty() => Ok(Status::Good),
             0 => Ok(Status::Unchecked),
             errors => {
@@ -124,6 +127,7 @@ impl Conclusion<'_> {
         let passes = Vec::from_iter(passes).join(", ");
         let part = |verdict: Verdict| match (verdict, self.count(verdict)) {
             (Verdict::Passed, count @ 1..) => Some(format!("{count} passed ({passes})")),
+            (Verdict::Known, count @ 1..) => Some(counted(count as u64, "known failure")),
             (Verdict::Error, count @ 1..) => Some(counted(count as u64, "error")),
             (Verdict::Passed | Verdict::Failed, count) | (_, count @ 1..) => {
                 Some(format!("{count} {}", verdict.name()))
@@ -138,8 +142,31 @@ impl Conclusion<'_> {
 
     /// The lines after the counts: what was not checked, why, and how to accept that.
     pub fn remarks(&self) -> Vec<String> {
-        let mut lines =
-            Vec::from_iter(self.left_out.iter().map(|what| format!("left out: {what}")));
+        let mut lines = self.notes.to_vec();
+        let passes =
+            self.results.iter().filter(|checked| checked.outcome.answer.verdict == Verdict::Passed);
+        lines.extend(passes.clone().filter_map(|checked| {
+            let reason = checked.known_failure.as_ref()?;
+            Some(format!(
+                "{} passed, but is a known failure ({reason}); if it is fixed, remove that setting",
+                checked.name
+            ))
+        }));
+        let on_one_thread = passes
+            .filter(|checked| {
+                checked.outcome.answer.has_one_order_of_tasks && !checked.request.needs_one_thread
+            })
+            .count();
+        lines.extend((on_one_thread > 0).then(|| {
+            format!(
+                "the tasks of {} ran on one thread, in one order; --multi-thread tries others",
+                counted(on_one_thread as u64, "test")
+            )
+        }));
+        lines.extend(self.regressions.iter().map(|regression| format!("REGRESSION  {regression}")));
+        lines.extend(
+            (!self.regressions.is_empty()).then(|| "to accept that, add --bless".to_owned()),
+        );
         let gaps = self.gaps();
         for (gap, verdict) in
             [(Gap::Unfinished, Verdict::Unfinished), (Gap::Unsupported, Verdict::Unsupported)]
@@ -175,19 +202,28 @@ mod tests {
 
     fn exit_code(verdicts: &[Verdict], allowed: &[Gap]) -> u8 {
         let checked = |&verdict: &Verdict| {
-            let (test, target, name, replay) = Default::default();
+            let (test, target, name, request, known_failure, kept, is_whole) = Default::default();
             Checked {
                 test,
                 target,
                 name,
+                request,
                 outcome: Outcome::bare(verdict, String::new()),
-                replay,
-                unchecked_races: crate::results::UncheckedRaces::All,
+                known_failure,
+                kept,
+                is_whole,
             }
         };
         let (results, elapsed) = (&Vec::from_iter(verdicts.iter().map(checked)), Duration::ZERO);
-        match (Conclusion { results, elapsed, expected: verdicts.len(), allowed, left_out: &[] })
-            .status()
+        match (Conclusion {
+            results,
+            elapsed,
+            expected: verdicts.len(),
+            allowed,
+            notes: &[],
+            regressions: &[],
+        })
+        .status()
         {
             Ok(Status::Good) => 0,
             Ok(Status::Bad) => 1,
@@ -200,7 +236,7 @@ mod tests {
     fn only_a_run_that_checked_all_it_was_asked_to_succeeds() {
         use Verdict::*;
         let runs: [&[Verdict]; 7] = [
-            &[Passed, Ignored],
+            &[Passed, Ignored, Known],
             &[Failed, Unsupported],
             &[Failed, Error],
             &[Passed, Unfinished],

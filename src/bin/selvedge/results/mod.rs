@@ -5,8 +5,8 @@ mod conclusion;
 pub mod model;
 pub mod run;
 
-pub use checked::{Checked, Outcome, UncheckedRaces};
-pub use conclusion::{Conclusion, Gap};
+pub use checked::{nearby, Checked, Kept, Outcome};
+pub use conclusion::{Conclusion, Gap, Pass};
 
 /// How a command ended, short of a usage error.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,18 +1,20 @@
 //! The tests that `selvedge test` is to check, built on the stand-ins.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use cargo_metadata::Metadata;
+use cargo_metadata::{Metadata, Package};
 use selvedge::protocol::test_run::Request;
 
-use super::settings::Settings;
+use super::cargo_settings::CargoSettings;
 use super::stand_ins::{Replaced, StandIns, PLATFORM};
 use super::wrapper::{self, Accesses, LOOM_FLAG};
 use crate::cargo::words::{split, test_threads, values_of, without};
 use crate::cargo::{cannot_run, workspace, Build, Scope, Suite, Test};
 use crate::process::Signals;
+use crate::settings::{current_package, Settings};
 
 /// The options for the tests that have their effect here. Those of the second list take a value.
 const TEST_FLAGS: [&str; 6] =
@@ -24,7 +26,7 @@ pub struct Selection {
     for_cargo: Vec<String>,
     for_tests: Vec<String>,
     workspace: Metadata,
-    settings: Settings,
+    settings: CargoSettings,
 }
 
 pub struct Built {
@@ -35,8 +37,10 @@ pub struct Built {
     foreign: Vec<PathBuf>,
     /// Where the tests were built.
     folder: PathBuf,
-    /// The command's own options that no token holds.
-    own_words: Vec<String>,
+    failures: PathBuf,
+    /// The folder of each member, by its name.
+    packages: BTreeMap<String, PathBuf>,
+    has_every_test: bool,
     left_out: Vec<String>,
 }
 
@@ -74,13 +78,25 @@ impl Selection {
                 "`selvedge test` runs only on x86-64 Linux with glibc, and not on {other}"
             ));
         }
-        let (workspace, settings) = (workspace(for_cargo)?, Settings::load(for_cargo)?);
+        let (workspace, settings) = (workspace(for_cargo)?, CargoSettings::load(for_cargo)?);
         Ok(Self {
             for_cargo: for_cargo.to_vec(),
             for_tests: for_tests.to_vec(),
             workspace,
             settings,
         })
+    }
+
+    pub fn workspace(&self) -> &Metadata {
+        &self.workspace
+    }
+
+    pub fn settings(&self, profile: Option<&str>) -> Result<Settings, String> {
+        Settings::read(&self.workspace, current_package(&self.workspace, &self.for_cargo), profile)
+    }
+
+    pub fn named_packages(&self) -> Vec<&str> {
+        [values_of("-p", &self.for_cargo), values_of("--package", &self.for_cargo)].concat()
     }
 
     pub fn lists(&self) -> bool {
@@ -94,7 +110,6 @@ impl Selection {
     pub fn build(
         self,
         stand_ins: &StandIns,
-        request: &Request,
         accesses: Accesses,
         signals: &Signals,
     ) -> Result<Built, String> {
@@ -131,7 +146,16 @@ impl Selection {
         let left_out = doctests.into_iter().chain(others.iter().rev().map(|other| {
             format!("{}, which has a harness of its own or is a procedural macro", other.name)
         }));
+        let folder_of = |package: &Package| {
+            (package.name.to_string(), package.manifest_path.with_file_name("").into())
+        };
+        let packages = workspace.packages.iter().map(folder_of).collect();
         let root = PathBuf::from(workspace.workspace_root);
+        let choices = without(
+            &for_cargo,
+            &["--workspace", "--all-features", "--locked", "--release"],
+            &["-p", "--package", "--manifest-path"],
+        );
         let folders = dependencies.into_iter().chain([folder.clone()]);
         let foreign = folders.filter(|other| other.starts_with(&root) && *other != root).collect();
         Ok(Built {
@@ -140,20 +164,23 @@ impl Selection {
             root,
             foreign,
             folder,
-            own_words: words_for_replay(request),
+            failures: target.join("selvedge/failures"),
+            packages,
+            has_every_test: choices.is_empty() && for_tests.is_empty(),
             left_out: left_out.collect(),
         })
     }
 }
 
-fn words_for_replay(request: &Request) -> Vec<String> {
+/// The command's own options that no token holds.
+fn words_for_replay(request: &Request) -> impl Iterator<Item = &str> {
     let mode = match request {
         Request { is_for_loom: true, .. } => Some("--loom"),
         Request { detects_races: false, .. } => Some("--no-races"),
         _ => None,
     };
     let accepted = request.accepted_races.iter().flat_map(|path| ["--accept-races", path]);
-    mode.into_iter().chain(accepted).map(str::to_owned).collect()
+    mode.into_iter().chain(request.is_multi_thread.then_some("--multi-thread")).chain(accepted)
 }
 
 /// Adds to the user's flags for rustc, in whichever variable cargo would read.
@@ -197,12 +224,31 @@ impl Built {
         &self.folder
     }
 
+    /// For what failures leave.
+    pub fn failures(&self) -> &Path {
+        &self.failures
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// That of the test's package, if that is a member.
+    pub fn folder_of(&self, test: &Test) -> &Path {
+        self.packages.get(test.package()).unwrap_or(&self.root)
+    }
+
+    /// Whether no word for cargo or for the tests can have left out a test of a package that has some here.
+    pub fn has_every_test(&self) -> bool {
+        self.has_every_test
+    }
+
     /// The end of a command that runs this test alone. The words for cargo stay, since
     /// fewer packages could mean other features.
-    pub fn arguments_for(&self, test: &Test) -> String {
-        let [own, for_cargo] =
-            [&self.own_words, &self.for_cargo].map(|words| words.iter().map(String::as_str));
-        let words = own.chain(["--"]).chain(for_cargo).chain(["--", "--exact", &test.name]);
-        shlex::try_join(words).unwrap_or_default()
+    pub fn arguments_for(&self, request: &Request) -> String {
+        let words = words_for_replay(request)
+            .chain(["--"])
+            .chain(self.for_cargo.iter().map(String::as_str));
+        shlex::try_join(words.chain(["--", "--exact", &request.test])).unwrap_or_default()
     }
 }

@@ -4,11 +4,12 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use selvedge::protocol::progress::Progress;
 use selvedge::protocol::test_run::{
-    overwrite, Answer, Request, FILE_VARIABLE, PROGRESS_EXTENSION, SEQUEL_EXTENSION,
+    overwrite, Answer, Request, FAILURE_EXTENSION, FILE_VARIABLE, PROGRESS_EXTENSION,
+    SEQUEL_EXTENSION,
 };
 use tempfile::TempDir;
 
@@ -19,9 +20,14 @@ use crate::runner::{Ended, Limit, Process, Runner, Watch};
 const MOST_OVERRUN: u32 = 100;
 const GRACE: Duration = Duration::from_secs(600);
 
+/// How its process ended, if it did, and its answer, if it gave one.
+pub type Reply = (Ended, Option<Answer>);
+
 pub struct Server {
     process: Process,
     executable: PathBuf,
+    /// A process reads these only from its first request.
+    accepted_races: Vec<String>,
     files: Files,
     /// While this is open, the process waits for another request.
     sequel: Option<File>,
@@ -74,15 +80,21 @@ impl Server {
             let _ = pipe::create(&files.beside(SEQUEL_EXTENSION));
         }
         let process = runner.start(files.command(test, &[]), true)?;
-        Ok(Self { process, executable: test.executable().to_owned(), files, sequel: None })
+        let (executable, accepted_races) =
+            (test.executable().to_owned(), request.accepted_races.clone());
+        Ok(Self { process, executable, accepted_races, files, sequel: None })
     }
 
-    pub fn can_take(&self, test: &Test) -> bool {
-        self.sequel.is_some() && self.executable == test.executable()
+    pub fn can_take(&self, test: &Test, request: &Request) -> bool {
+        self.sequel.is_some()
+            && self.executable == test.executable()
+            && self.accepted_races == request.accepted_races
     }
 
     pub fn ask(&mut self, request: &Request) -> io::Result<()> {
-        let _ = fs::remove_file(self.files.beside(PROGRESS_EXTENSION));
+        for extension in [PROGRESS_EXTENSION, FAILURE_EXTENSION] {
+            let _ = fs::remove_file(self.files.beside(extension));
+        }
         self.kept_files().ok().flatten().map(fs::remove_dir_all).transpose()?;
         self.files.write(request)?;
         // The process still has the old pipe open, which would look like its next answer.
@@ -92,12 +104,14 @@ impl Server {
         Ok(())
     }
 
+    /// `None` if the `cutoff` came first. One that has found a failure is given the time to explain it.
     pub fn wait(
         &mut self,
         runner: &Runner<'_>,
         test: &Test,
         time_limit: Duration,
-    ) -> io::Result<(Ended, Option<Answer>)> {
+        cutoff: Option<Instant>,
+    ) -> io::Result<Option<Reply>> {
         let Self { process, files, sequel, .. } = self;
         let progress =
             || Progress::decode(&fs::read_to_string(files.beside(PROGRESS_EXTENSION)).ok()?);
@@ -106,12 +120,17 @@ impl Server {
             limit => Limit::After(limit.saturating_mul(MOST_OVERRUN).saturating_add(GRACE)),
         };
         let path = files.beside(SEQUEL_EXTENSION);
+        let mut is_late = false;
         let is_over = &mut || {
             *sequel = pipe::open_if_read(&path).ok();
-            sequel.is_some()
+            is_late = sequel.is_none()
+                && cutoff.is_some_and(|cutoff| Instant::now() >= cutoff)
+                && !files.beside(FAILURE_EXTENSION).exists();
+            sequel.is_some() || is_late
         };
         let ended = runner.watch(test, process, Watch { limit, progress: &progress, is_over })?;
-        Ok((ended, Answer::decode(&fs::read_to_string(files.request())?)))
+        let answer = Answer::decode(&fs::read_to_string(files.request())?);
+        Ok((!is_late).then_some((ended, answer)))
     }
 
     /// The folder of the files that a failing schedule wrote, if there are any.

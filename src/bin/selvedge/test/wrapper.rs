@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus, Stdio};
 use std::{env, io};
 
+use super::cargo_settings::CargoSettings;
 use super::diagnostics;
-use super::settings::Settings;
 use super::stand_ins::{Replaced, StandIns, FRAME_POINTERS};
 use crate::cargo::words::values_of;
 use crate::terminal::complain;
@@ -68,7 +68,7 @@ impl Accesses {
 pub fn put_in_front(
     own: &Path,
     stand_ins: &StandIns,
-    settings: &Settings,
+    settings: &CargoSettings,
     accesses: Accesses,
     cargo: &mut Command,
 ) {
@@ -103,6 +103,7 @@ fn compile(stand_ins: &Path, words: &[String]) -> io::Result<ExitCode> {
         line.extend(flags.split_terminator(SEPARATOR).map(OsString::from));
     } else if values_of("--print", words).is_empty() && !values_of("--target", words).is_empty() {
         line.push(format!("-Ldependency={}", stand_ins.join("deps").display()).into());
+        line.push("--cfg=selvedge".into());
         // A stand-in need not raise the same lints as what it replaces.
         line.extend(values_of("--cap-lints", words).is_empty().then(|| "--cap-lints=allow".into()));
         if !env::var(REPLACED_VARIABLE).is_ok_and(|name| name == Replaced::Loom.name()) {

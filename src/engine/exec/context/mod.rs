@@ -20,7 +20,7 @@ pub(crate) use steering::TrackedId;
 pub use thread::Child;
 
 use super::execution::Execution;
-use super::fault::Divergence;
+use super::fault::{Divergence, Panic};
 use super::ids::{ObjectId, ThreadId};
 use super::op::{Access, Conditions, Footprint, Op, OpKind, PendingOp, WaitLimit, WakeReason};
 use super::semantics::Rules;
@@ -89,6 +89,8 @@ pub trait Executor {
     }
     /// Precedes each operation on a primitive, whose memory must have been made before, and not freed.
     fn use_primitive(&self, _address: usize) {}
+    /// Says that a `catch_unwind` has caught the payload at this address.
+    fn note_caught(&self, _payload: usize, _: Panic) {}
     fn main_name(&self) -> Option<&'static str>;
 }
 

@@ -13,7 +13,7 @@ use crate::engine::exec::determinism::DeterminismCheck;
 use crate::engine::exec::event::EventKind;
 use crate::engine::exec::fault::{Cause, Crash, Sequel};
 use crate::engine::exec::ids::ThreadId;
-use crate::engine::exec::observations::{InnerCheck, Simulated};
+use crate::engine::exec::observations::{InnerCheck, Runtime, Simulated};
 use crate::engine::exec::semantics::SET_UP_SEED;
 use crate::engine::exec::stacks::Stacks;
 
@@ -170,6 +170,10 @@ impl Context {
     /// Says that the schedule has used something that differs from the real machine's.
     pub fn note_use(&self, of: Simulated) {
         self.execution().observations().simulated[of as usize] = true;
+    }
+
+    pub fn note_runtime(&self, runtime: Runtime) {
+        self.execution().observations().runtime = runtime;
     }
 
     /// Whether what is printed is to be a step.

@@ -36,9 +36,26 @@ impl Context {
         match catch_unwind(AssertUnwindSafe(body)) {
             Err(payload) if payload.is::<Teardown>() => resume_unwind(payload),
             result => {
-                self.execution().me().panics_mut().set_unwinding(was_unwinding);
+                self.end_catch(was_unwinding, result.as_ref().err().map(|payload| &**payload));
                 result
             }
+        }
+    }
+
+    fn end_catch(&self, was_unwinding: bool, payload: Option<&(dyn Any + Send)>) {
+        let mut execution = self.execution();
+        let caught = payload.and_then(|payload| {
+            let panic = execution
+                .me()
+                .panics()
+                .latest()
+                .filter(|panic| panic.message == panic_text(payload))?;
+            Some((std::ptr::from_ref(payload).addr(), panic.clone()))
+        });
+        execution.me().panics_mut().set_unwinding(was_unwinding);
+        drop(execution);
+        if let Some((address, panic)) = caught {
+            self.executor.note_caught(address, panic);
         }
     }
 

@@ -221,6 +221,7 @@ impl Execution {
                 .collect(),
             events: self.trace.take_events(),
             stacks: self.trace.take_stacks(),
+            tasks: Vec::new(),
             preemptions: self.scheduling.preemptions,
             transitions: std::mem::take(&mut self.scheduling.transitions),
             choices: std::mem::take(&mut self.scheduling.choices),

@@ -481,6 +481,12 @@ impl Execution {
         }
     }
 
+    pub(super) fn show_file(&mut self, name: &dyn Fn() -> Box<str>) {
+        if !self.me().spins().is_alone() {
+            self.trace.set_file(name);
+        }
+    }
+
     /// Says what the latest operation saw, so that a change is a new turn of a loop.
     #[inline]
     pub(super) fn observe(&mut self, value: u64) {

@@ -128,6 +128,16 @@ impl Context {
         self.execution().observe(result as u64);
     }
 
+    /// Has a report say that the latest call failed with this error number.
+    pub fn system_error(&self, number: i32) {
+        self.execution().show(Value::Error(number));
+    }
+
+    /// Has a report say which file the latest call is about.
+    pub fn system_file(&self, name: &dyn Fn() -> Box<str>) {
+        self.execution().show_file(name);
+    }
+
     /// Says that a call on a word has found this value in it. Its thread can find no older one afterwards.
     pub fn system_load(&self, call: &SystemCall, value: u32) {
         self.load_latest(call.queues[0], call.op);

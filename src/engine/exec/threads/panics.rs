@@ -35,6 +35,11 @@ impl Panics {
             self.begun.pop().filter(|panic| panic.message == caught.message).or(Some(caught));
     }
 
+    /// The last that the hook saw.
+    pub fn latest(&self) -> Option<&Panic> {
+        self.begun.last()
+    }
+
     pub fn mark_joined(&mut self) {
         self.is_joined = true;
     }

@@ -118,6 +118,14 @@ pub(super) unsafe fn on_all_files(
         plan.limit = plan.limit.filter(|_| !waits);
     };
     steps::run(cx, name, &plan, &mut |_| {
+        if let Some((_, Subject::Path(index))) = subject(call.number()) {
+            // SAFETY: the caller makes the same promise.
+            let path =
+                Path::new(OsStr::from_bytes(unsafe { text(call, index) }.unwrap_or_default()));
+            if let Some(name) = path.file_name() {
+                cx.system_file(&|| name.to_string_lossy().into());
+            }
+        }
         // SAFETY: the caller makes the same promise.
         let result = unsafe { make(call) }?;
         mappings::note(cx, call, result as usize);

@@ -137,6 +137,12 @@ pub(super) fn run(
             Some(Err(Error::Number(number))) => (-number).into(),
             _ => 0,
         });
+        match result {
+            // These two only say that a call has not waited.
+            Some(Err(Error::Number(libc::EAGAIN | libc::EINPROGRESS))) => {}
+            Some(Err(Error::Number(number))) => cx.system_error(number),
+            _ => {}
+        }
         if has_changed {
             cx.system_wake(&step, usize::MAX, ANY);
         }

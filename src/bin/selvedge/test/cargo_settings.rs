@@ -9,12 +9,12 @@ use cargo_config2::Config;
 use super::stand_ins::PLATFORM;
 use crate::cargo::words::values_of;
 
-pub struct Settings {
+pub struct CargoSettings {
     wrapper: Option<PathBuf>,
     host_flags: Vec<String>,
 }
 
-impl Settings {
+impl CargoSettings {
     /// Fails for a setting that cannot hold.
     pub fn load(for_cargo: &[String]) -> Result<Self, String> {
         let unreadable = |error| format!("cannot read cargo's settings: {error}");

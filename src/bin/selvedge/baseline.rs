@@ -1,5 +1,7 @@
 //! The baseline file: a stored format. It is JSON, with one sorted line per
 //! model, and nothing in it that varies from run to run.
+//!
+//! `selvedge test` has the same format, with a line for each test. One file is never of both commands.
 
 use std::fs;
 use std::io::{self, Write};
@@ -23,6 +25,7 @@ pub struct Baseline {
 pub struct Entry {
     pub target: String,
     pub test: String,
+    /// Counted from 1. A whole test of `selvedge test` has 0.
     pub check: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label: Option<String>,
@@ -45,6 +48,21 @@ pub struct Entry {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub preemption_bound: Option<usize>,
     pub reaches: Vec<String>,
+    /// The rest are only of whole tests.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_delay_nanos: Option<u64>,
+    /// The paths whose races are accepted, or `*` for all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unchecked_races: Vec<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub multi_thread: bool,
+}
+
+/// The command that a baseline is of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Owner {
+    Gate,
+    Test,
 }
 
 impl Entry {
@@ -79,10 +97,42 @@ impl Entry {
             weak_failures: report.weak_failures,
             preemption_bound: report.preemption_bound.filter(|_| !report.is_timed()),
             reaches,
+            max_delay_nanos: None,
+            unchecked_races: Vec::new(),
+            multi_thread: false,
         }
     }
 
-    pub fn budgets(&self) -> [(&'static str, u32); 5] {
+    /// Each way in which the settings are now weaker, in words that follow a name.
+    pub fn weakenings(&self, now: &Self) -> Vec<String> {
+        let budgets = self
+            .budgets()
+            .into_iter()
+            .zip(now.budgets())
+            .filter(|((_, before), (_, now))| now < before);
+        let lowered = budgets.map(|((budget, before), (_, now))| {
+            format!("had its budget of {budget} lowered from {before} to {now}")
+        });
+        let unchecked = now
+            .unchecked_races
+            .iter()
+            .filter(|path| !self.unchecked_races.iter().any(|old| old == *path || old == "*"));
+        let unchecked = unchecked.map(|path| match &**path {
+            "*" => "is no longer checked for data races".to_owned(),
+            path => format!("now accepts the data races of {path}"),
+        });
+        let others = [
+            (now.allow_blocked && !self.allow_blocked, "now allows blocked threads"),
+            (self.deny_lost_wakeups && !now.deny_lost_wakeups, "now allows lost wake-ups"),
+            (now.max_delay_nanos < self.max_delay_nanos, "had its --max-delay lowered"),
+            (self.multi_thread && !now.multi_thread, "no longer runs on two workers"),
+        ];
+        let others =
+            others.into_iter().filter(|(is_so, _)| *is_so).map(|(_, words)| words.to_owned());
+        lowered.chain(others).chain(unchecked).collect()
+    }
+
+    fn budgets(&self) -> [(&'static str, u32); 5] {
         [
             ("early timeouts", self.early_timeouts),
             ("spurious wake-ups", self.spurious_wakeups),
@@ -106,12 +156,11 @@ impl Baseline {
         Self { models: models.iter().map(Entry::of).collect() }
     }
 
-    pub fn read(path: &Path, may_be_missing: bool) -> Result<Self, String> {
+    pub fn read(path: &Path, owner: Owner, may_be_missing: bool) -> Result<Self, String> {
         let name = path.display();
         match fs::read(path) {
-            Ok(bytes) => {
-                Self::parse(&bytes).map_err(|problem| format!("the baseline {name} {problem}"))
-            }
+            Ok(bytes) => Self::parse(&bytes, owner)
+                .map_err(|problem| format!("the baseline {name} {problem}")),
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
                 Err(format!("cannot read the baseline {name}: {error}"))
             }
@@ -120,7 +169,7 @@ impl Baseline {
         }
     }
 
-    fn parse(bytes: &[u8]) -> Result<Self, String> {
+    fn parse(bytes: &[u8], owner: Owner) -> Result<Self, String> {
         let damaged = |why: &dyn std::fmt::Display| {
             format!("is damaged: {why}. Restore it, or delete it and bless again")
         };
@@ -147,7 +196,18 @@ impl Baseline {
         if baseline.models.is_empty() {
             return Err(damaged(&"it lists no models"));
         }
-        Ok(baseline)
+        match (
+            owner,
+            baseline.models.iter().find(|entry| (entry.check == 0) != (owner == Owner::Test)),
+        ) {
+            (_, None) => Ok(baseline),
+            (Owner::Test, _) => {
+                Err("is one of `selvedge check`; give `selvedge test` a file of its own".to_owned())
+            }
+            (Owner::Gate, _) => {
+                Err("is one of `selvedge test`; give `selvedge check` a file of its own".to_owned())
+            }
+        }
     }
 
     /// Replaces the file in one step.
@@ -155,20 +215,26 @@ impl Baseline {
         let write = || -> io::Result<()> {
             let lines =
                 self.models.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?;
-            // Through a symbolic link, it is the target that is replaced.
-            let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-            let folder = path.parent().ok_or(io::ErrorKind::InvalidFilename)?;
-            fs::create_dir_all(folder)?;
-            let mut draft =
-                tempfile::Builder::new().make_in(folder, |draft| fs::File::create_new(draft))?;
-            write!(
-                draft,
-                "{{\n\"selvedge_baseline\": {VERSION},\n\"models\": [\n{}\n]\n}}\n",
-                lines.join(",\n")
-            )?;
-            draft.as_file().sync_all()?;
-            draft.persist(path).map(drop).map_err(|refused| refused.error)
+            replace(
+                path,
+                &format!(
+                    "{{\n\"selvedge_baseline\": {VERSION},\n\"models\": [\n{}\n]\n}}\n",
+                    lines.join(",\n")
+                ),
+            )
         };
         write().map_err(|error| format!("cannot write the baseline {}: {error}", path.display()))
     }
+}
+
+/// Writes a file in one step, and makes its folder. Through a symbolic link, it is the target that is replaced.
+pub fn replace(path: &Path, text: &str) -> io::Result<()> {
+    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let folder = path.parent().ok_or(io::ErrorKind::InvalidFilename)?;
+    fs::create_dir_all(folder)?;
+    let mut draft =
+        tempfile::Builder::new().make_in(folder, |draft| fs::File::create_new(draft))?;
+    draft.write_all(text.as_bytes())?;
+    draft.as_file().sync_all()?;
+    draft.persist(path).map(drop).map_err(|refused| refused.error)
 }
