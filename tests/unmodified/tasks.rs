@@ -127,7 +127,6 @@ fn a_default_tokio_test_gets_workers_where_it_allows_them() {
     assert_has(
         &usual.stdout,
         &[
-            "only_on_one_thread: 1 schedule",
             "its tasks ran on one thread",
             "the tasks of 1 test ran on one thread, in one order; --multi-thread",
         ],

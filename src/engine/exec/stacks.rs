@@ -32,6 +32,8 @@ pub struct Task {
     /// Within its `async` function or block. That is the first of the user's to be polled, if any was.
     pub function: usize,
     pub is_block: bool,
+    /// A runtime is known to have it as a task of its own.
+    pub is_spawned: bool,
     /// The stack that allocated it. It has none if it is on a thread's stack.
     pub allocation: Option<Box<[usize]>>,
     /// The thread and the stack of its first poll.

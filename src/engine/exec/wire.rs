@@ -32,7 +32,7 @@ wire!(struct Scene {
 });
 wire!(struct CaughtPanic { panic, catcher, dropper });
 wire!(struct Stack { addresses, task, file });
-wire!(struct Task { function, is_block, allocation, first_poll, awaits });
+wire!(struct Task { function, is_block, is_spawned, allocation, first_poll, awaits });
 wire!(struct Untaken { before, by, footprint, racing });
 wire!(struct Waiting { thread, op, stack, subject, description, lock });
 wire!(enum Cause {

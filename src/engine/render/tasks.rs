@@ -34,12 +34,12 @@ fn users_lines<'a>(calls: &'a Calls, stack: &'a [usize]) -> Vec<&'a String> {
 
 /// The thread that blocks on it. That is so if it is on a stack, or if the call that allocated it polls it too.
 fn owner(
-    Task { allocation, first_poll: (thread, poll), .. }: &Task,
+    Task { is_spawned, allocation, first_poll: (thread, poll), .. }: &Task,
     calls: &Calls,
 ) -> Option<ThreadId> {
     let Some(allocation) = allocation else { return Some(*thread) };
     let (allocating, polling) = (users_lines(calls, allocation), users_lines(calls, poll));
-    (!allocating.is_empty() && allocating == polling).then_some(*thread)
+    (!is_spawned && !allocating.is_empty() && allocating == polling).then_some(*thread)
 }
 
 fn function_of(task: &Task, calls: &Calls) -> String {

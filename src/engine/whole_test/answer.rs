@@ -128,12 +128,11 @@ pub(super) fn failed(failure: &Failure) -> Answer {
     } else {
         let (shown, all) =
             (short.explanation.timeline.len() as u64, explanation.timeline.len() as u64);
-        let part = if shown < all {
-            format!("these are {shown} of {} rows", grouped(all))
-        } else {
-            "this report is cut short".to_owned()
+        let note = match shown < all {
+            true => format!("these are {shown} of {} rows; --timeline shows all", grouped(all)),
+            false => "--timeline shows more".to_owned(),
         };
-        report = format!("{}\n\nnote: {part}; --timeline shows all", report.trim_end());
+        report = format!("{}\n\nnote: {note}", report.trim_end());
     }
     let step = |Row { thread, what, site, is_key }: &Row| Step {
         lane: *thread,

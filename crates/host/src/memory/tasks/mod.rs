@@ -169,9 +169,17 @@ impl Tracker {
             (self.tasks.len(), block.as_ref().map(|block| Box::from(&*block.allocation)));
         let task = block.map_or(new, |block| *block.task.get_or_insert(new));
         if task == new {
-            let first_poll = (thread, stack[1..].into());
+            let (first_poll, is_spawned) =
+                ((thread, stack[1..].into()), self.code.has_task_boundary(stack));
             self.tasks.push((
-                Task { function: 0, is_block: false, allocation, first_poll, awaits: Vec::new() },
+                Task {
+                    function: 0,
+                    is_block: false,
+                    is_spawned,
+                    allocation,
+                    first_poll,
+                    awaits: Vec::new(),
+                },
                 false,
             ));
         }
