@@ -23,8 +23,18 @@ const COMMAND: [&str; 11] = [
     "terminal", "process", "cargo", "results", "baseline", "settings", "report", "runner",
     "records", "gate", "test",
 ];
-const HOST: [&str; 9] =
-    ["test", "process", "runtime", "memory", "snapshot", "system", "isolation", "host", "requests"];
+const HOST: [&str; 10] = [
+    "test",
+    "process",
+    "runtime",
+    "memory",
+    "faults",
+    "snapshot",
+    "system",
+    "isolation",
+    "host",
+    "requests",
+];
 
 fn path(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(name)

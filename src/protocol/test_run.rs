@@ -108,6 +108,9 @@ pub struct Request {
     pub is_multi_thread: bool,
     /// Its settings, or tokio, say that it must not have them.
     pub needs_one_thread: bool,
+    pub faults: FaultKinds,
+    /// The paths of the crates, modules and functions below which no fault is injected.
+    pub exempt_faults: Vec<String>,
     /// The two budgets that follow are only for such a request.
     pub is_for_loom: bool,
     pub early_timeouts: u32,
@@ -133,6 +136,40 @@ pub struct Request {
     pub foreign: Vec<String>,
     /// An empty folder, for the files that a failing schedule wrote.
     pub kept_folder: String,
+}
+
+/// A set of the kinds of fault that `--faults` injects.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct FaultKinds(u32);
+
+impl FaultKinds {
+    pub const TIMEOUTS: Self = Self(1);
+    pub const ERRORS: Self = Self(2);
+    pub const SHORT: Self = Self(4);
+    pub const INTERRUPTS: Self = Self(8);
+    pub const SPAWNS: Self = Self(16);
+    pub const NAMES: [(&str, Self); 7] = [
+        ("all", Self(31)),
+        ("timeouts", Self::TIMEOUTS),
+        ("errors", Self::ERRORS),
+        ("short", Self::SHORT),
+        ("interrupts", Self::INTERRUPTS),
+        ("spawns", Self::SPAWNS),
+        ("none", Self(0)),
+    ];
+
+    /// Whether it has any of the `others`.
+    pub fn has(self, others: Self) -> bool {
+        self.0 & others.0 != 0
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    pub fn include(&mut self, others: Self) {
+        self.0 |= others.0;
+    }
 }
 
 /// The schedule of a regression file.
@@ -195,6 +232,12 @@ pub struct Answer {
     /// It is a default `#[tokio::test]`, whose tasks would get other orders from `--multi-thread`.
     pub has_one_order_of_tasks: bool,
     pub is_on_workers: bool,
+    /// Of faults: the places that were tried, those that are known, and the schedules that it took.
+    pub places_tried: u64,
+    pub places: u64,
+    pub fault_schedules: u64,
+    /// Where it waited with a timeout that nothing raced.
+    pub long_timeouts: Vec<String>,
     pub threads: usize,
     /// Of a failure, such as "deadlock".
     pub kind: String,
@@ -277,6 +320,16 @@ impl Field for Duration {
 
     fn read(values: &[&str]) -> Option<Self> {
         parsed(values).map(Self::from_nanos)
+    }
+}
+
+impl Field for FaultKinds {
+    fn write(&self) -> Vec<String> {
+        written(self.0)
+    }
+
+    fn read(values: &[&str]) -> Option<Self> {
+        parsed(values).map(Self)
     }
 }
 
@@ -372,11 +425,13 @@ message!(
     Request: test, target, time_limit, schedule_limit, schedules, seed, max_delay, deny_lost_wakeups,
     stale_reads, is_sequential, is_for_loom, early_timeouts, spurious_wakeups, weak_failures, workers, is_trial,
     token, is_debugging, unfolds, replay_arguments, root, foreign, kept_folder, detects_races,
-    accepted_races, always_forks, may_end_early, is_patient, is_multi_thread, needs_one_thread, regressions, records, shrink_limit
+    accepted_races, always_forks, may_end_early, is_patient, is_multi_thread, needs_one_thread, regressions, records, shrink_limit,
+    faults, exempt_faults
 );
 message!(
     Answer: verdict, coverage, schedules, scouted, threads, kind, message, report, token, warnings,
     reached, preemption_bound, estimate, notes, samples_without_news, has_news, has_one_order_of_tasks, is_on_workers,
-    whole_report, opening, legend, steps, lanes, site, landmarks, regression
+    whole_report, opening, legend, steps, lanes, site, landmarks, regression, places_tried, places, fault_schedules,
+    long_timeouts
 );
 message!(Progress: schedules, estimate);

@@ -3,6 +3,7 @@
 #![cfg(all(feature = "cli", target_os = "linux", target_arch = "x86_64"))]
 
 mod builds;
+mod faults;
 mod files;
 mod flags;
 mod hangs;

@@ -9,10 +9,11 @@ use crate::subject::{manifest, source, Run, Subject};
 use crate::{named, replay, text};
 
 const CODE: &str = "tests/unmodified/subjects/tasks.rs";
+/// Subjects with the same features share one build of it.
+pub const TOKIO: &str = "tokio = { version = '1', features = ['fs', 'io-util', 'macros', 'net', 'rt-multi-thread', 'test-util'] }";
 
 fn subject(name: &str) -> Subject {
-    let dependencies = "async-executor = '1'\nfutures-lite = '2'\n\
-        tokio = { version = '1', features = ['macros', 'rt-multi-thread', 'sync', 'test-util'] }\n[workspace]";
+    let dependencies = &format!("async-executor = '1'\nfutures-lite = '2'\n{TOKIO}\n[workspace]");
     Subject::new(
         name,
         &[("Cargo.toml", &manifest(name, dependencies)), ("src/lib.rs", &source(CODE))],

@@ -1,6 +1,7 @@
 //! The host of `selvedge test`: what it takes to run each schedule of an unmodified test from the
 //! same state of its process.
 
+mod faults;
 mod host;
 mod isolation;
 #[expect(unsafe_code, reason = "it is the allocator, and is told of each access to memory")]

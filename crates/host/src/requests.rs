@@ -15,7 +15,7 @@ use selvedge_engine::site::panic_text;
 use selvedge_engine::whole_test;
 
 use crate::test::{self, Test};
-use crate::{isolation, memory, process};
+use crate::{faults, isolation, memory, process};
 
 /// Begins each test's function. The first call answers the requests, which calls a test's function for
 /// each schedule, and ends the process. Every later call returns at once.
@@ -62,6 +62,7 @@ fn answer(file: &RequestFile, first: Option<&'static Test>, body: &Body) -> io::
     if first.is_some() {
         process::prepare(request)?;
         memory::prepare(request)?;
+        faults::prepare(request, test)?;
     }
     let search = || whole_test::answer(request, body, file);
     Ok(panic::catch_unwind(AssertUnwindSafe(search)).unwrap_or_else(|payload| Answer {

@@ -7,6 +7,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use selvedge_engine::sim::panic::{catch_unwind, resume_unwind};
 use selvedge_engine::site::panic_text;
 
+pub(crate) const RETURNED_ERROR: &str = "the test returned an error";
+
 #[derive(Clone, Copy, Debug)]
 pub enum Expected {
     Success,
@@ -60,7 +62,7 @@ pub(crate) fn find(path: &str) -> Option<&'static Test> {
 fn judge(test: impl Fn() -> ExitCode, expected: Expected) {
     let complaint = match expected {
         Expected::Success if test() == ExitCode::SUCCESS => return,
-        Expected::Success => "the test returned an error".to_owned(),
+        Expected::Success => RETURNED_ERROR.to_owned(),
         Expected::Panic(text) => match catch_unwind(AssertUnwindSafe(test)) {
             Ok(_) => "the test should have panicked, and did not".to_owned(),
             Err(_) if text.is_empty() => return,

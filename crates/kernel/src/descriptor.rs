@@ -121,6 +121,12 @@ impl Common {
         self.is_nonblocking.set(is_nonblocking);
     }
 
+    /// Says that more data has come, and more room, as they do after a transfer that was short.
+    pub fn signal_progress(&self) {
+        self.signal(Edge::Data);
+        self.signal(Edge::Room);
+    }
+
     pub(crate) fn signal(&self, edge: Edge) {
         let mut edges = self.edges.get();
         edges[edge as usize] += 1;

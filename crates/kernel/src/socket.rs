@@ -61,6 +61,9 @@ pub trait Socket: Descriptor {
 
     fn shutdown(&self, reads: bool, writes: bool) -> Result<()>;
 
+    /// Ends a connection at both ends, as a reset from the network does. Only TCP has that.
+    fn reset(&self) {}
+
     fn peer_address(&self) -> Result<Address> {
         self.state().remote().map_or(fail(libc::ENOTCONN), Ok)
     }

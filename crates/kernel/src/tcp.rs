@@ -339,6 +339,13 @@ impl Socket for Tcp {
         Ok(())
     }
 
+    fn reset(&self) {
+        if self.phase.get() == Phase::Open {
+            self.peer().into_iter().for_each(|peer| peer.receive_reset());
+            self.receive_reset();
+        }
+    }
+
     fn peer_address(&self) -> Result<Address> {
         let remote = self.state.remote().filter(|_| self.phase.get() == Phase::Open);
         remote.map_or(fail(libc::ENOTCONN), Ok)

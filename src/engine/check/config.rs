@@ -93,6 +93,8 @@ impl Check {
                 random_seed: 0,
                 detects_races: crate::host().request().is_some_and(|request| request.detects_races),
                 reuses_addresses: false,
+                injection: None,
+                injects: Default::default(),
             },
             label: None,
             required: Vec::new(),

@@ -86,6 +86,8 @@ pub enum EventKind {
     Panic(Box<str>),
     /// Of the memory that a race, or a use after free, is about.
     Memory(UseKind),
+    /// The schedule got its fault.
+    Injection,
     /// The thread ended the process.
     Crash,
     /// A tracked value, by its `Debug` form, was dropped unsettled.

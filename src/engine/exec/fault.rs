@@ -3,6 +3,7 @@
 use super::decision_log::DecisionLog;
 use super::event::{Event, EventKind, Value};
 use super::ids::{ObjectId, ThreadId};
+use super::injection::Injected;
 use super::memory::{Misuse, Touch, Watch};
 use super::objects::{ObjectInfo, ObjectKind};
 use super::op::{Op, Transition};
@@ -159,6 +160,7 @@ pub struct Scene {
     pub stacks: Vec<Stack>,
     /// Whoever keeps the stacks adds these.
     pub tasks: Vec<Task>,
+    pub injected: Option<Injected>,
     pub preemptions: usize,
     /// What the strategy picked.
     pub transitions: Vec<Transition>,
@@ -221,7 +223,11 @@ impl Fault {
         let count_at = |panics: &[Panic], place: &Option<String>| {
             panics.iter().filter(|panic| place.is_some() && panic.location == *place).count()
         };
+        let mishap = |own: &Self| {
+            own.scene.as_ref()?.injected.map(|injected| (injected.mishap, injected.has_hung))
+        };
         match (&self.cause, &other.cause) {
+            _ if mishap(self) != mishap(other) => false,
             (Cause::Panic { panics: a, .. }, Cause::Panic { panics: b, .. }) => a
                 .iter()
                 .chain(b)

@@ -21,6 +21,7 @@ mod fault;
 mod handle;
 mod heartbeat;
 mod ids;
+mod injection;
 mod map;
 mod memory;
 mod objects;
@@ -49,12 +50,13 @@ pub use fault::{Cause, Crash, Divergence, Fault, Panic, Scene, Sequel, Waiting};
 pub use handle::Handle;
 pub(crate) use heartbeat::Heartbeat;
 pub use ids::{ObjectId, ThreadId};
+pub use injection::{Injected, Injection, Mishap};
 pub use map::Map;
 pub use memory::{
     Action, CountAccess, CountUse, Link, Misuse, Origin, Region, Stamp, Touch, Use, UseKind, Watch,
 };
 pub use objects::{ObjectKind, Ref};
-pub use observations::{InnerCheck, Length, Observations, Runtime, SetUp, Simulated};
+pub use observations::{InnerCheck, Length, LongTimeout, Observations, Runtime, SetUp, Simulated};
 pub(crate) use op::{Access, Footprint};
 pub use op::{Op, OpKind, Transition, WaitLimit, WakeReason};
 pub use semantics::{Refinements, Rules, Semantics, SET_UP_SEED};

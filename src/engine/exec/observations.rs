@@ -7,8 +7,11 @@ use super::fault::Panic;
 use super::op::{Firing, Timer};
 use super::semantics::Refinements;
 use super::stacks::CaughtPanic;
+use crate::protocol::test_run::FaultKinds;
+use crate::site::Site;
 
 const MOST_CAUGHT_PANICS: usize = 32;
+const MOST_LONG_TIMEOUTS: usize = 16;
 
 #[derive(Clone, Debug, Default)]
 pub struct Observations {
@@ -36,6 +39,18 @@ pub struct Observations {
     /// No two are from one line, and have the same stacks.
     pub caught_panics: Vec<CaughtPanic>,
     pub runtime: Runtime,
+    /// The kinds of fault that it could have had.
+    pub chances: FaultKinds,
+    /// With no repeats.
+    pub long_timeouts: Vec<LongTimeout>,
+}
+
+/// A wait whose timeout was too far off to be raced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LongTimeout {
+    pub site: Site,
+    /// The system call, whose site is the host's.
+    pub call: Option<&'static &'static str>,
 }
 
 /// What became of a default `#[tokio::test]`, whose runtime has one thread. A later one says more.
@@ -131,6 +146,12 @@ impl Observations {
         }
     }
 
+    pub(super) fn add_long_timeout(&mut self, new: LongTimeout) {
+        if self.long_timeouts.len() < MOST_LONG_TIMEOUTS && !self.long_timeouts.contains(&new) {
+            self.long_timeouts.push(new);
+        }
+    }
+
     pub fn absorb(&mut self, other: Self) {
         other.reached.iter().for_each(|point| self.reach(point));
         self.needs.include(other.needs);
@@ -147,5 +168,7 @@ impl Observations {
         self.inner_checks.extend(other.inner_checks);
         other.caught_panics.into_iter().for_each(|caught| self.add_caught_panic(caught));
         self.runtime = self.runtime.max(other.runtime);
+        self.chances.include(other.chances);
+        other.long_timeouts.into_iter().for_each(|timeout| self.add_long_timeout(timeout));
     }
 }

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use super::injection::Injection;
+use crate::protocol::test_run::FaultKinds;
+
 /// What kind of code is checked. Each kind has a few rules of its own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Rules {
@@ -90,6 +93,10 @@ pub struct Semantics {
     pub detects_races: bool,
     /// A freed block is the next of its size to be allocated. Only some samples have this.
     pub reuses_addresses: bool,
+    /// The fault that the schedule gets, or has got.
+    pub injection: Option<Injection>,
+    /// With none given, the kinds of fault that the search is offered. No rule changes.
+    pub injects: FaultKinds,
 }
 
 impl Semantics {

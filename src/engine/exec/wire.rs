@@ -5,16 +5,17 @@ use super::fault::{Cause, Crash, Divergence, Fault, Panic, Scene, Sequel, Waitin
 use super::ids::{ObjectId, ThreadId};
 use super::memory::{Link, Misuse, Region, Touch, Use, UseKind, Watch};
 use super::objects::{ObjectInfo, ObjectKind};
-use super::observations::{InnerCheck, Length, Observations, Runtime};
+use super::observations::{InnerCheck, Length, LongTimeout, Observations, Runtime};
 use super::op::{Access, Op, OpKind, Transition, WakeReason};
 use super::semantics::{Refinements, Semantics};
 use super::stacks::{CaughtPanic, Stack, Task};
-use super::{SpinEnd, StackId, Untaken, Value};
+use super::{Injected, SpinEnd, StackId, Untaken, Value};
 use crate::engine::wire::wire;
+use crate::protocol::test_run::FaultKinds;
 
 wire!(plain
     [bool; 3], Access, Crash, Divergence, Length, Miss, ObjectId, ObjectKind, Op, OpKind, Refinements, Semantics,
-    Sequel, SpinEnd, StackId, ThreadId, Touch, Transition, Value, WakeReason, Link, Region, Runtime, Use, UseKind, Watch
+    Sequel, SpinEnd, StackId, ThreadId, Touch, Transition, Value, WakeReason, FaultKinds, Injected, Link, LongTimeout, Region, Runtime, Use, UseKind, Watch
 );
 wire!(struct Event { thread, site, stack, kind });
 wire!(struct Fault { cause, scene });
@@ -23,11 +24,11 @@ wire!(struct Misuse { watch, region, allocation, earlier, later, chains });
 wire!(struct ObjectInfo { kind, created, name });
 wire!(struct Observations {
     reached, needs, most_threads, is_active, is_contended, cuts, detached_panic, simulated,
-    has_searched, has_choices, longest, inner_checks, caught_panics, runtime
+    has_searched, has_choices, longest, inner_checks, caught_panics, runtime, chances, long_timeouts
 });
 wire!(struct Panic { thread, order, message, location });
 wire!(struct Scene {
-    semantics, log, has_reached_step_limit, threads, objects, waiting, events, stacks, tasks, preemptions,
+    semantics, log, has_reached_step_limit, threads, objects, waiting, events, stacks, tasks, injected, preemptions,
     transitions, choices
 });
 wire!(struct CaughtPanic { panic, catcher, dropper });
@@ -48,5 +49,5 @@ wire!(enum Cause {
 wire!(enum EventKind {
     Op { kind, reason, subject, writes, result }, Choice { value, values }, Cancelled { polls },
     Call(text), Return(text), Stale(miss), SpunAlone(turns), HeldUp(delay), Log(text), Print(text),
-    Panic(text), Memory(kind), Crash, Dropped(text), Preempted, Folded(steps), Omitted(events),
+    Panic(text), Memory(kind), Injection, Crash, Dropped(text), Preempted, Folded(steps), Omitted(events),
 });

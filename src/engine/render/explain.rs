@@ -110,6 +110,10 @@ fn site(cause: &Cause, timeline: &[Row], waiting: &[Row], names: &Names<'_>) -> 
         }
         _ => None,
     };
+    let fault = names
+        .injected()
+        .and_then(|injected| names.calls().users_line(injected.stack))
+        .map(String::as_str);
     let steps = timeline.iter().rev().filter_map(|row| row.site.as_deref());
     let waits = waiting.iter().filter_map(|row| row.site.as_deref());
     let stuck = Vec::from_iter(
@@ -121,8 +125,9 @@ fn site(cause: &Cause, timeline: &[Row], waiting: &[Row], names: &Names<'_>) -> 
             .filter(|_| !is_sudden(cause)),
     );
     // Of the lines at which something is stuck, the one that a key step leads to is the likeliest to be at fault.
-    let lines = panic
+    let lines = fault
         .into_iter()
+        .chain(panic)
         .chain(steps.clone().filter(|line| stuck.contains(line)))
         .chain(stuck.clone())
         .chain(steps);

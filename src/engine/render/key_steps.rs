@@ -50,8 +50,9 @@ pub(super) fn find(
                 .take(MOST_OF_A_KIND),
         )
     };
-    let mut groups =
-        vec![latest(&|event| matches!(event.kind, EventKind::Panic(_) | EventKind::Crash))];
+    let mut groups = vec![latest(&|event| {
+        matches!(event.kind, EventKind::Panic(_) | EventKind::Crash | EventKind::Injection)
+    })];
     groups.push(latest(&|event| matches!(event.kind, EventKind::Memory(_))));
     let failed_calls =
         latest(&|event| matches!(event.kind, EventKind::Op { result: Some(Value::Error(_)), .. }));

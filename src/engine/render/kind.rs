@@ -47,4 +47,6 @@ pub enum FailureKind {
     NotLinearizable,
     /// Under `selvedge test`: the schedule read, wrote or freed memory that had been freed.
     UseAfterFree,
+    /// Under `selvedge test --faults`: the test failed after a fault, and no error had reached it.
+    LostError,
 }

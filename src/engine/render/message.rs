@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::names::Names;
 use super::words::noun;
 use super::FailureKind;
-use super::{history, memory, misuse, source_line};
+use super::{history, injection, memory, misuse, source_line};
 use crate::engine::exec::{Cause, Crash, Divergence, OpKind, Panic, Scene, Sequel, Waiting};
 use crate::protocol::text::{counted, shortened};
 use crate::site::Site;
@@ -29,7 +29,11 @@ pub(super) fn message(
     names: &Names<'_>,
     limits: &Limits,
 ) -> (FailureKind, String) {
-    let (kind, message) = describe(cause, scene, names, limits);
+    let described = describe(cause, scene, names, limits);
+    let (kind, message) = match &scene.injected {
+        Some(injected) => injection::with_fault(injected, cause, described, names),
+        None => described,
+    };
     (kind, message + &unwoken_tasks(scene, kind, names) + &memory::sequel(scene, cause, names))
 }
 

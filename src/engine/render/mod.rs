@@ -3,6 +3,7 @@
 mod calls;
 mod explain;
 mod history;
+mod injection;
 mod key_steps;
 mod kind;
 mod memory;
@@ -18,6 +19,7 @@ mod words;
 
 pub use calls::{Frame, Symbols};
 pub(crate) use explain::explain;
+pub(crate) use injection::long_timeouts;
 pub use kind::FailureKind;
 pub(crate) use message::Limits;
 pub(crate) use remarks::*;

@@ -7,7 +7,9 @@ use super::calls::{Calls, Symbols};
 use super::tasks::Tasks;
 use super::words::noun;
 use super::{source, source_line};
-use crate::engine::exec::{ObjectId, ObjectKind, OpKind, Scene, StackId, ThreadId, Value};
+use crate::engine::exec::{
+    Injected, ObjectId, ObjectKind, OpKind, Scene, StackId, ThreadId, Value,
+};
 use crate::site::Site;
 
 pub(super) struct Names<'a> {
@@ -26,6 +28,10 @@ impl<'a> Names<'a> {
             .filter(|_| !scene.stacks.is_empty())
             .map(|symbols| Tasks::new(scene, &calls, symbols.root));
         Self { scene, symbols, calls, tasks: tasks.unwrap_or_default(), used: RefCell::default() }
+    }
+
+    pub fn injected(&self) -> Option<&Injected> {
+        self.scene.injected.as_ref()
     }
 
     pub fn tasks(&self) -> &Tasks {

@@ -140,6 +140,7 @@ fn select(
         EventKind::Op { result: Some(Value::FailedSpuriously | Value::Error(_)), .. } => true,
         EventKind::Op { reason, .. } => reason != WakeReason::Ready,
         EventKind::Panic(_)
+        | EventKind::Injection
         | EventKind::Dropped(_)
         | EventKind::Choice { .. }
         | EventKind::Cancelled { .. }
@@ -229,6 +230,7 @@ fn row(event: &Event, names: &Names<'_>) -> Option<Row> {
         }
         EventKind::HeldUp(delay) => format!("is HELD UP for {delay:.1?}"),
         EventKind::Memory(kind) => super::misuse::row(*kind).to_owned(),
+        EventKind::Injection => format!("FAULT: {}", super::injection::what(names.injected()?)),
         EventKind::Crash => "CRASH".to_owned(),
         EventKind::Log(line) => format!("log: {line}"),
         EventKind::Print(text) => text.to_string(),

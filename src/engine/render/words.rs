@@ -155,6 +155,7 @@ pub fn kind_name(kind: FailureKind) -> &'static str {
         FailureKind::NotLinearizable => "history not linearizable",
         FailureKind::Leak => "leak",
         FailureKind::UseAfterFree => "use after free",
+        FailureKind::LostError => "lost error",
         FailureKind::Crash => "crash",
         FailureKind::Unsupported => "unsupported call",
     }

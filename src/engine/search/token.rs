@@ -10,7 +10,7 @@
 //! | The check's identity, flags that include its rules, and budgets of early timeouts, spurious wake-ups and yields | Yes | Yes |
 //! | The budget of new turns, and one more than that of hidden switches | | Yes |
 //! | Whether the step limit was reached | 0 or 1 | 0, or the limit |
-//! | If their flags say so, the longest delay in seconds and nanoseconds, the time slice (in `s2-` alone), the budgets of stale reads and weak failures, and the seed of random bytes (from `s3-` on) | | Yes |
+//! | If their flags say so, the longest delay in seconds and nanoseconds, the time slice (in `s2-` alone), the budgets of stale reads and weak failures, and, from `s3-` on, the seed of random bytes and the fault to inject | | Yes |
 //! | The steps, and their hash | Yes | Yes |
 //! | A (gap, option) pair for each departure, and a checksum of all that | Yes | Yes |
 
@@ -18,7 +18,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::engine::exec::{mix, DecisionLog, Fault, Refinements, Rules, Semantics};
+use crate::engine::exec::{mix, DecisionLog, Fault, Injection, Refinements, Rules, Semantics};
 use crate::protocol::{split_token, STALE_READS, WEAK_FAILURES};
 
 /// Of today's rules.
@@ -50,7 +50,8 @@ const REUSES_ADDRESSES: u32 = 1 << 19;
 const COUNT_STEPS: u32 = 1 << 20;
 const DROP_STEPS: u32 = 1 << 21;
 const CLONE_STEPS: u32 = 1 << 22;
-const FIRST_UNKNOWN_FLAG: u32 = 1 << 23;
+const INJECTION: u32 = 1 << 23;
+const FIRST_UNKNOWN_FLAG: u32 = 1 << 24;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Token {
@@ -99,6 +100,7 @@ impl Token {
             (EAGER, semantics.eager),
             (OUTPUT_STEPS, semantics.refinements.output_steps),
             (RANDOM_SEED, semantics.random_seed != 0),
+            (INJECTION, semantics.injection.is_some()),
             (DETECTS_RACES, semantics.detects_races),
             (REUSES_ADDRESSES, semantics.reuses_addresses),
             (COUNT_STEPS, semantics.refinements.count_steps),
@@ -134,6 +136,9 @@ impl Token {
             numbers.extend([semantics.stale_reads, semantics.weak_failures]);
         }
         numbers.extend(Some(semantics.random_seed).filter(|&seed| seed != 0));
+        if let Some(Injection { thread, chance, mishap, usual_millis }) = semantics.injection {
+            numbers.extend([thread, chance, mishap, usual_millis]);
+        }
         numbers.extend([log.steps(), log.short_hash()]);
         let mut next = 0;
         for &(decision, option) in log.departures() {
@@ -161,6 +166,8 @@ impl Token {
             0 => (&[0], rest),
             _ => rest.split_first_chunk()?,
         };
+        let (injection, rest) =
+            rest.split_at_checked(if flags & INJECTION != 0 { 4 } else { 0 })?;
         let (&[steps, hash], pairs) = rest.split_first_chunk()?;
         let (pairs, []) = pairs.as_chunks() else { return None };
         let (mut departures, mut next) = (Vec::new(), 0u32);
@@ -201,6 +208,10 @@ impl Token {
             random_seed,
             detects_races: flags & DETECTS_RACES != 0,
             reuses_addresses: flags & REUSES_ADDRESSES != 0,
+            injection: injection.first_chunk().map(|&[thread, chance, mishap, usual_millis]| {
+                Injection { thread, chance, mishap, usual_millis }
+            }),
+            injects: Default::default(),
             refinements: Refinements {
                 release_steps: flags & RELEASE_STEPS != 0,
                 clock_steps: flags & CLOCK_STEPS != 0,
@@ -344,7 +355,9 @@ mod tests {
             random_seed: _,
             detects_races: _,
             reuses_addresses: _,
-            // It picks among the options, and changes none.
+            injection: _,
+            // These pick among the options, and change none.
+            injects: _,
             skips_weak_outcomes: _,
             refinements:
                 Refinements {
@@ -361,7 +374,11 @@ mod tests {
                     clone_steps: _,
                 },
         } = usual();
-        let changes: [fn(&mut Semantics); 29] = [
+        let changes: [fn(&mut Semantics); 30] = [
+            |own| {
+                own.injection =
+                    Some(Injection { thread: u32::MAX, chance: 2, mishap: 1, usual_millis: 9 })
+            },
             |own| own.refinements.clone_steps = true,
             |own| own.detects_races = true,
             |own| own.reuses_addresses = true,

@@ -7,6 +7,7 @@ mod conflicts;
 mod estimate;
 mod frontier;
 mod holds;
+mod injector;
 mod landmarks;
 mod length;
 mod node;
@@ -24,6 +25,7 @@ pub use around::Around;
 pub use bounds::RisingBound;
 pub use estimate::Estimator;
 pub use frontier::Frontier;
+pub use injector::Injector;
 pub use landmarks::{ByLandmarks, Landmark, Survey};
 pub use replay::{LenientReplay, Once, Replay};
 pub use sample::{Sampler, Sampling};
@@ -58,6 +60,11 @@ pub trait Strategy {
 
     /// Says how the turns ended for which [`Choice::Turns`] got 0.
     fn spin_ended(&mut self, _: &Execution, _: Site, _: SpinEnd) {}
+
+    /// Whether the schedule is to get its fault here. A place is a number for a call stack and a mishap.
+    fn injects(&mut self, _place: u64) -> bool {
+        false
+    }
 
     /// Asks it to take the first option for the rest of this schedule. Only a sample is free to.
     fn finish_plainly(&mut self) {}

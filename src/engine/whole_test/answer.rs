@@ -60,6 +60,7 @@ pub(super) fn passed(check: &Check, mut found: Findings, semantics: &Semantics) 
 
     let (samples_without_news, has_news, runtime) =
         (found.samples_without_news, found.has_news, seen.runtime);
+    let long_timeouts = render::long_timeouts(&seen.long_timeouts);
     let report = check.report(found, semantics, Duration::ZERO);
     let inner_schedules: u64 = inner.iter().map(|check| check.schedules).sum();
     let limit = match report.extent {
@@ -81,6 +82,7 @@ pub(super) fn passed(check: &Check, mut found: Findings, semantics: &Semantics) 
         estimate: report.estimate,
         samples_without_news,
         has_news,
+        long_timeouts,
         has_one_order_of_tasks: runtime == Runtime::TasksOnOneThread,
         is_on_workers: runtime == Runtime::OnWorkers,
         threads,

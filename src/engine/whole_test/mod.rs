@@ -1,6 +1,7 @@
 //! Answering the requests of `selvedge test`, for tests that were not written as models.
 
 mod answer;
+mod faults;
 mod first;
 mod loom;
 mod unmodified;

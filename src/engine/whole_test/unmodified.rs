@@ -1,6 +1,7 @@
 //! From a request about an unmodified test to its verdict.
 
 use super::answer::{bare, failed, passed};
+use super::faults;
 use super::first::{first_schedule, passes_with_other_draws, plain_schedule, vary_draws};
 use crate::engine::check::{Check, Failure, Identity};
 use crate::engine::exec::{Cause, Fault, Runtime, Semantics};
@@ -12,7 +13,7 @@ use crate::engine::search::replay::replay;
 use crate::engine::search::shrink::{repeated, shown, shrink, Doubt};
 use crate::engine::search::token::Token;
 use crate::engine::search::{Extent, Findings};
-use crate::protocol::test_run::{Answer, Request, RequestFile, Verdict, LEAVES_STATE};
+use crate::protocol::test_run::{Answer, FaultKinds, Request, RequestFile, Verdict, LEAVES_STATE};
 use crate::protocol::text::grouped;
 
 /// std's, unless `RUST_MIN_STACK` gives another.
@@ -101,7 +102,12 @@ impl Test<'_> {
         let is_spent = |first: &Outcome| {
             first.fault.is_some() || plan.is_out_of_time() || plan.max_schedules <= first.schedules
         };
-        if self.request.is_trial && !is_alone && !is_spent(&first) {
+        let has_chances = self.request.faults.has(first.seen.chances);
+        let needs_search = !is_alone || !self.request.regressions.is_empty();
+        if self.request.is_trial
+            && first.fault.is_none()
+            && (has_chances || (needs_search && !is_spent(&first)))
+        {
             return bare(Verdict::NeedsSearch, "");
         }
         if let Some(answer) = self.revisit(&mut first, &semantics, &plan) {
@@ -109,23 +115,42 @@ impl Test<'_> {
         }
         // A check that the test runs varies its own draws.
         let has_draws = first.seen.has_draws() && !first.seen.has_searched;
+        // A sample pays for a loop's new turns only with a longer schedule.
+        let sampled = Semantics { new_turns: u32::MAX, hidden_switches: u32::MAX, ..semantics };
         let mut found = if is_spent(&first) || (is_alone && !has_draws) {
             Findings::of(first, Extent::Whole, is_alone && !has_draws)
         } else if is_alone {
             let samples = vary_draws(first, semantics, self.request.seed, &plan);
             Findings::of(samples, Extent::Sample, true)
         } else {
-            // A sample pays for a loop's new turns only with a longer schedule.
-            let sampled = Semantics { new_turns: u32::MAX, hidden_switches: u32::MAX, ..semantics };
             let shares = shares(first.seen.longest.steps);
             let may_end_early = self.request.may_end_early;
             Proof { semantics, sampled, shares, may_end_early, ..self.check.proof() }
                 .search(first, &plan)
         };
-        match found.fault.take() {
-            Some(fault) => self.confirm(fault, &found, plan),
-            None => passed(&self.check, found, &semantics),
+        if let Some(fault) = found.fault.take() {
+            return self.confirm(fault, &found, plan);
         }
+        let (outcome, (places_tried, places)) =
+            match self.request.faults.has(found.seen.chances) && !self.request.is_trial {
+                true => faults::inject(
+                    self.request,
+                    &found.seen,
+                    semantics,
+                    (!is_alone).then_some(sampled),
+                    &plan,
+                ),
+                false => Default::default(),
+            };
+        if let Some(fault) = outcome.fault {
+            found.scouted += outcome.schedules;
+            return self.confirm(fault, &found, plan);
+        }
+        let mut answer = passed(&self.check, found, &semantics);
+        if self.request.faults.has(FaultKinds::TIMEOUTS) {
+            answer.long_timeouts.clear();
+        }
+        Answer { places_tried, places, fault_schedules: outcome.schedules, ..answer }
     }
 
     /// Tries the recorded failures, if the `first` schedule has passed, and counts their schedules with it.

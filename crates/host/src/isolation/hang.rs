@@ -81,7 +81,7 @@ impl Limits {
         known.saturating_add(STEPS_PER_SECOND.saturating_mul(seconds))
     }
 
-    fn known(self) -> Length {
+    pub(super) fn known(self) -> Length {
         match self.expected {
             Expected::Like(length) => length,
             Expected::Unknown | Expected::Repeat { .. } => Length::default(),

@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 
 use selvedge_confinement::{calls, files};
 use selvedge_engine::exec::{
-    self, Cause, Choice, Context, Crash, DeterminismCheck, Divergence, Execution, Executor, Panic,
-    SetUp, SpinEnd, Stacks, ThreadId, Watch,
+    self, Cause, Choice, Context, Crash, DeterminismCheck, Divergence, Execution, Executor, Mishap,
+    Panic, SetUp, SpinEnd, Stacks, ThreadId, Watch,
 };
 use selvedge_engine::executor::{Body, Coroutines, Expected, Job};
-use selvedge_engine::site::Site;
+use selvedge_engine::site::{panic_text, Site};
 
 use super::cannot_fork;
 use super::hang::{Action, Judge, Limits};
@@ -20,8 +20,8 @@ use crate::memory::{self, payloads, private_frames, tasks};
 use crate::process::stack::{is_full, usable_part, Stack};
 use crate::process::thread::{self, ControlBlock};
 use crate::process::{self, frames, hook, signals};
-use crate::runtime;
 use crate::system::{self, streams};
+use crate::{faults, runtime};
 
 /// Made beforehand, so that most schedules need make none.
 const READY_STACKS: usize = 6;
@@ -84,6 +84,9 @@ impl Schedule {
         hook::install(|info| {
             runtime::refuse_if_for_one_thread(info);
             tasks::note_pending();
+            if let Some(cx) = Context::of_caller() {
+                Context::pause(|| faults::note_panic(&cx, panic_text(info.payload())));
+            }
         });
         thread::prepare()?;
         let (coroutines, limits) = (Coroutines::new(Stack::new), Cell::new(limits));
@@ -222,6 +225,9 @@ impl Executor for Schedule {
         if streams::is_held_by_this_thread() {
             cx.need_output_steps();
         }
+        if me == ThreadId::MAIN && cx.view().injected().is_some() {
+            Context::pause(|| faults::note_step(cx));
+        }
         let step = || match self.next(cx) {
             next if next == me => {}
             next => private_frames::keeping_own(|| {
@@ -266,7 +272,7 @@ impl Executor for Schedule {
             }
             let result = strategy.end(&cx.view());
             result.unwrap_or_else(|cause| cx.fail_afterwards(cause));
-            let mut fault = cx.take_fault();
+            let mut fault = cx.take_fault().filter(|fault| !faults::is_right(fault));
             if let Some(fault) = &mut fault {
                 // A panic has unwound since, and dropped the tasks that were pending at it.
                 if !matches!(fault.cause, Cause::Panic { sequel: None, .. }) {
@@ -302,6 +308,14 @@ impl Executor for Schedule {
 
     fn use_primitive(&self, address: usize) {
         memory::before_use_of_primitive(address);
+    }
+
+    fn injects(&self, mishap: Mishap) -> Option<Duration> {
+        let thread = Context::current_even_if_paused()?.current_thread();
+        let is_wanted = Context::pause(|| {
+            faults::place(mishap, thread).is_some_and(|place| self.strategy().injects(place))
+        });
+        is_wanted.then(|| self.limits.get().known().time)
     }
 
     fn note_caught(&self, payload: usize, panic: Panic) {

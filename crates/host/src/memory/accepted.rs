@@ -5,15 +5,11 @@
 
 use std::io;
 use std::ops::Range;
-use std::path::Path;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
-use std::sync::{Mutex, OnceLock, PoisonError};
-
-use selvedge_engine::exec::Context;
-use selvedge_symbols::{Executable, Symbol};
+use std::sync::OnceLock;
 
 use super::regions;
-use crate::process::{frames, map};
+use crate::process::frames;
+use crate::process::lookups::{functions_at, is_within, Function, Lookups};
 
 /// `hashbrown` is std's `HashMap`, and the last is the compiler's own.
 const STD: [&str; 9] = [
@@ -28,99 +24,61 @@ const STD: [&str; 9] = [
     "__rustc",
 ];
 
-/// What is known of a return address. Zero is nothing.
-const OF_STD: u8 = 1;
-const ACCEPTED: u8 = 2;
-const CHECKED: u8 = 3;
+/// What a return address is in, unless that is std.
+const ACCEPTED: u8 = 1;
+const CHECKED: u8 = 2;
 
 /// It is set only if some path is accepted.
-static ACCEPTANCE: OnceLock<Acceptance> = OnceLock::new();
+static OWNERS: OnceLock<Lookups> = OnceLock::new();
 
-struct Acceptance {
-    paths: Vec<String>,
-    functions: Mutex<Functions>,
-    /// By return address. A lookup is slow, so all the test's processes have the same memory for this.
-    known: &'static [AtomicU8],
-}
-
-struct Functions {
-    executable: Executable<'static>,
-    /// In order of address. They name the code that has no debug information, such as C's.
-    symbols: Vec<(Range<usize>, String)>,
-}
-
-fn is_within(path: &str, parent: &str) -> bool {
-    path.strip_prefix(parent).is_some_and(|rest| rest.is_empty() || rest.starts_with("::"))
-}
-
-fn is_std(path: &str) -> bool {
-    path.starts_with("__tsan_") || STD.iter().any(|name| is_within(path, name))
-}
-
-impl Functions {
-    fn load() -> io::Result<Self> {
-        Ok(Self { executable: frames::mapped_executable()?, symbols: frames::names() })
+/// The innermost of the `functions` at a return address that is not std's. The executable's `symbols` name the code
+/// that has no debug information, such as C's.
+fn owner(
+    functions: &[Function],
+    address: usize,
+    symbols: &[(Range<usize>, String)],
+) -> Option<String> {
+    if !functions.is_empty() {
+        return functions
+            .iter()
+            .find(|function| !function.is_of_std)
+            .map(|function| function.path.clone());
     }
-
-    /// The innermost function at a return address that is not std's.
-    fn at(&self, address: usize) -> Option<String> {
-        let inlined = self.executable.symbols_at(address.checked_sub(1)?);
-        if !inlined.is_empty() {
-            let is_other = |symbol: &Symbol| !frames::is_of_std(Path::new(&symbol.file));
-            return inlined.into_iter().find(is_other).map(|symbol| symbol.function);
-        }
-        let before = self.symbols.partition_point(|(code, _)| code.start < address);
-        let (code, path) = self.symbols[..before].last()?;
-        (address <= code.end && !is_std(path)).then(|| path.clone())
-    }
-}
-
-impl Acceptance {
-    #[cold]
-    fn look_up(&self, address: usize) -> u8 {
-        Context::pause(|| {
-            match self.functions.lock().unwrap_or_else(PoisonError::into_inner).at(address) {
-                Some(path) if self.paths.iter().any(|parent| is_within(&path, parent)) => ACCEPTED,
-                Some(_) => CHECKED,
-                None => OF_STD,
-            }
-        })
-    }
-
-    /// `None` for an address of std's, or of a shared library's.
-    fn accepts(&self, address: usize) -> Option<bool> {
-        let known = self.known.get(address)?;
-        if known.load(Relaxed) == 0 {
-            known.store(self.look_up(address), Relaxed);
-        }
-        Some(known.load(Relaxed)).filter(|&known| known != OF_STD).map(|known| known == ACCEPTED)
-    }
+    let (code, path) =
+        symbols[..symbols.partition_point(|(code, _)| code.start < address)].last()?;
+    let is_std = path.starts_with("__tsan_") || STD.iter().any(|name| is_within(path, name));
+    (address <= code.end && !is_std).then(|| path.clone())
 }
 
 pub(super) fn prepare(paths: &[String]) -> io::Result<()> {
     if !paths.is_empty() {
-        let (functions, size) = (Mutex::new(Functions::load()?), regions::statics().end);
-        // SAFETY: the mapping is zeroed and that long, and is never unmapped.
-        let known =
-            unsafe { std::slice::from_raw_parts(map(0, size, libc::MAP_SHARED)?.cast(), size) };
-        ACCEPTANCE.get_or_init(|| Acceptance { paths: paths.to_vec(), functions, known });
+        let (paths, symbols) = (paths.to_vec(), frames::names());
+        let owners = Lookups::new(Box::new(move |functions, address| {
+            match owner(functions, address, &symbols) {
+                Some(path) if paths.iter().any(|parent| is_within(&path, parent)) => ACCEPTED,
+                Some(_) => CHECKED,
+                None => 0,
+            }
+        }))?;
+        OWNERS.get_or_init(|| owners);
     }
     Ok(())
 }
 
 /// The function that an access with this stack belongs to.
 pub(crate) fn accessor(stack: &[usize]) -> Option<String> {
-    let functions = Functions::load().ok()?;
-    stack.iter().find_map(|&address| functions.at(address))
+    let (executable, symbols) = (frames::mapped_executable().ok()?, frames::names());
+    stack.iter().find_map(|&address| owner(&functions_at(&executable, address), address, &symbols))
 }
 
 pub(super) fn has_any() -> bool {
-    ACCEPTANCE.get().is_some()
+    OWNERS.get().is_some()
 }
 
 /// Whether the access that the caller is checking belongs to such a function.
 #[inline(never)]
 pub(super) fn is_caller() -> bool {
-    let Some(acceptance) = ACCEPTANCE.get() else { return false };
-    regions::callers().find_map(|address| acceptance.accepts(address)) == Some(true)
+    let Some(owners) = OWNERS.get() else { return false };
+    regions::callers().map(|address| owners.get(address)).find(|&owner| owner != 0)
+        == Some(ACCEPTED)
 }

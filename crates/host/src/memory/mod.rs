@@ -34,7 +34,7 @@ pub(crate) use hooks::before_use_of_primitive;
 pub use hooks::{after_atomic_access, note_volatile_read};
 pub use ledger::set_users_allocator;
 pub use misuse::expect_live;
-pub(crate) use regions::{is_on_heap, is_strong_count};
+pub(crate) use regions::{callers, is_on_heap, is_strong_count};
 
 /// For the process that checks a test.
 pub(crate) fn prepare(request: &Request) -> io::Result<()> {

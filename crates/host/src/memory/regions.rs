@@ -54,7 +54,7 @@ pub(super) fn running_thread() -> Option<ThreadId> {
 /// The return addresses of a model thread, from that of the calling function outwards. It is far quicker than
 /// the unwinder. Every crate is built with frame pointers. C code may have none, and then the walk ends early.
 #[inline(always)]
-pub(super) fn callers() -> impl Iterator<Item = usize> {
+pub(crate) fn callers() -> impl Iterator<Item = usize> {
     let own: usize;
     // SAFETY: it only reads a register.
     unsafe { std::arch::asm!("mov {}, rbp", out(reg) own, options(nomem, nostack)) };
@@ -68,8 +68,7 @@ pub(super) fn callers() -> impl Iterator<Item = usize> {
     frames.map(move |frame| words(frame)[1])
 }
 
-/// All of the executable.
-pub(super) fn statics() -> Range<usize> {
+fn statics() -> Range<usize> {
     (&raw const __executable_start).addr()..(&raw const _end).addr()
 }
 

@@ -10,6 +10,7 @@ mod code;
 pub(crate) mod counter;
 pub(crate) mod frames;
 pub(crate) mod hook;
+pub(crate) mod lookups;
 pub(crate) mod reserve;
 pub(crate) mod signals;
 pub(crate) mod stack;

@@ -89,6 +89,7 @@ impl Clock {
 
 fn read(cx: &Context, clock: c_int) -> Result<Duration> {
     let (kind, start) = (Clock::with_id(cx, clock)?, start_of(cx, clock));
+    crate::faults::note_clock_reading(cx);
     let elapsed = cx.elapsed(Location::caller());
     Ok(match kind {
         Clock::Elapsed => start + elapsed,

@@ -55,6 +55,10 @@ fn of_test(checked: &Checked) -> Value {
         "reached": answer.reached,
         "races_checked": accepted_races.is_some(),
         "accepted_races": accepted_races.unwrap_or(&[]),
+        "fault_places": answer.places,
+        "fault_places_tried": answer.places_tried,
+        "fault_schedules": answer.fault_schedules,
+        "long_timeouts": answer.long_timeouts,
         "multi_thread": answer.is_on_workers,
         "tasks_on_one_thread": answer.has_one_order_of_tasks,
     });

@@ -71,7 +71,11 @@ impl Checked {
         let Answer { verdict, coverage, schedules, kind, message, .. } = &self.outcome.answer;
         match verdict {
             Verdict::Passed if Pass::of(&self.outcome.answer) == Some(Pass::NothingToReorder) => {
-                format!("1 schedule, nothing to reorder{}{}", self.tasks(), self.races())
+                format!(
+                    "1 schedule, nothing to reorder{}{}",
+                    self.tasks().to_owned() + &self.faults(),
+                    self.races()
+                )
             }
             Verdict::Passed if coverage.is_empty() => message.clone(),
             Verdict::Passed => {
@@ -80,7 +84,7 @@ impl Checked {
                     "{}, {coverage}{cause}{}{}{}",
                     counted(*schedules, "schedule"),
                     self.outlook(),
-                    self.tasks(),
+                    self.tasks().to_owned() + &self.faults(),
                     self.races()
                 )
             }
@@ -100,6 +104,26 @@ impl Checked {
             Answer { has_one_order_of_tasks: true, .. } => "; its tasks ran on one thread",
             Answer { is_on_workers: true, .. } => "; on two workers",
             _ => "",
+        }
+    }
+
+    fn faults(&self) -> String {
+        let Answer { places_tried, places, long_timeouts, .. } = &self.outcome.answer;
+        let tried = match places {
+            _ if self.request.faults.is_empty() => String::new(),
+            0 => "; no place for a fault".to_owned(),
+            _ if places_tried == places => {
+                format!("; faults tried in {}", counted(*places, "place"))
+            }
+            _ => format!(
+                "; faults tried in only {} of {}",
+                grouped(*places_tried),
+                counted(*places, "place")
+            ),
+        };
+        match long_timeouts.is_empty() {
+            true => tried,
+            false => format!("{tried}; long timeouts not raced: {}", long_timeouts.join(", ")),
         }
     }
 

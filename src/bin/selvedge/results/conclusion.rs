@@ -153,6 +153,7 @@ impl Conclusion<'_> {
             ))
         }));
         let on_one_thread = passes
+            .clone()
             .filter(|checked| {
                 checked.outcome.answer.has_one_order_of_tasks && !checked.request.needs_one_thread
             })
@@ -161,6 +162,14 @@ impl Conclusion<'_> {
             format!(
                 "the tasks of {} ran on one thread, in one order; --multi-thread tries others",
                 counted(on_one_thread as u64, "test")
+            )
+        }));
+        let unraced =
+            passes.filter(|checked| !checked.outcome.answer.long_timeouts.is_empty()).count();
+        lines.extend((unraced > 0).then(|| {
+            format!(
+                "{} waited with long timeouts, which were not raced; --faults fires them",
+                counted(unraced as u64, "test")
             )
         }));
         lines.extend(self.regressions.iter().map(|regression| format!("REGRESSION  {regression}")));

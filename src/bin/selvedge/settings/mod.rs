@@ -12,7 +12,7 @@ use cargo_metadata::{Metadata, Package};
 
 use crate::cargo::words::values_of;
 use table::{suggestion, Profile, Table};
-pub use values::{delay, item_path, Values};
+pub use values::{delay, fault_kinds, item_path, Values};
 
 pub struct Settings {
     workspace: Table,

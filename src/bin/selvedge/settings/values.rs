@@ -4,6 +4,7 @@ use std::num::NonZeroU64;
 use std::time::Duration;
 
 use clap::ValueEnum;
+use selvedge::protocol::test_run::FaultKinds;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -11,7 +12,7 @@ use crate::cargo::words::positive_duration;
 use crate::results::Gap;
 
 /// What a test is searched with. Each key is the flag of the same name.
-pub const OF_SEARCH: [&str; 10] = [
+pub const OF_SEARCH: [&str; 12] = [
     "time-limit",
     "schedules",
     "seed",
@@ -22,6 +23,8 @@ pub const OF_SEARCH: [&str; 10] = [
     "spurious-wakeups",
     "accept-races",
     "multi-thread",
+    "faults",
+    "exempt-faults",
 ];
 /// These are flags too, but hold for a whole run.
 pub const OF_RUN: [&str; 3] = ["budget", "allow", "no-races"];
@@ -40,6 +43,8 @@ pub struct Values {
     pub spurious_wakeups: Option<u32>,
     pub accept_races: Vec<String>,
     pub multi_thread: Option<bool>,
+    pub faults: Option<FaultKinds>,
+    pub exempt_faults: Vec<String>,
     pub budget: Option<Duration>,
     pub allow: Vec<Gap>,
     pub no_races: Option<bool>,
@@ -64,6 +69,21 @@ pub fn item_path(text: &str) -> Result<String, &'static str> {
         true => Ok(path),
         false => Err("expected a path that begins with a crate's name and has no generic arguments, such as my_crate::Cache::peek"),
     }
+}
+
+/// The `text` is a list, with commas.
+pub fn fault_kinds(text: &str) -> Result<FaultKinds, &'static str> {
+    text.split(',').try_fold(FaultKinds::default(), |mut kinds, name| {
+        let known = FaultKinds::NAMES.iter().find(|(known, _)| *known == name.trim());
+        kinds.include(
+            known
+                .ok_or(
+                    "expected all, none, or any of timeouts, errors, short, interrupts and spawns",
+                )?
+                .1,
+        );
+        Ok(kinds)
+    })
 }
 
 pub(super) fn typed<T: DeserializeOwned>(
@@ -110,6 +130,20 @@ impl Values {
             "spurious-wakeups" => self.spurious_wakeups = Some(typed(value, NUMBER)?),
             "accept-races" => self.accept_races = list(value, item_path)?,
             "multi-thread" => self.multi_thread = flag()?,
+            "faults" => {
+                self.faults = Some(match value.as_bool() {
+                    Some(is_on) => fault_kinds(if is_on { "all" } else { "none" })?,
+                    None => fault_kinds(
+                        &[
+                            vec!["none".to_owned()],
+                            typed(value, "expected true, false or a list of kinds")?,
+                        ]
+                        .concat()
+                        .join(","),
+                    )?,
+                })
+            }
+            "exempt-faults" => self.exempt_faults = list(value, item_path)?,
             "budget" => self.budget = Some(positive_duration(&text)?),
             "allow" => self.allow = list(value, gap)?,
             "no-races" => self.no_races = flag()?,
@@ -144,6 +178,8 @@ impl Values {
             spurious_wakeups: own.spurious_wakeups.or(lower.spurious_wakeups),
             accept_races,
             multi_thread: own.multi_thread.or(lower.multi_thread),
+            faults: own.faults.or(lower.faults),
+            exempt_faults: [lower.exempt_faults, own.exempt_faults].concat(),
             budget: own.budget.or(lower.budget),
             allow: [lower.allow, own.allow].concat(),
             no_races: own.no_races.or(lower.no_races),

@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use selvedge::protocol::split_token;
+use selvedge::protocol::test_run::FaultKinds;
 
 use crate::cargo::words::positive_duration;
 use crate::results::Gap;
-use crate::settings::{delay, item_path, Values};
+use crate::settings::{delay, fault_kinds, item_path, Values};
 
 /// A token has its own value for each of these.
 const HELD_BY_TOKEN: [&str; 8] = [
@@ -44,6 +45,13 @@ pub struct Arguments {
     /// Run each default #[tokio::test] on two workers, so that its tasks get other orders
     #[arg(long, conflicts_with = "loom")]
     pub(super) multi_thread: bool,
+    /// After the search, give each schedule one fault, and fail if the test hangs or the error is lost.
+    /// KINDS is any of timeouts, errors, short, interrupts and spawns [default: all]
+    #[arg(long, value_name = "KINDS", num_args = 0..=1, default_missing_value = "all", value_parser = fault_kinds, conflicts_with_all = ["loom", "replay"])]
+    faults: Option<FaultKinds>,
+    /// Inject no fault in or below a crate, a module or a function, such as my_crate::log
+    #[arg(long, value_name = "PATH", value_delimiter = ',', value_parser = item_path, conflicts_with_all = ["loom", "replay"])]
+    exempt_faults: Vec<String>,
     /// Write each failure to a file in selvedge-regressions, which every later run tries first
     #[arg(long, conflicts_with = "loom")]
     pub(super) record: bool,
@@ -179,6 +187,8 @@ impl Arguments {
             spurious_wakeups: self.spurious_wakeups,
             accept_races: self.accept_races.clone(),
             multi_thread: self.multi_thread.then_some(true),
+            faults: self.faults,
+            exempt_faults: self.exempt_faults.clone(),
             budget: self.budget,
             allow: self.allow.clone(),
             no_races: self.no_races.then_some(true),

@@ -80,8 +80,9 @@ impl<'a> Assigner<'a> {
         let recorded =
             Vec::from_iter(self.regressions.of(test).filter(|_| is_search && !arguments.loom));
         // An override says what the test allows, which no flag changes.
-        let needs_one_thread =
-            self.settings.overriding(test.package(), &test.name).multi_thread == Some(false);
+        let overriding = self.settings.overriding(test.package(), &test.name);
+        let needs_one_thread = overriding.multi_thread == Some(false);
+        let faults = overriding.faults.filter(|kinds| kinds.is_empty()).or(values.faults);
         let is_multi_thread = match is_search {
             true => {
                 !needs_one_thread
@@ -117,6 +118,8 @@ impl<'a> Assigner<'a> {
             accepted_races: if self.detects_races() { values.accept_races } else { Vec::new() },
             is_multi_thread: is_multi_thread && !arguments.loom,
             needs_one_thread,
+            faults: faults.filter(|_| is_search && !arguments.loom).unwrap_or_default(),
+            exempt_faults: values.exempt_faults,
             regressions: recorded.iter().map(|own| own.schedule()).collect(),
             records: arguments.record && known_failure.is_none(),
             shrink_limit: if known_failure.is_some() { Duration::ZERO } else { SHRINK_LIMIT },

@@ -120,6 +120,10 @@ impl<'a> Standing<'a> {
             && outcome.elapsed >= request.time_limit
             && outcome.answer.samples_without_news.is_none()
             && matches!(Pass::of(&outcome.answer), Some(Pass::Sampled | Pass::Bounded));
+        let is_cut_short = is_cut_short
+            || (has_budget
+                && outcome.elapsed >= request.time_limit
+                && outcome.answer.places_tried < outcome.answer.places);
         if let Some(earlier) = self.outcome.take() {
             add_earlier(&mut outcome, earlier);
         }
@@ -169,6 +173,9 @@ fn add_earlier(later: &mut Outcome, Outcome { answer: earlier, elapsed, .. }: Ou
             (answer.coverage, answer.message) = (earlier.coverage, earlier.message);
         }
     }
+    answer.fault_schedules += earlier.fault_schedules;
+    (answer.places_tried, answer.places) =
+        (answer.places_tried, answer.places).max((earlier.places_tried, earlier.places));
     for (all, own) in
         [(&mut answer.warnings, earlier.warnings), (&mut answer.reached, earlier.reached)]
     {
@@ -241,10 +248,13 @@ impl Round {
         }
         let share = left.mul_f64(self.cores as f64 / to_come as f64).min(left).max(LEAST_SHARE);
         let (time, schedules) = standing.spent();
+        // The search for faults has the same time again.
+        let searching = if request.faults.is_empty() { share } else { share / 2 };
         let own_limit = Some(request.time_limit).filter(|limit| !limit.is_zero());
         let request = Request {
-            time_limit: own_limit
-                .map_or(share, |limit| share.min(limit.saturating_sub(time).max(LEAST_SHARE / 2))),
+            time_limit: own_limit.map_or(searching, |limit| {
+                searching.min(limit.saturating_sub(time).max(LEAST_SHARE / 2))
+            }),
             schedules: request.schedules - schedules,
             seed: request.seed.wrapping_add(standing.searches << u32::BITS),
             shrink_limit: request.shrink_limit.min(share * OVERRUN_RATIO).min(self.cutoff - now),

@@ -3,6 +3,7 @@
 mod clock;
 mod deadline;
 mod drive;
+mod injection;
 mod memory;
 mod process;
 mod spin;
@@ -13,6 +14,7 @@ mod unwind;
 use std::cell::{RefCell, RefMut};
 use std::io;
 use std::rc::Rc;
+use std::time::Duration;
 
 pub(crate) use deadline::{Deadline, TaskTimer, TimerUse};
 pub(crate) use drive::Next;
@@ -22,6 +24,7 @@ pub use thread::Child;
 use super::execution::Execution;
 use super::fault::{Divergence, Panic};
 use super::ids::{ObjectId, ThreadId};
+use super::injection::Mishap;
 use super::op::{Access, Conditions, Footprint, Op, OpKind, PendingOp, WaitLimit, WakeReason};
 use super::semantics::Rules;
 use super::waiting::{SpinEnd, MOST_TURNS};
@@ -91,6 +94,10 @@ pub trait Executor {
     fn use_primitive(&self, _address: usize) {}
     /// Says that a `catch_unwind` has caught the payload at this address.
     fn note_caught(&self, _payload: usize, _: Panic) {}
+    /// Whether the current thread is to have this fault now. If so, returns the virtual time that the test usually takes.
+    fn injects(&self, _: Mishap) -> Option<Duration> {
+        None
+    }
     fn main_name(&self) -> Option<&'static str>;
 }
 
@@ -146,7 +153,10 @@ impl Context {
     }
 
     /// [`step`](Self::step), for a release, which must happen whatever else does.
-    pub(super) fn step_in_destructor(&self, pending: PendingOp) -> WakeReason {
+    pub(super) fn step_in_destructor(&self, mut pending: PendingOp) -> WakeReason {
+        if !pending.timers.is_empty() {
+            self.consider_timeout(&mut pending);
+        }
         let mut execution = self.execution();
         if execution.me().spins().is_alone() {
             drop(execution);

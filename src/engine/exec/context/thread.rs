@@ -14,11 +14,15 @@ use super::Context;
 use crate::engine::exec::event::Value;
 use crate::engine::exec::fault::{Cause, Sequel};
 use crate::engine::exec::ids::ThreadId;
+use crate::engine::exec::injection::Mishap;
 use crate::engine::exec::memory::Part;
 use crate::engine::exec::objects::{ObjectKind, Ref, Signal};
 use crate::engine::exec::op::{Access, Op, OpKind, PendingOp};
 use crate::engine::exec::threads::Signals;
 use crate::site::Site;
+
+/// Linux's `EAGAIN`, which is what it gives when it cannot start a thread.
+const NO_RESOURCES: i32 = 11;
 
 /// A thread of one schedule, as its spawner knows it.
 #[derive(Clone, Copy, Debug)]
@@ -46,6 +50,9 @@ impl Context {
     ) -> io::Result<Child> {
         self.unwind_if_ended();
         self.leave_loop();
+        if self.inject(None, &[Mishap::NoThread]).is_some() {
+            return Err(io::Error::from_raw_os_error(NO_RESOURCES));
+        }
         self.add_thread(name, stack_size, site, body)
     }
 

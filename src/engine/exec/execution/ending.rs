@@ -222,6 +222,7 @@ impl Execution {
             events: self.trace.take_events(),
             stacks: self.trace.take_stacks(),
             tasks: Vec::new(),
+            injected: self.injected,
             preemptions: self.scheduling.preemptions,
             transitions: std::mem::take(&mut self.scheduling.transitions),
             choices: std::mem::take(&mut self.scheduling.choices),

@@ -138,5 +138,6 @@ impl Execution {
                 .filter(|timer| timer.deadline <= due_by)
                 .for_each(Timer::pass_deadline)
         });
+        self.look_for_hang();
     }
 }

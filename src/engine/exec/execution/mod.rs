@@ -3,6 +3,7 @@
 mod blocking;
 mod ending;
 mod idle;
+mod injection;
 mod memory;
 mod set_up;
 mod step;
@@ -19,6 +20,7 @@ use super::event::{Event, EventKind, Value};
 use super::fault::Fault;
 use super::heartbeat::Heartbeat;
 use super::ids::{ObjectId, ThreadId, Who};
+use super::injection::Injected;
 use super::memory::Memory;
 use super::objects::{Machine, ObjectKind, Objects, Ref, Signal};
 use super::observations::Observations;
@@ -95,6 +97,7 @@ pub struct Execution {
     memory: Memory,
     time: Time,
     idling: Idling,
+    injected: Option<Injected>,
     scheduling: Scheduling,
     symmetry: Symmetry,
     obligations: ending::Obligations,
@@ -199,6 +202,7 @@ impl Execution {
         self.static_makers.clear();
         self.time.reset(&semantics);
         self.idling = Idling::default();
+        self.injected = None;
         self.scheduling.reset();
         self.symmetry.clear();
         self.obligations.reset();

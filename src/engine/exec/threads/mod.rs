@@ -47,6 +47,8 @@ pub(super) struct Thread {
     woke_by: WakeReason,
     /// Steps taken, which tells one wait from the next.
     serial: u32,
+    /// Of a fault.
+    chances: u32,
     is_finished: bool,
     budgets: Budgets,
     timeouts: Timeouts,
@@ -98,6 +100,7 @@ impl Threads {
             stack: None,
             woke_by: WakeReason::Ready,
             serial: 0,
+            chances: 0,
             is_finished: false,
             budgets: Budgets::new(semantics),
             timeouts: Timeouts::default(),
@@ -206,6 +209,12 @@ impl Thread {
 
     pub fn woke_by(&self) -> WakeReason {
         self.woke_by
+    }
+
+    /// Returns how many came before.
+    pub fn count_chance(&mut self) -> u32 {
+        self.chances += 1;
+        self.chances - 1
     }
 
     pub fn serial(&self) -> u32 {

@@ -6,6 +6,7 @@
 
 mod addresses;
 mod control;
+mod faults;
 mod files;
 mod mappings;
 mod options;
@@ -33,6 +34,16 @@ use control::open_pair;
 /// # Safety
 /// The arguments must be valid for the call.
 pub(super) unsafe fn perform(cx: &Context, call: Call) -> Result<isize> {
+    if !is_printing(cx, call) {
+        cx.note_possible_chance();
+    }
+    // SAFETY: the caller makes the same promise, and a fault only shortens a buffer.
+    unsafe { faults::around(cx, call, &|call| perform_as_given(cx, call)) }
+}
+
+/// # Safety
+/// The arguments must be valid for the call.
+unsafe fn perform_as_given(cx: &Context, call: Call) -> Result<isize> {
     use libc::*;
     let object = || table::network(cx).new_object();
     let flags_if = |number, index| if call.number() == number { call.int(index) } else { 0 };

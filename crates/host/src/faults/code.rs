@@ -1,0 +1,67 @@
+//! What the functions on a model thread's stack say about a fault.
+
+use std::io;
+use std::sync::OnceLock;
+
+use crate::memory::callers;
+use crate::process::lookups::{is_within, Function, Lookups};
+
+/// What a return address is in. The first two are about its innermost function that is not std's.
+pub(super) const NOT_STD: u8 = 1;
+pub(super) const TEST: u8 = 2;
+pub(super) const EXEMPT: u8 = 4;
+/// `Result::unwrap` or `expect`, as it panics.
+pub(super) const UNWRAP: u8 = 8;
+pub(super) const DESTRUCTOR: u8 = 16;
+/// An async runtime's wait for its timers, and a call that makes such a timer.
+pub(super) const DRIVER: u8 = 32;
+pub(super) const NEW_TIMER: u8 = 64;
+
+const DRIVERS: [&str; 2] = ["tokio::runtime::time::Driver", "async_io::reactor"];
+const TIMERS: [&str; 2] = ["tokio::time", "async_io::Timer"];
+const TIMER_MAKERS: [&str; 4] = ["sleep", "timeout", "interval", "after"];
+
+static CODE: OnceLock<Lookups> = OnceLock::new();
+
+/// `test` is the path of the test's own function.
+pub(super) fn prepare(test: String, exempt: Vec<String>) -> io::Result<()> {
+    let code = Lookups::new(Box::new(move |functions, _| {
+        let owner = functions.iter().find(|function| !function.is_of_std);
+        let any = |is_it: &dyn Fn(&Function) -> bool| functions.iter().any(is_it);
+        let is_under =
+            |parents: &[&str], path: &str| parents.iter().any(|parent| is_within(path, parent));
+        let is_named = |names: &[&str], path: &str| {
+            path.rsplit("::").next().is_some_and(|name| names.contains(&name))
+        };
+        let bits = [
+            (NOT_STD, owner.is_some()),
+            (TEST, owner.is_some_and(|owner| owner.path == test)),
+            (EXEMPT, any(&|own| exempt.iter().any(|parent| is_within(&own.path, parent)))),
+            (UNWRAP, any(&|own| own.is_of_std && is_named(&["unwrap_failed"], &own.path))),
+            (DESTRUCTOR, any(&|own| !own.is_of_std && is_named(&["drop"], &own.path))),
+            (DRIVER, any(&|own| is_under(&DRIVERS, &own.path))),
+            (
+                NEW_TIMER,
+                any(&|own| is_under(&TIMERS, &own.path) && is_named(&TIMER_MAKERS, &own.path)),
+            ),
+        ];
+        bits.iter().filter(|(_, is_so)| *is_so).map(|(bit, _)| bit).sum()
+    }))?;
+    CODE.get_or_init(|| code);
+    Ok(())
+}
+
+/// The calling thread's, innermost first: each return address, and its bits.
+#[inline(never)]
+pub(super) fn stack() -> Vec<(usize, u8)> {
+    callers().map(|address| (address, CODE.get().map_or(0, |code| code.get(address)))).collect()
+}
+
+pub(super) fn has(stack: &[(usize, u8)], bit: u8) -> bool {
+    stack.iter().any(|(_, bits)| bits & bit != 0)
+}
+
+/// Whether the innermost function that is not std's is the test's own, or a closure in it.
+pub(super) fn is_in_test(stack: &[(usize, u8)]) -> bool {
+    stack.iter().find(|(_, bits)| bits & NOT_STD != 0).is_some_and(|(_, bits)| bits & TEST != 0)
+}
