@@ -43,8 +43,13 @@ fn each_bug_fails_and_each_repair_passes() {
         assert!(text(bug, "report").contains("FAULT: "), "{bug}");
     }
     for test in tests.iter().filter(|test| !text(test, "test").ends_with("::bug")) {
-        assert!(test["verdict"] == "passed" && test["fault_places_tried"] == test["fault_places"], "{test}");
-        let has_no_place = ["sound::with_a_call_of_its_own", "sound::with_a_sleep_that_orders_a_thread"].contains(&text(test, "test"));
+        assert!(
+            test["verdict"] == "passed" && test["fault_places_tried"] == test["fault_places"],
+            "{test}"
+        );
+        let has_no_place =
+            ["sound::with_a_call_of_its_own", "sound::with_a_sleep_that_orders_a_thread"]
+                .contains(&text(test, "test"));
         assert_eq!(test["fault_places"] == 0, has_no_place, "{test}");
     }
     // Each of three loads has an open, and two reads that can fail, be interrupted or be short.
@@ -58,7 +63,10 @@ fn each_bug_fails_and_each_repair_passes() {
 fn without_the_flag_a_pass_names_the_timeouts_that_it_did_not_race() {
     let line = 1 + source(CODE).lines().position(|line| line.contains("The feeder waits")).unwrap();
     let tests = run(&FAULTS, "-- ::bug", 0);
-    assert_eq!(named(&tests, "feeder::bug")["long_timeouts"], Value::from_iter([format!("src/lib.rs:{line}")]));
+    assert_eq!(
+        named(&tests, "feeder::bug")["long_timeouts"],
+        Value::from_iter([format!("src/lib.rs:{line}")])
+    );
     assert_eq!(named(&tests, "reader::bug")["long_timeouts"], Value::Array(Vec::new()));
 }
 

@@ -51,3 +51,9 @@ fn a_first_schedule_that_mostly_computes_is_unfinished_and_no_hang() {
     let run = Run::of(&mut HANGS.test("--json --time-limit 0.3 -- unfinished::"));
     assert_eq!(run.tests(3)[0]["verdict"], "unfinished");
 }
+
+#[test]
+fn a_schedule_that_is_running_at_the_time_limit_still_counts() {
+    let run = Run::of(&mut HANGS.test("--json --jobs 1 --time-limit 0.8 -- fails_late"));
+    assert_eq!(run.tests(1)[0]["kind"], "crash");
+}

@@ -109,11 +109,13 @@ fn a_test_that_stops_being_proved_fails_the_build() {
         ("--stale-reads 1", 1, "small had its budget of stale reads lowered from 4 to 1"),
         ("--accept-races guarded", 1, "small now accepts the data races of guarded"),
         ("-- large", 1, "small has disappeared, or was filtered out"),
-        ("--bless -- -- --include-ignored --skip endless --skip large --skip small --skip racy --skip alone --skip lost", 3, "refusing to bless"),
+        ("--bless -- large", 2, "--bless would drop guarded/lib/guarded racy"),
     ] {
         expect(&project, &format!("--baseline proved.json {words}"), status, &[part]);
     }
     expect(&project, "--junit proved.json", 2, &["would overwrite the baseline"]);
+    let failing = subject("guarded", &SETTINGS.replace("lost_*", "none"));
+    expect(&failing, "--baseline proved.json --bless", 1, &["refusing to bless"]);
     assert_eq!(fs::read_to_string(&path).unwrap(), blessed);
     project.write("models.json", source("tests/data/baseline-v1.json"));
     expect(&project, "--baseline models.json --bless", 2, &["is one of `selvedge check`"]);

@@ -16,15 +16,26 @@ fn is_word(token: &TokenTree, word: &str) -> bool {
     matches!(token, TokenTree::Ident(own) if own == word)
 }
 
-/// `None` unless the `tokens` end with such a statement, or with a block that does.
+/// `None` unless the `tokens` end with such a statement, or have a block that does.
 pub fn with_choice_of_workers(tokens: Tokens) -> Option<Tokens> {
-    let tokens = Vec::from_iter(tokens);
-    if let [before @ .., TokenTree::Group(block)] = &tokens[..] {
-        if matches!(block.delimiter(), Delimiter::Brace | Delimiter::None) {
+    let mut tokens = Vec::from_iter(tokens);
+    let in_block = |(place, token): (usize, &TokenTree)| match token {
+        TokenTree::Group(block)
+            if matches!(block.delimiter(), Delimiter::Brace | Delimiter::None) =>
+        {
             let mut new = Group::new(block.delimiter(), with_choice_of_workers(block.stream())?);
             new.set_span(block.span());
-            return Some(quote!(#(#before)* #new));
+            Some((place, new))
         }
+        _ => None,
+    };
+    // The test's own body is the block after `async`, and may have another test's in it.
+    let is_own = |place: usize| place > 0 && is_word(&tokens[place - 1], "async");
+    if let Some((place, block)) =
+        tokens.iter().enumerate().rev().filter(|(place, _)| !is_own(*place)).find_map(in_block)
+    {
+        tokens[place] = block.into();
+        return Some(Tokens::from_iter(tokens));
     }
     let start = tokens.iter().rposition(|token| is_word(token, "return"))?;
     let constructor = tokens.iter().rposition(|token| is_word(token, "new_current_thread"))?;
@@ -37,6 +48,7 @@ pub fn with_choice_of_workers(tokens: Tokens) -> Option<Tokens> {
         return None;
     };
     let text = String::from_iter(quote!(#(#chain)* #dot #block_on).to_string().split_whitespace());
+    let text = text.replace(".start_paused(false)", "");
     let (builder, settings) = (quote!(#(#builder)*), chain.get(1..).filter(|_| text == DEFAULT)?);
     // An inherent function comes before a trait's, so these stand in only where this tokio has none.
     Some(quote! {
@@ -74,8 +86,10 @@ mod tests {
     fn only_a_runtime_with_no_setting_is_rewritten() {
         let is_rewritten = |path: Tokens, setting: Tokens| {
             let statement = quote!(return #path #setting.enable_all().build().expect("Failed building the Runtime").block_on(body););
-            with_choice_of_workers(quote!(fn test() { let body = async {}; { #statement } }))
-                .is_some()
+            with_choice_of_workers(
+                quote!(fn test() { let body = async {}; { #statement } { panic!() } }),
+            )
+            .is_some()
         };
         assert!(is_rewritten(quote!(Builder::new_current_thread()), quote!()));
         assert!(is_rewritten(quote!(tokio::runtime::Builder::new_current_thread()), quote!()));

@@ -10,7 +10,7 @@ use super::stacks::CaughtPanic;
 use crate::protocol::test_run::FaultKinds;
 use crate::site::Site;
 
-const MOST_CAUGHT_PANICS: usize = 32;
+const MOST_CAUGHT_PANICS: usize = 128;
 const MOST_LONG_TIMEOUTS: usize = 16;
 
 #[derive(Clone, Debug, Default)]

@@ -58,6 +58,8 @@ pub struct Worker<J> {
     results: mpsc::Sender<(usize, Message<J>)>,
     current: Option<JobResult<J>>,
     has_failed: bool,
+    /// The time limit does not stop the request in hand before it has had this many schedules.
+    owed: u64,
 }
 
 impl<S: Strategy + ?Sized> Worker<Box<S>> {
@@ -75,7 +77,7 @@ impl<J> Worker<J> {
         heartbeat: Arc<Heartbeat>,
         results: mpsc::Sender<(usize, Message<J>)>,
     ) -> Self {
-        Self { index, config, heartbeat, results, current: None, has_failed: false }
+        Self { index, config, heartbeat, results, current: None, has_failed: false, owed: 0 }
     }
 
     pub fn context(&self, executor: Rc<dyn Executor>) -> Rc<Context> {
@@ -104,6 +106,7 @@ impl<J> Worker<J> {
     pub fn has_work(&mut self) -> bool {
         if self.current.is_none() && !self.has_failed {
             self.heartbeat.rest();
+            self.owed = 0;
             let request = self.config.requests.lock().recv().ok();
             self.current = request.map(|request| JobResult {
                 request,
@@ -137,14 +140,28 @@ impl<J> Worker<J> {
     /// Whether the request in hand may run another schedule.
     pub fn may_continue(&mut self) -> bool {
         let is_expired = self.config.deadline.is_some_and(|deadline| Instant::now() >= deadline);
-        let is_cancelled = self.config.cancelled.load(Ordering::Relaxed);
+        let is_owed = is_expired && self.owes_schedule();
+        let is_cancelled = self.config.cancelled.load(Ordering::Relaxed) && !is_owed;
         let result = self.in_hand();
         // Even a tiny time limit gets one schedule: a pass on none means nothing.
-        result.out_of_time = is_expired && (result.request.number, result.schedules) != (0, 0);
+        result.out_of_time =
+            is_expired && !is_owed && (result.request.number, result.schedules) != (0, 0);
         result.fault.is_none()
             && result.schedules < result.request.allowance
             && !result.out_of_time
             && !is_cancelled
+    }
+
+    /// Says that the next schedule has begun elsewhere, and has not passed. It must be run, however late it is.
+    pub fn owe_schedule(&mut self) {
+        // Shrinking can do without a schedule.
+        if self.config.wanted.is_none() {
+            self.owed = self.in_hand().schedules + 1;
+        }
+    }
+
+    pub fn owes_schedule(&mut self) -> bool {
+        self.in_hand().schedules < self.owed
     }
 
     pub fn begin_schedule(&mut self) {

@@ -1,13 +1,16 @@
 //! The few steps that a short report shows.
 //!
-//! They are, in this order and while there is room: how the schedule ended; system calls that failed; interruptions in the user's
+//! They are, in this order and while there is room: how the schedule ended; where each lock that is waited for was taken;
+//! system calls that failed; interruptions in the user's
 //! code, with the steps of others that then used the same objects; whatever else was unusual; and, if nothing was
 //! interrupted, the latest conflicts.
 
 use std::collections::BTreeSet;
 
 use super::names::Names;
-use crate::engine::exec::{Event, EventKind, ObjectId, OpKind, Value, WakeReason};
+use crate::engine::exec::{
+    Event, EventKind, ObjectId, OpKind, ThreadId, Value, Waiting, WakeReason,
+};
 
 const MOST_STEPS: usize = 14;
 /// Of each kind of step that may come often.
@@ -39,6 +42,7 @@ pub(super) fn find(
     events: &[Event],
     unfolded: &[Event],
     places: &[usize],
+    waiting: &[Waiting],
     names: &Names<'_>,
 ) -> BTreeSet<usize> {
     let steps = steps(events, unfolded, places, names);
@@ -54,6 +58,17 @@ pub(super) fn find(
         matches!(event.kind, EventKind::Panic(_) | EventKind::Crash | EventKind::Injection)
     })];
     groups.push(latest(&|event| matches!(event.kind, EventKind::Memory(_))));
+    let locking = |(lock, holder): (ObjectId, ThreadId)| {
+        events.iter().rposition(|event| {
+            let takes_lock = matches!(event.kind, EventKind::Op { kind: OpKind::Lock | OpKind::TryLock | OpKind::ReadLock | OpKind::WriteLock, subject, .. } if subject == Some(lock));
+            takes_lock && event.thread == holder
+        })
+    };
+    let held = waiting
+        .iter()
+        .filter_map(|wait| wait.lock.as_ref())
+        .flat_map(|(lock, holders)| holders.iter().map(|&holder| (*lock, holder)));
+    groups.extend(held.filter_map(locking).map(|position| vec![position]));
     let failed_calls =
         latest(&|event| matches!(event.kind, EventKind::Op { result: Some(Value::Error(_)), .. }));
     groups.extend(failed_calls.into_iter().map(|position| with_neighbours(position, &steps)));

@@ -76,7 +76,12 @@ impl Tasks {
                 allocation.and_then(|stack| Some((*users_lines(calls, stack).first()?).clone()));
             let line = |address| {
                 let frame = calls.frames_at(std::slice::from_ref(address)).next()?;
-                Some((frame.line.clone(), frame.is_users))
+                // A thread that blocks on a dependency's future waits at the user's line that called it.
+                let caller = users_lines(calls, &task.first_poll.1)
+                    .first()
+                    .copied()
+                    .filter(|_| owner.is_some() && !frame.is_users);
+                Some((caller.unwrap_or(&frame.line).clone(), frame.is_users || caller.is_some()))
             };
             tasks.all.push(Known {
                 column,

@@ -62,7 +62,7 @@ impl Timeline {
             .collect();
         let key_steps = match scene.stacks.is_empty() {
             true => BTreeSet::new(),
-            false => key_steps::find(&events, &steps, &places, names),
+            false => key_steps::find(&events, &steps, &places, &scene.waiting, names),
         };
         Self { events, races, key_steps, is_livelock: matches!(cause, Cause::Livelock { .. }) }
     }

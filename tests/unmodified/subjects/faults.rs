@@ -34,7 +34,7 @@ mod feeder {
         thread::spawn(move || loop {
             match rows.recv_timeout(MINUTE) { // The feeder waits.
                 Ok(row) => _ = queue.send(Ok(row)),
-                Err(error @ mpsc::RecvTimeoutError::Timeout) if !is_buggy => return _ = queue.send(Err(error)),
+                Err(error @ mpsc::RecvTimeoutError::Timeout) if !is_buggy => return drop(queue.send(Err(error))),
                 Err(_) => return,
             }
         });
@@ -177,7 +177,7 @@ mod tokio_timeout {
             loop {
                 match tokio::time::timeout(MINUTE / 6, rows.recv()).await {
                     Ok(Some(row)) => _ = queue.send(Ok(row)),
-                    Err(elapsed) if !is_buggy => return _ = queue.send(Err(elapsed)),
+                    Err(elapsed) if !is_buggy => return drop(queue.send(Err(elapsed))),
                     _ => return,
                 }
             }

@@ -114,3 +114,19 @@ mod passed {
         }
     }
 }
+
+/// Its failing schedule begins in time, and ends long after the limit.
+#[test]
+fn fails_late() {
+    let flag = std::sync::atomic::AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        scope.spawn(|| flag.store(true, std::sync::atomic::Ordering::SeqCst));
+        if flag.load(std::sync::atomic::Ordering::SeqCst) {
+            let mut turns = 0u64;
+            while turns < 300_000_000 {
+                turns = std::hint::black_box(turns + 1);
+            }
+            std::process::abort();
+        }
+    });
+}

@@ -91,6 +91,7 @@ mod failed {
 mod warned {
     #[tokio::test]
     async fn of_a_task_that_nobody_awaits() {
+        (0..300).for_each(|_| drop(std::panic::catch_unwind(|| panic!("caught"))));
         tokio::spawn(async { panic!("unheard") });
         tokio::task::yield_now().await;
     }

@@ -42,11 +42,12 @@ impl Isolation for Processes {
                 if !worker.may_continue() {
                     break;
                 }
+                let is_owed = worker.owes_schedule();
                 let JobResult { request, schedules, .. } = worker.in_hand();
                 let (allowance, before) = (request.allowance, *schedules);
                 match reached {
                     // Its time may have run out before it had any schedule.
-                    Reached::End if (request.number, before) != (0, 0) => break,
+                    Reached::End if !is_owed && (request.number, before) != (0, 0) => break,
                     Reached::Fault => request.allowance = before + 1,
                     Reached::End | Reached::Obstacle => {}
                 }

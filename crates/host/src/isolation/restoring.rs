@@ -82,7 +82,11 @@ pub(super) fn run(worker: &mut Worker<Job>) -> Reached {
             Runner::start(worker.body(), worker.stack_size(None), start)
         };
         let Ok(runner) = idle.map_or_else(start_one, Ok) else { break Reached::Obstacle };
-        match (serve(&runner, worker, patience), runner.start) {
+        let state = serve(&runner, worker, patience);
+        if matches!(state, State::Stopped | State::Gone) {
+            worker.owe_schedule();
+        }
+        match (state, runner.start) {
             (State::Unsuited, _) => tried.push(runner),
             // The obstacle may have been in the set-up, as a file that it leaves open is.
             (State::Gone, Start::AfterSetUp) => SET_UPS.store(MOST_SET_UPS, Relaxed),

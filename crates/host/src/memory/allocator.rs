@@ -42,7 +42,7 @@ fn before_free(block: Range<usize>) {
     races::free(block.clone());
     let Some(cx) = cx else { return };
     misuse::note_if_watched(&cx, &block, UseKind::Free);
-    payloads::note_free(block.start);
+    payloads::note_free(&cx, block.start);
     if tasks::is_on() {
         tasks::note_free(block.start);
     }

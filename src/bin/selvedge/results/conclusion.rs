@@ -164,6 +164,9 @@ impl Conclusion<'_> {
                 counted(on_one_thread as u64, "test")
             )
         }));
+        let wants_workers = self.results.iter().any(|checked| checked.request.is_multi_thread);
+        let has_workers = self.results.iter().any(|checked| checked.outcome.answer.is_on_workers);
+        lines.extend((wants_workers && !has_workers).then(|| "--multi-thread changed no test: none is a default #[tokio::test] that can have workers".to_owned()));
         let unraced =
             passes.filter(|checked| !checked.outcome.answer.long_timeouts.is_empty()).count();
         lines.extend((unraced > 0).then(|| {

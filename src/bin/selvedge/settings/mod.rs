@@ -117,14 +117,15 @@ impl Settings {
             .fold(Values::default(), |lower, (_, values)| values.over(lower))
     }
 
-    /// The patterns of a package's own overrides that match none of its `tests`.
-    pub fn unmatched(&self, package: &str, tests: &[&str]) -> Vec<&str> {
-        let Some(table) = self.packages.get(package) else { return Vec::new() };
-        let shared = (self.packages.len() == 1).then_some(&self.workspace);
-        let profiles = shared
-            .into_iter()
-            .chain([table])
-            .flat_map(|table| table.profiles.values().chain([&table.defaults]));
+    /// Each package, and `None` for the workspace.
+    pub fn owners(&self) -> impl Iterator<Item = Option<&str>> {
+        self.packages.keys().map(|name| Some(name.as_str())).chain([None])
+    }
+
+    /// The patterns of an owner's overrides that match none of its `tests`.
+    pub fn unmatched(&self, owner: Option<&str>, tests: &[&str]) -> Vec<&str> {
+        let table = owner.map_or(&self.workspace, |name| &self.packages[name]);
+        let profiles = table.profiles.values().chain([&table.defaults]);
         let patterns = profiles.flat_map(|profile| &profile.overrides).map(|(pattern, _)| pattern);
         patterns
             .filter(|pattern| !tests.iter().any(|test| pattern.matches(test)))

@@ -1,6 +1,5 @@
 //! What each test is asked, from the flags, the project's settings and the recorded failures.
 
-use std::collections::BTreeSet;
 use std::num::NonZeroU64;
 use std::time::Duration;
 
@@ -146,16 +145,17 @@ impl<'a> Assigner<'a> {
 
     /// A line for each override and regression file that is for no test. A run of only some tests cannot tell.
     pub fn unused(&self, suite: &Built) -> Vec<String> {
-        let mut lines = self.regressions.unused(suite.tests(), suite.has_every_test());
-        for package in BTreeSet::from_iter(suite.tests().iter().map(Test::package))
-            .into_iter()
-            .filter(|_| suite.has_every_test())
-        {
-            let tests = suite.tests().iter().filter(|test| test.package() == package);
+        let mut lines = self.regressions.unused(suite);
+        for package in self.settings.owners().filter(|&package| suite.has_every_test(package)) {
+            let tests = suite
+                .tests()
+                .iter()
+                .filter(|test| package.is_none_or(|name| test.package() == name));
             let unmatched =
                 self.settings.unmatched(package, &Vec::from_iter(tests.map(|test| &*test.name)));
+            let owner = package.unwrap_or("the workspace");
             lines.extend(unmatched.iter().map(|pattern| {
-                format!("warning: the override for {pattern:?} matches no test of {package}")
+                format!("warning: the override for {pattern:?} matches no test of {owner}")
             }));
         }
         lines

@@ -56,6 +56,19 @@ fn entry(checked: &Checked) -> Option<Entry> {
     })
 }
 
+/// Fails if to bless this selection could drop a test that it has only left out.
+pub fn expect_whole(baseline: &Baseline, suite: &Built) -> Result<(), String> {
+    let is_here = |entry: &Entry| {
+        suite.tests().iter().any(|test| entry.identity() == (test.target(), &test.name, 0))
+    };
+    match baseline.models.iter().find(|entry| !is_here(entry) && !suite.would_have(&entry.target)) {
+        Some(Entry { target, test, .. }) => Err(format!(
+            "--bless would drop {target} {test}, which this selection may only have left out. Select every test, or delete the baseline to start afresh"
+        )),
+        None => Ok(()),
+    }
+}
+
 pub fn compare(baseline: &Baseline, results: &[Checked], suite: &Built) -> Changes {
     let mut changes = Changes::default();
     let is_of =

@@ -26,6 +26,8 @@ const LEAST_GRACE: Duration = Duration::from_millis(300);
 const TRIALS_PART: u32 = 6;
 /// A schedule that takes so many times as long as the others may be one that never ends.
 const SLOW_RATIO: u32 = 100;
+/// Any schedule may be held up this long by a busy machine.
+const LEAST_SLOW: Duration = Duration::from_millis(250);
 
 /// What the searches of a test have come to so far.
 #[derive(Clone)]
@@ -107,7 +109,7 @@ impl<'a> Standing<'a> {
             let usual = time.div_f64(schedules.max(1) as f64);
             let overrun = outcome.elapsed.saturating_sub(request.time_limit);
             self.is_stopped =
-                schedules == 0 || (overrun >= usual * SLOW_RATIO && overrun >= LEAST_OVERRUN);
+                schedules == 0 || (overrun >= usual * SLOW_RATIO && overrun >= LEAST_SLOW);
             return false;
         }
         self.has_passed_once |= matches!(outcome.answer.verdict, Verdict::NeedsSearch)

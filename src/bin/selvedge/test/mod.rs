@@ -90,6 +90,9 @@ fn test(arguments: &Arguments, files: &[&ResultFile<'_>]) -> Result<Status, Stri
         tests.iter().for_each(|test| reporters.report(&Event::Listed(test, &suite.name_of(test))));
         return Ok(Status::Good);
     }
+    if let Some(baseline) = baseline.as_ref().filter(|_| arguments.bless) {
+        baseline::expect_whole(baseline, &suite)?;
+    }
     let assignments =
         Vec::from_iter(tests.iter().map(|test| assigner.assign(test, &suite, baseline.as_ref())));
     let exchange = tempfile::tempdir_in(suite.folder())

@@ -12,6 +12,7 @@ use selvedge::protocol::test_run::Recorded;
 use serde::{Deserialize, Serialize};
 
 use super::failures::file_name;
+use super::selection::Built;
 use crate::baseline::replace;
 use crate::cargo::Test;
 use crate::results::{nearby, Checked};
@@ -126,18 +127,14 @@ impl Regressions {
     }
 
     pub fn of<'a>(&'a self, test: &'a Test) -> impl Iterator<Item = &'a Regression> {
-        self.0.iter().filter(|own| own.is_in_target_of(test) && own.contents.test == test.name)
+        self.0.iter().filter(|own| own.is_of(test))
     }
 
     /// A line for each whose target has been listed whole, and has no such test.
-    pub fn unused(&self, tests: &[Test], has_every_test: bool) -> Vec<String> {
+    pub fn unused(&self, suite: &Built) -> Vec<String> {
         let is_unused = |own: &&Regression| {
-            let mut neighbours = tests.iter().filter(|test| own.is_in_target_of(test)).peekable();
-            let is_listed = neighbours.peek().map_or(
-                has_every_test && tests.iter().any(|test| test.package() == own.package),
-                |test| test.is_unfiltered(),
-            );
-            is_listed && neighbours.all(|test| test.name != own.contents.test)
+            suite.would_have(&format!("{}/{}", own.package, own.contents.target))
+                && !suite.tests().iter().any(|test| own.is_of(test))
         };
         let line =
             |Regression { path, contents: Contents { test, target, .. }, .. }: &Regression| {
@@ -148,8 +145,10 @@ impl Regressions {
 }
 
 impl Regression {
-    fn is_in_target_of(&self, test: &Test) -> bool {
-        self.package == test.package() && self.contents.target == within_package(test.target())
+    fn is_of(&self, test: &Test) -> bool {
+        self.package == test.package()
+            && self.contents.target == within_package(test.target())
+            && self.contents.test == test.name
     }
 
     pub fn is_multi_thread(&self) -> bool {

@@ -41,6 +41,7 @@ pub struct Built {
     /// The folder of each member, by its name.
     packages: BTreeMap<String, PathBuf>,
     has_every_test: bool,
+    has_every_package: bool,
     left_out: Vec<String>,
 }
 
@@ -146,6 +147,10 @@ impl Selection {
         let left_out = doctests.into_iter().chain(others.iter().rev().map(|other| {
             format!("{}, which has a harness of its own or is a procedural macro", other.name)
         }));
+        let is_named = !values_of("-p", &for_cargo).is_empty()
+            || !values_of("--package", &for_cargo).is_empty();
+        let has_every_package = for_cargo.iter().any(|word| word == "--workspace")
+            || (!is_named && workspace.workspace_default_members.len() == workspace.packages.len());
         let folder_of = |package: &Package| {
             (package.name.to_string(), package.manifest_path.with_file_name("").into())
         };
@@ -153,7 +158,7 @@ impl Selection {
         let root = PathBuf::from(workspace.workspace_root);
         let choices = without(
             &for_cargo,
-            &["--workspace", "--all-features", "--locked", "--release"],
+            &["--workspace", "--all-features", "--locked", "--release", "--tests", "--all-targets"],
             &["-p", "--package", "--manifest-path"],
         );
         let folders = dependencies.into_iter().chain([folder.clone()]);
@@ -166,6 +171,7 @@ impl Selection {
             folder,
             failures: target.join("selvedge/failures"),
             packages,
+            has_every_package,
             has_every_test: choices.is_empty() && for_tests.is_empty(),
             left_out: left_out.collect(),
         })
@@ -238,9 +244,18 @@ impl Built {
         self.packages.get(test.package()).unwrap_or(&self.root)
     }
 
-    /// Whether no word for cargo or for the tests can have left out a test of a package that has some here.
-    pub fn has_every_test(&self) -> bool {
-        self.has_every_test
+    /// Whether every test of this package is here, or of the workspace if none is given.
+    pub fn has_every_test(&self, package: Option<&str>) -> bool {
+        let is_here = |name: &str| self.tests.iter().any(|test| test.package() == name);
+        self.has_every_test && (self.has_every_package || package.is_some_and(is_here))
+    }
+
+    /// Whether a test of this target, named as `PACKAGE/KIND/NAME`, would be here if there were one.
+    pub fn would_have(&self, target: &str) -> bool {
+        match self.tests.iter().find(|test| test.target() == target) {
+            Some(test) => test.is_unfiltered(),
+            None => self.has_every_test(target.split('/').next()),
+        }
     }
 
     /// The end of a command that runs this test alone. The words for cargo stay, since

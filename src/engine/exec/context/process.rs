@@ -15,7 +15,7 @@ use crate::engine::exec::fault::{Cause, Crash, Sequel};
 use crate::engine::exec::ids::ThreadId;
 use crate::engine::exec::observations::{InnerCheck, Runtime, Simulated};
 use crate::engine::exec::semantics::SET_UP_SEED;
-use crate::engine::exec::stacks::Stacks;
+use crate::engine::exec::stacks::{CaughtPanic, Stacks};
 
 thread_local! {
     /// True on every OS thread, except while one runs a model thread's own code.
@@ -170,6 +170,10 @@ impl Context {
     /// Says that the schedule has used something that differs from the real machine's.
     pub fn note_use(&self, of: Simulated) {
         self.execution().observations().simulated[of as usize] = true;
+    }
+
+    pub fn note_caught_panic(&self, caught: CaughtPanic) {
+        self.execution().observations().add_caught_panic(caught);
     }
 
     pub fn note_runtime(&self, runtime: Runtime) {
