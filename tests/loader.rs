@@ -324,15 +324,28 @@ fn epochs_that_give_nothing_are_an_error_unless_other_hosts_may_have_it_all() {
 #[test]
 fn a_short_batch_can_be_an_error() {
     let error = load(&LoaderConfig::new([SHARDS], 100, LastBatch::Fail)).unwrap_err();
-    assert_eq!(error.first().find::<Error>().unwrap().shortfall(), Some((100, 23)));
+    let shortfall = error.first().find::<Error>().and_then(Error::shortfall);
+    assert_eq!(shortfall, Some((100, 23)), "{error}");
     assert_eq!(error.discarded(), 23);
+}
+
+#[test]
+fn a_map_passes_on_every_item_in_order() {
+    let files = paths([SHARDS]).unwrap();
+    let contents = files.clone().into_iter().map(fs::read);
+    let run = Coordinator::run(|c| {
+        let sizes =
+            c.map(QueueConfig::fifo("sizes", 4), 3, contents, |bytes| Ok(bytes.len() as u64))?;
+        Ok(sizes.into_iter().collect::<Result<Vec<_>, _>>()?)
+    });
+    let expected = files.iter().map(|path| path.metadata().unwrap().len());
+    assert_eq!(run.unwrap().value, Vec::from_iter(expected));
 }
 
 #[test]
 fn damage_follows_the_same_batches_through_a_map_and_can_be_resumed_past() {
     let config = LoaderConfig::new([SHARDS, DAMAGED, SHARDS], 1, LastBatch::Allow);
     let length = |record: &[u8]| Ok(record.len());
-    let before = record::Reader::open(DAMAGED).unwrap().flatten().count() + 123;
     let mut seen = Vec::new();
     let run = Coordinator::run(|c| {
         let mapped = c.map(QueueConfig::fifo("mapped", 4), 3, config.start(c, length)?, Ok)?;
@@ -343,7 +356,7 @@ fn damage_follows_the_same_batches_through_a_map_and_can_be_resumed_past() {
         error.errors().len() == 1 && error.first().find::<record::Error>().is_some(),
         "{error}"
     );
-    assert_eq!(seen.len(), before);
+    assert_eq!(seen.len(), 123 + 6, "{error}");
 
     let config =
         config.resume(seen.pop().unwrap().position).options(ReadOptions::new().salvage(true));

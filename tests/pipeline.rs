@@ -21,7 +21,7 @@ fn numbers(count: u64) -> impl Iterator<Item = Result<u64, std::convert::Infalli
 }
 
 fn wait_until_a_call_blocks(c: &Coordinator) {
-    while c.snapshot().queues.iter().all(|queue| queue.blocked.is_empty()) {
+    while !c.should_stop() && c.snapshot().queues.iter().all(|queue| queue.blocked.is_empty()) {
         std::thread::yield_now();
     }
 }
@@ -203,7 +203,7 @@ fn a_parse_error_follows_the_good_records_and_says_where() {
         Ok(())
     })
     .unwrap_err();
-    assert_eq!(ids, [77, 78]);
+    assert_eq!(ids, [77, 78], "{error}");
     assert!(
         error.to_string().ends_with("00003.tfrecord: record 2 at offset 62: an unlucky id"),
         "{error}"
@@ -321,10 +321,8 @@ fn the_last_examples_arrive() {
         )
     };
     assert_eq!(sizes(LastBatch::Allow), [Ok(3), Ok(3), Ok(3), Ok(1)]);
-    assert_eq!(
-        sizes(LastBatch::Fail)[3],
-        Err("queue \"rows\" ended short of a batch: requested 3, current size 1".into())
-    );
+    let short = "queue \"rows\" ended short of a batch: requested 3, current size 1";
+    assert_eq!(sizes(LastBatch::Fail), [Ok(3), Ok(3), Ok(3), Err(short.into())]);
 }
 
 /// tensorflow/tensorflow#8182: bucket queues are never closed, so never flush.
@@ -388,8 +386,9 @@ fn a_stop_or_a_known_failure_is_not_news_however_it_is_wrapped() {
         if fails {
             c.spawn("producer", |_| Err::<(), _>("the cause".into())).join().unwrap_err();
         }
-        let errors = c.join().map_or_else(|error| error.errors().len(), |_| 0);
-        assert_eq!(errors, usize::from(fails));
+        let result = c.join().map(drop);
+        let errors = result.as_ref().map_or_else(|error| error.errors().len(), |()| 0);
+        assert_eq!(errors, usize::from(fails), "{result:?}");
     }
 }
 
@@ -425,7 +424,8 @@ fn a_dropped_sender_waits_for_its_workers_result_but_not_for_ever() {
         drop(tx);
         Ok(foreign_io.recv().ok())
     });
-    assert_eq!(rx.dequeue().unwrap_err().kind(), ErrorKind::Abandoned);
+    let error = rx.dequeue().unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Abandoned, "{error}");
     drop(release);
 
     let (tx, rx) = c.queue::<u8>(fifo(1)).unwrap();
@@ -434,7 +434,10 @@ fn a_dropped_sender_waits_for_its_workers_result_but_not_for_ever() {
         wait_until_a_call_blocks(c);
         Err::<(), _>("the cause".into())
     });
-    assert_eq!(rx.dequeue().unwrap_err().to_string(), "\"fails\" failed: the cause");
+    assert_eq!(
+        rx.dequeue().map_err(|error| error.to_string()),
+        Err("\"fails\" failed: the cause".into())
+    );
 }
 
 #[test]

@@ -109,6 +109,8 @@ pub struct Request {
     /// Its settings, or tokio, say that it must not have them.
     pub needs_one_thread: bool,
     pub faults: FaultKinds,
+    /// The user has not chosen them, so they are only the timeouts of background threads.
+    pub has_default_faults: bool,
     /// The paths of the crates, modules and functions below which no fault is injected.
     pub exempt_faults: Vec<String>,
     /// The two budgets that follow are only for such a request.
@@ -426,7 +428,7 @@ message!(
     stale_reads, is_sequential, is_for_loom, early_timeouts, spurious_wakeups, weak_failures, workers, is_trial,
     token, is_debugging, unfolds, replay_arguments, root, foreign, kept_folder, detects_races,
     accepted_races, always_forks, may_end_early, is_patient, is_multi_thread, needs_one_thread, regressions, records, shrink_limit,
-    faults, exempt_faults
+    faults, has_default_faults, exempt_faults
 );
 message!(
     Answer: verdict, coverage, schedules, scouted, threads, kind, message, report, token, warnings,

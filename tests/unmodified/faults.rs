@@ -34,6 +34,8 @@ fn each_bug_fails_and_each_repair_passes() {
         ("short_write", "lost error", "its write is short"),
         ("interrupted_read", "lost error", "its read is interrupted"),
         ("missing_thread", "lost error", "it cannot start a thread"),
+        ("unsaved_file", "lost error", "its rename fails"),
+        ("sliced_wait", "lost error", "a minute passes"),
         ("tokio_timeout", "lost error", "times out"),
         ("tokio_file", "lost error", "its write fails"),
     ];
@@ -60,14 +62,23 @@ fn each_bug_fails_and_each_repair_passes() {
 }
 
 #[test]
-fn without_the_flag_a_pass_names_the_timeouts_that_it_did_not_race() {
-    let line = 1 + source(CODE).lines().position(|line| line.contains("The feeder waits")).unwrap();
-    let tests = run(&FAULTS, "-- ::bug", 0);
+fn without_the_flag_only_background_timeouts_fire_and_a_pass_names_the_others() {
+    let line = |text: &str| {
+        Value::from_iter([format!(
+            "src/lib.rs:{}",
+            1 + source(CODE).lines().position(|line| line.contains(text)).unwrap()
+        )])
+    };
+    let tests = run(&FAULTS, "", 1);
+    let failed =
+        tests.iter().filter(|test| test["verdict"] == "failed").map(|test| text(test, "test"));
+    assert_eq!(Vec::from_iter(failed), ["feeder::bug", "idle_worker::bug"]);
+    assert_eq!(named(&tests, "idle_worker::fixed")["long_timeouts"], line("the job has run"));
+    assert_eq!(named(&tests, "feeder::fixed")["long_timeouts"], Value::Array(Vec::new()));
     assert_eq!(
-        named(&tests, "feeder::bug")["long_timeouts"],
-        Value::from_iter([format!("src/lib.rs:{line}")])
+        run(&FAULTS, "--faults none -- feeder::bug", 0)[0]["long_timeouts"],
+        line("The feeder waits")
     );
-    assert_eq!(named(&tests, "reader::bug")["long_timeouts"], Value::Array(Vec::new()));
 }
 
 #[test]
@@ -76,7 +87,12 @@ fn kinds_and_places_can_be_left_out_and_a_recorded_fault_comes_back() {
     let subject = subject("exempt", settings);
     let _ = fs::remove_dir_all(subject.folder.join("selvedge-regressions"));
     run(&subject, "-- -- feeder::bug reader::bug interrupted_read::bug", 0);
-    run(&subject, "--record -- short_write::bug", 1);
-    let again = run(&subject, "--faults none -- short_write::bug", 1).remove(0);
+    run(&subject, "--record -- unsaved_file::bug", 1);
+    let again = run(&subject, "--faults none -- unsaved_file::bug", 1).remove(0);
     assert!(again["kind"] == "lost error" && !text(&again, "regression").is_empty(), "{again}");
+
+    fs::copy("tests/data/regression-v1.toml", subject.folder.join(text(&again, "regression")))
+        .unwrap();
+    let stored = run(&subject, "--faults none -- unsaved_file::bug", 1).remove(0);
+    assert_eq!(stored["message"], again["message"]);
 }

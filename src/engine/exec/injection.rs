@@ -9,12 +9,16 @@ use super::ids::ThreadId;
 use super::stacks::StackId;
 use crate::protocol::test_run::FaultKinds;
 
+/// An async runtime waits only for its earliest timer, and a loop for a slice of its time. This much later, most
+/// other timers and deadlines have passed too.
+pub(super) const LATER_TIMERS: Duration = Duration::from_secs(61);
+
 /// What can go wrong at one chance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mishap {
     /// A wait times out.
     Timeout,
-    /// So does the wait of an async runtime, and its later timers are due too.
+    /// A wait times out, and the thread's later timers and deadlines pass too.
     Timeouts,
     /// A system call fails with this error number.
     Error(i32),
@@ -57,6 +61,8 @@ pub struct Injected {
     pub call: Option<&'static &'static str>,
     pub thread: ThreadId,
     pub stack: Option<StackId>,
+    /// The closure of a thread that could not start is being dropped.
+    pub is_dropping_closure: bool,
     /// How far a timeout moved the clock.
     pub leap: Duration,
     /// After a timeout, nothing could run until another ended a wait, long after the test would have ended.

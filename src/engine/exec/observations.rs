@@ -11,7 +11,7 @@ use crate::protocol::test_run::FaultKinds;
 use crate::site::Site;
 
 const MOST_CAUGHT_PANICS: usize = 128;
-const MOST_LONG_TIMEOUTS: usize = 16;
+const MOST_LONG_TIMEOUTS: usize = 64;
 
 #[derive(Clone, Debug, Default)]
 pub struct Observations {
@@ -51,6 +51,10 @@ pub struct LongTimeout {
     pub site: Site,
     /// The system call, whose site is the host's.
     pub call: Option<&'static &'static str>,
+    /// Some thread other than main had it.
+    pub is_in_background: bool,
+    /// It has been some schedule's fault.
+    pub has_fired: bool,
 }
 
 /// What became of a default `#[tokio::test]`, whose runtime has one thread. A later one says more.
@@ -146,9 +150,18 @@ impl Observations {
         }
     }
 
-    pub(super) fn add_long_timeout(&mut self, new: LongTimeout) {
-        if self.long_timeouts.len() < MOST_LONG_TIMEOUTS && !self.long_timeouts.contains(&new) {
-            self.long_timeouts.push(new);
+    pub fn add_long_timeout(&mut self, new: LongTimeout) {
+        let has_room = self.long_timeouts.len() < MOST_LONG_TIMEOUTS;
+        match self
+            .long_timeouts
+            .iter_mut()
+            .find(|known| (known.site, known.call) == (new.site, new.call))
+        {
+            Some(known) => {
+                known.is_in_background |= new.is_in_background;
+                known.has_fired |= new.has_fired;
+            }
+            None => self.long_timeouts.extend(has_room.then_some(new)),
         }
     }
 

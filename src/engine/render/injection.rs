@@ -14,7 +14,7 @@ pub(super) fn what(Injected { mishap, call, .. }: &Injected) -> String {
     match mishap {
         Mishap::Timeout => format!("its {call} times out"),
         Mishap::Timeouts => {
-            format!("its {call} times out, and so does each of its timers of up to a minute")
+            format!("its {call} times out, and a minute passes")
         }
         Mishap::Error(number) => {
             format!("its {call} fails with \"{}\"", io::Error::from_raw_os_error(*number))
@@ -41,7 +41,7 @@ pub(super) fn with_fault(
             (FailureKind::Deadlock, "the test then hung, until a second timeout ended that:")
         }
         Cause::Panic { sequel: None, .. } => {
-            (FailureKind::LostError, "no error reached the test; instead:")
+            (FailureKind::LostError, "the test reported no error; instead:")
         }
         Cause::Panic { sequel: Some(Sequel::Deadlock | Sequel::Livelock), .. } => {
             (FailureKind::Deadlock, "the test then hung as it unwound:")
@@ -56,14 +56,17 @@ pub(super) fn with_fault(
     )
 }
 
-/// The user's own lines, and then each dependency or system call once.
+/// Of those that have not fired: the user's own lines, and then each dependency or system call once.
 pub(crate) fn long_timeouts(timeouts: &[LongTimeout]) -> Vec<String> {
-    let name = |&LongTimeout { site, call }: &LongTimeout| match (call, source_line(site)) {
+    let name = |&LongTimeout { site, call, .. }: &LongTimeout| match (call, source_line(site)) {
         (Some(call), _) => (true, (*call).to_owned()),
         (None, line) if within_registry(&line) != line => {
             (true, within_registry(&line).split('/').next().unwrap_or_default().to_owned())
         }
         (None, line) => (line.starts_with('/'), line),
     };
-    BTreeSet::from_iter(timeouts.iter().map(name)).into_iter().map(|(_, name)| name).collect()
+    BTreeSet::from_iter(timeouts.iter().filter(|own| !own.has_fired).map(name))
+        .into_iter()
+        .map(|(_, name)| name)
+        .collect()
 }

@@ -10,6 +10,8 @@ use crate::engine::exec::{Cause, Crash, Divergence, OpKind, Panic, Scene, Sequel
 use crate::protocol::text::{counted, shortened};
 use crate::site::Site;
 
+/// It begins the line of a livelock.
+pub(crate) const LIVELOCK: &str = "the schedule did not end within";
 const STILL_POLLING: &str =
     "\na thread was still polling; if the call would return in the end, raise `Check::max_steps`";
 /// In bytes. A failed comparison of two large values prints both.
@@ -236,7 +238,7 @@ fn describe_livelock(was_idle: bool, steps: u32, limits: &Limits) -> String {
              `spin_loop` in it, and if it is only long, {if_long}"
         )
     };
-    format!("the schedule did not end within {steps} steps: {advice}")
+    format!("{LIVELOCK} {steps} steps: {advice}")
 }
 
 fn describe_divergence(divergence: Divergence, names: &Names<'_>) -> String {

@@ -21,7 +21,7 @@ pub use calls::{Frame, Symbols};
 pub(crate) use explain::explain;
 pub(crate) use injection::long_timeouts;
 pub use kind::FailureKind;
-pub(crate) use message::Limits;
+pub(crate) use message::{Limits, LIVELOCK};
 pub(crate) use remarks::*;
 pub(crate) use tasks::unawaited_panics;
 pub use words::kind_name;

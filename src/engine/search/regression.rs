@@ -42,6 +42,10 @@ impl Regression {
         })
     }
 
+    pub fn has_fault(&self) -> bool {
+        self.token.semantics.injection.is_some()
+    }
+
     /// Runs its schedule and those around it, until one fails. They have the settings that it was found with,
     /// but the limit on steps and the race detector are as `today`.
     pub fn revisit(&self, today: &Semantics, plan: &Plan<'_>) -> Outcome {

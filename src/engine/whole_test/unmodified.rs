@@ -13,7 +13,7 @@ use crate::engine::search::replay::replay;
 use crate::engine::search::shrink::{repeated, shown, shrink, Doubt};
 use crate::engine::search::token::Token;
 use crate::engine::search::{Extent, Findings};
-use crate::protocol::test_run::{Answer, FaultKinds, Request, RequestFile, Verdict, LEAVES_STATE};
+use crate::protocol::test_run::{Answer, Request, RequestFile, Verdict, LEAVES_STATE};
 use crate::protocol::text::grouped;
 
 /// std's, unless `RUST_MIN_STACK` gives another.
@@ -102,7 +102,7 @@ impl Test<'_> {
         let is_spent = |first: &Outcome| {
             first.fault.is_some() || plan.is_out_of_time() || plan.max_schedules <= first.schedules
         };
-        let has_chances = self.request.faults.has(first.seen.chances);
+        let has_chances = faults::are_possible(self.request, &first.seen);
         let needs_search = !is_alone || !self.request.regressions.is_empty();
         if self.request.is_trial
             && first.fault.is_none()
@@ -132,7 +132,7 @@ impl Test<'_> {
             return self.confirm(fault, &found, plan);
         }
         let (outcome, (places_tried, places)) =
-            match self.request.faults.has(found.seen.chances) && !self.request.is_trial {
+            match faults::are_possible(self.request, &found.seen) && !self.request.is_trial {
                 true => faults::inject(
                     self.request,
                     &found.seen,
@@ -146,10 +146,12 @@ impl Test<'_> {
             found.scouted += outcome.schedules;
             return self.confirm(fault, &found, plan);
         }
-        let mut answer = passed(&self.check, found, &semantics);
-        if self.request.faults.has(FaultKinds::TIMEOUTS) {
-            answer.long_timeouts.clear();
-        }
+        outcome
+            .seen
+            .long_timeouts
+            .into_iter()
+            .for_each(|timeout| found.seen.add_long_timeout(timeout));
+        let answer = passed(&self.check, found, &semantics);
         Answer { places_tried, places, fault_schedules: outcome.schedules, ..answer }
     }
 
@@ -172,7 +174,7 @@ impl Test<'_> {
                     ))
                 }
             };
-            if first.fault.is_some() || has_one_schedule {
+            if first.fault.is_some() || (has_one_schedule && !regression.has_fault()) {
                 continue;
             }
             let left = Plan { max_schedules: plan.max_schedules - first.schedules, ..plan.clone() };
@@ -272,10 +274,10 @@ impl Test<'_> {
                     true => "a loop keeps yielding, sleeping or timing out, and what it waits for never happens",
                     false => "a loop has run for far longer than another schedule of this test did",
                 };
-                *message = format!(
-                    "the schedule is taken to hang, after {} steps: {why}. If it is only long, raise --time-limit",
-                    grouped(steps.into())
-                );
+                // The lines of an injected fault come first, and stay.
+                let start = message.find(render::LIVELOCK).unwrap_or(0);
+                let hang = format!("the schedule is taken to hang, after {} steps: {why}. If it is only long, raise --time-limit", grouped(steps.into()));
+                message.replace_range(start.., &hang);
             }
             _ => {}
         }

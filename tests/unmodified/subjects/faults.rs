@@ -4,7 +4,7 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::sync::{mpsc, Arc, Condvar, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -214,6 +214,48 @@ mod tokio_file {
 }
 
 /// No fault may make these fail.
+/// The data has the word "Error", and a file that was never saved is not found.
+mod unsaved_file {
+    use super::*;
+
+    fn save(path: &str, is_buggy: bool) -> io::Result<()> {
+        fs::write("unsaved.part", "Error")?;
+        fs::rename("unsaved.part", path).or_else(|error| if is_buggy { Ok(()) } else { Err(error) })
+    }
+
+    #[test]
+    fn bug() {
+        save("unsaved", true).unwrap();
+        assert_eq!(fs::read_to_string("unsaved").unwrap(), "Error");
+    }
+
+    #[test]
+    fn fixed() {
+        save("unsaved", false).unwrap();
+        assert_eq!(fs::read_to_string("unsaved").unwrap(), "Error");
+    }
+}
+
+/// A loop waits in slices, and makes up an answer at its deadline. The repair backs off before it gives up.
+mod sliced_wait {
+    use super::*;
+
+    fn case(is_buggy: bool) -> io::Result<()> {
+        let ((sender, answers), start) = (mpsc::channel(), Instant::now());
+        thread::spawn(move || sender.send("Error"));
+        let mut slices = (0..).take_while(|_| start.elapsed() < MINUTE / 2);
+        let answer = slices.find_map(|_| answers.recv_timeout(MINUTE / 60).ok());
+        if answer.is_none() && !is_buggy {
+            let (_open, stop) = mpsc::channel::<()>();
+            return stop.recv_timeout(MINUTE / 300).map_err(io::Error::other);
+        }
+        assert_eq!(answer.unwrap_or_default(), "Error");
+        Ok(())
+    }
+
+    pair!(#[test] : result => result);
+}
+
 mod sound {
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -226,8 +268,47 @@ mod sound {
     #[test]
     fn with_an_error_that_it_asserts_on() {
         assert!(load().is_ok());
+        assert_eq!(load().map_or_else(|error| error.to_string(), |_| String::new()), "");
         assert_eq!(load().map_err(|error| error.kind()).map(drop), Ok(()));
         thread::scope(|scope| _ = scope.spawn(|| load().unwrap_or_else(|error| panic!("{error}"))));
+    }
+
+    fn open_missing() -> io::Result<fs::File> {
+        fs::File::open("missing")
+    }
+
+    #[test]
+    fn with_an_error_that_it_expects() {
+        assert_eq!(open_missing().unwrap_err().kind(), io::ErrorKind::NotFound);
+    }
+
+    fn start_idler(jobs: mpsc::Receiver<()>) -> thread::JoinHandle<()> {
+        thread::spawn(move || _ = jobs.recv_timeout(MINUTE))
+    }
+
+    fn start_watchdog(stop: mpsc::Receiver<()>) -> thread::JoinHandle<()> {
+        thread::spawn(move || {
+            if stop.recv_timeout(MINUTE) == Err(mpsc::RecvTimeoutError::Timeout) {
+                std::process::exit(1);
+            }
+        })
+    }
+
+    #[test]
+    fn with_a_watchdog_that_exits() {
+        let (sender, stop) = mpsc::channel();
+        let watchdog = start_watchdog(stop);
+        drop(sender);
+        watchdog.join().unwrap();
+    }
+
+    #[test]
+    fn with_a_limit_on_its_time() {
+        let ((sender, jobs), start) = (mpsc::channel(), Instant::now());
+        let idler = start_idler(jobs);
+        drop(sender);
+        idler.join().unwrap();
+        assert!(start.elapsed() < MINUTE);
     }
 
     #[test]

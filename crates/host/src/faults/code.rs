@@ -16,7 +16,10 @@ pub(super) const DESTRUCTOR: u8 = 16;
 /// An async runtime's wait for its timers, and a call that makes such a timer.
 pub(super) const DRIVER: u8 = 32;
 pub(super) const NEW_TIMER: u8 = 64;
+/// A wait of std's that reads the clock for its own timeout.
+pub(super) const TIMED_WAIT: u8 = 128;
 
+const TIMED_WAITS: [&str; 3] = ["recv_timeout", "wait_timeout_while", "connect_timeout"];
 const DRIVERS: [&str; 2] = ["tokio::runtime::time::Driver", "async_io::reactor"];
 const TIMERS: [&str; 2] = ["tokio::time", "async_io::Timer"];
 const TIMER_MAKERS: [&str; 4] = ["sleep", "timeout", "interval", "after"];
@@ -39,6 +42,7 @@ pub(super) fn prepare(test: String, exempt: Vec<String>) -> io::Result<()> {
             (EXEMPT, any(&|own| exempt.iter().any(|parent| is_within(&own.path, parent)))),
             (UNWRAP, any(&|own| own.is_of_std && is_named(&["unwrap_failed"], &own.path))),
             (DESTRUCTOR, any(&|own| !own.is_of_std && is_named(&["drop"], &own.path))),
+            (TIMED_WAIT, any(&|own| own.is_of_std && is_named(&TIMED_WAITS, &own.path))),
             (DRIVER, any(&|own| is_under(&DRIVERS, &own.path))),
             (
                 NEW_TIMER,
@@ -51,17 +55,22 @@ pub(super) fn prepare(test: String, exempt: Vec<String>) -> io::Result<()> {
     Ok(())
 }
 
-/// The calling thread's, innermost first: each return address, and its bits.
+/// The calling thread's return addresses, innermost first.
 #[inline(never)]
-pub(super) fn stack() -> Vec<(usize, u8)> {
-    callers().map(|address| (address, CODE.get().map_or(0, |code| code.get(address)))).collect()
+pub(super) fn stack() -> Vec<usize> {
+    callers().collect()
 }
 
-pub(super) fn has(stack: &[(usize, u8)], bit: u8) -> bool {
-    stack.iter().any(|(_, bits)| bits & bit != 0)
+/// The first lookup of an address is slow, so ask only what is needed.
+pub(super) fn is(address: usize, bit: u8) -> bool {
+    CODE.get().is_some_and(|code| code.get(address) & bit != 0)
+}
+
+pub(super) fn has(stack: &[usize], bit: u8) -> bool {
+    stack.iter().any(|&address| is(address, bit))
 }
 
 /// Whether the innermost function that is not std's is the test's own, or a closure in it.
-pub(super) fn is_in_test(stack: &[(usize, u8)]) -> bool {
-    stack.iter().find(|(_, bits)| bits & NOT_STD != 0).is_some_and(|(_, bits)| bits & TEST != 0)
+pub(super) fn is_in_test(stack: &[usize]) -> bool {
+    stack.iter().find(|&&address| is(address, NOT_STD)).is_some_and(|&address| is(address, TEST))
 }

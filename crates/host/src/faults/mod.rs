@@ -3,39 +3,33 @@
 //! It is right for the test to pass, or to end by receiving an error. Such a schedule has no failure.
 
 mod code;
+mod message;
 
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use selvedge_engine::exec::{mix, Cause, Context, Fault, Mishap, Sequel, ThreadId};
-use selvedge_engine::protocol::test_run::Request;
+use selvedge_engine::exec::{mix, Cause, Context, Crash, Fault, Mishap, Sequel, ThreadId};
+use selvedge_engine::protocol::test_run::{FaultKinds, Request};
 
+use crate::process::request;
 use crate::test::{Test, RETURNED_ERROR};
 
-/// A panic whose message has one of these shows an error, as `assert!(result.is_ok())` does.
-const SIGNS_OF_ERROR: [&str; 9] = [
-    "Err(",
-    "is_ok()",
-    "Ok(_)",
-    "os error",
-    "Error",
-    "Elapsed",
-    "Timeout",
-    "timed out",
-    "deadline has elapsed",
-];
-/// One that has one of these only passes on that of another thread or task.
-const SIGNS_OF_RELAY: [&str; 3] = ["a scoped thread panicked", "Any { .. }", "JoinError::Panic"];
+/// A timer is made within so many frames of its reading of the clock, and a panic begins as near its hook.
+const NEAR: usize = 24;
 
 /// Code other than the test's own function has made an async timer. Until then a runtime's wait is only the test's sleep.
 static HAS_TIMER: AtomicBool = AtomicBool::new(false);
+/// The test has read the clock since a timeout made it leap, so it may fail only because of the time.
+static HAS_SEEN_LEAP: AtomicBool = AtomicBool::new(false);
 /// The main thread's latest step, while it unwinds, was in a destructor.
 static IS_IN_DESTRUCTOR: AtomicBool = AtomicBool::new(false);
 
 /// One that followed the fault.
 struct Panic {
     is_main: bool,
+    /// Its thread had the fault.
+    is_faulted: bool,
     is_relay: bool,
     shows_error: bool,
     is_in_test: bool,
@@ -61,40 +55,60 @@ pub(crate) fn prepare(request: &Request, test: &Test) -> io::Result<()> {
 
 /// A number for the calling thread's stack and this mishap. `None` if it is no place for a fault.
 pub(crate) fn place(mishap: Mishap, thread: ThreadId) -> Option<u64> {
-    let stack = code::stack();
-    let is_runtimes = code::has(&stack, code::DRIVER);
+    let (stack, request) = (code::stack(), request()?);
+    let is_runtimes = || code::has(&stack, code::DRIVER);
     let is_place = match mishap {
-        Mishap::Timeout => !is_runtimes || HAS_TIMER.load(Relaxed),
-        Mishap::Timeouts => is_runtimes && HAS_TIMER.load(Relaxed),
+        // A thread that the test function starts is the test's own, and a runtime may only be sleeping.
+        _ if request.has_default_faults => {
+            mishap == Mishap::Timeout
+                && thread != ThreadId::MAIN
+                && !code::has(&stack, code::TEST)
+                && !is_runtimes()
+        }
+        Mishap::Timeout | Mishap::Timeouts => HAS_TIMER.load(Relaxed) || !is_runtimes(),
         _ => true,
     };
     // The error of a call that the test itself makes has reached it.
-    let is_own = thread == ThreadId::MAIN && code::is_in_test(&stack);
+    let is_own = || thread == ThreadId::MAIN && code::is_in_test(&stack);
+    let is_exempt = || !request.exempt_faults.is_empty() && code::has(&stack, code::EXEMPT);
     let start = format!("{mishap:?}").bytes().fold(0, |hash, byte| mix(hash, byte.into()));
-    (is_place && !is_own && !code::has(&stack, code::EXEMPT))
-        .then(|| stack.iter().fold(start, |hash, &(address, _)| mix(hash, address as u64)))
+    (is_place && !is_own() && !is_exempt())
+        .then(|| stack.iter().fold(start, |hash, &address| mix(hash, address as u64)))
 }
 
-/// To make a timer, code reads the clock.
+/// The user has not asked for faults, so whatever may be a watchdog or a limit on time is taken for one.
+fn is_default() -> bool {
+    request().is_some_and(|request| request.has_default_faults)
+}
+
 pub(crate) fn note_clock_reading(cx: &Context) {
-    if cx.may_inject() && !HAS_TIMER.load(Relaxed) {
+    let has_leapt = cx.view().injected().is_some_and(|injected| !injected.leap.is_zero());
+    if has_leapt && !HAS_SEEN_LEAP.load(Relaxed) {
         let stack = code::stack();
-        let maker = stack.iter().rposition(|(_, bits)| bits & code::NEW_TIMER != 0);
+        let is_tests =
+            code::is_in_test(&stack) || (is_default() && cx.current_thread() == ThreadId::MAIN);
+        HAS_SEEN_LEAP.store(is_tests && !code::has(&stack, code::TIMED_WAIT), Relaxed);
+    }
+    // To make a timer, code reads the clock.
+    if cx.is_offered(FaultKinds::TIMEOUTS) && !is_default() && !HAS_TIMER.load(Relaxed) {
+        let stack = code::stack();
+        let maker =
+            stack.iter().take(NEAR).rposition(|&address| code::is(address, code::NEW_TIMER));
         HAS_TIMER.store(maker.is_some_and(|maker| !code::is_in_test(&stack[maker + 1..])), Relaxed);
     }
 }
 
 pub(crate) fn note_panic(cx: &Context, message: &str) {
-    if cx.view().injected().is_none() {
-        return;
-    }
+    let Some(injected) = cx.view().injected().copied() else { return };
     let stack = code::stack();
-    let has = |signs: &[&str]| signs.iter().any(|sign| message.contains(sign));
-    let is_unwrap = code::has(&stack, code::UNWRAP) && !message.contains("on an `Ok` value");
+    let is_unwrap = code::has(&stack[..stack.len().min(NEAR)], code::UNWRAP);
     panics().push(Panic {
         is_main: cx.current_thread() == ThreadId::MAIN,
-        is_relay: has(&SIGNS_OF_RELAY),
-        shows_error: is_unwrap || has(&SIGNS_OF_ERROR),
+        is_faulted: cx.current_thread() == injected.thread,
+        is_relay: message::is_relay(message),
+        // A closure that cannot be given a thread is dropped before the error can be returned.
+        shows_error: injected.is_dropping_closure
+            || message::shows_error(message, is_unwrap, injected.mishap),
         is_in_test: code::is_in_test(&stack),
     });
 }
@@ -125,16 +139,30 @@ pub(crate) fn is_right(Fault { cause, scene }: &Fault) -> bool {
         own.is_some_and(|own| own.message == RETURNED_ERROR)
             || root.is_some_and(|root| root.shows_error)
     };
+    let is_watchdog = is_default() && panics.first().is_some_and(|panic| panic.is_faulted);
     match cause {
+        // A watchdog reports its timeout by ending the process.
+        Cause::Crash { crash: Crash::Exit(status), .. } => {
+            *status != 0 && !injected.leap.is_zero() && !injected.has_hung
+        }
+        Cause::Crash { crash: Crash::Abort, thread, .. } => {
+            is_default() && *thread == injected.thread
+        }
         Cause::Panic { panics, sequel: None } => {
-            is_received_aside || (is_received(panics) && !injected.has_hung)
+            is_received_aside
+                || ((is_received(panics) || is_watchdog || HAS_SEEN_LEAP.load(Relaxed))
+                    && !injected.has_hung)
         }
         // A scope waits for threads that the test would have ended, had it gone on.
         Cause::Panic { panics, sequel: Some(Sequel::Deadlock | Sequel::Livelock) } => {
             !IS_IN_DESTRUCTOR.load(Relaxed) && (is_received_aside || is_received(panics))
         }
+        // So does one that catches the panic of a failed spawn, as crossbeam's does.
         Cause::Deadlock { .. } | Cause::LostWakeup { .. } | Cause::Livelock { .. } => {
+            let is_own_spawn =
+                (injected.mishap, injected.thread) == (Mishap::NoThread, ThreadId::MAIN);
             is_received_aside
+                || (is_own_spawn && panics.iter().any(|panic| panic.is_main && panic.shows_error))
         }
         _ => false,
     }

@@ -7,6 +7,8 @@ use std::io;
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use selvedge_symbols::Executable;
+
 use super::regions;
 use crate::process::frames;
 use crate::process::lookups::{functions_at, is_within, Function, Lookups};
@@ -67,7 +69,8 @@ pub(super) fn prepare(paths: &[String]) -> io::Result<()> {
 
 /// The function that an access with this stack belongs to.
 pub(crate) fn accessor(stack: &[usize]) -> Option<String> {
-    let (executable, symbols) = (frames::mapped_executable().ok()?, frames::names());
+    let (executable, symbols) =
+        (Executable::parse(frames::mapped_executable().ok()?)?, frames::names());
     stack.iter().find_map(|&address| owner(&functions_at(&executable, address), address, &symbols))
 }
 

@@ -51,18 +51,17 @@ pub(crate) fn resolve(addresses: &[usize]) -> Vec<Vec<Frame>> {
 }
 
 /// The executable, for lookups while schedules run. It is mapped, so a snapshot has nothing of it to copy.
-pub(crate) fn mapped_executable() -> io::Result<Executable<'static>> {
+pub(crate) fn mapped_executable() -> io::Result<&'static [u8]> {
     let file = fs::File::open("/proc/self/exe")?;
     let (size, number) = (file.metadata()?.len() as usize, file.as_raw_fd() as usize);
     let arguments = [0, size, libc::PROT_READ as usize, libc::MAP_PRIVATE as usize, number];
     // SAFETY: the mapping is new, and is never unmapped. Linux lets nobody write to a running executable.
-    let bytes = unsafe {
+    unsafe {
         let result = Call::new(libc::SYS_mmap, arguments).make();
         let start =
             usize::try_from(result).map_err(|_| io::Error::from_raw_os_error(-result as i32))?;
-        std::slice::from_raw_parts(start as *const u8, size)
-    };
-    Ok(Executable::parse(bytes).ok_or(io::ErrorKind::InvalidData)?)
+        Ok(std::slice::from_raw_parts(start as *const u8, size))
+    }
 }
 
 /// Whether a file is one of std's. The command builds the stand-ins with their paths below `/rustc` too.

@@ -30,7 +30,9 @@ type Question = Box<dyn Fn(&[Function], usize) -> u8 + Send + Sync>;
 
 /// A lookup is slow, so all the test's processes have the same memory for the answers.
 pub(crate) struct Lookups {
-    executable: Mutex<Executable<'static>>,
+    bytes: &'static [u8],
+    /// Most processes look nothing up, so it is parsed at the first need.
+    executable: Mutex<Option<Executable<'static>>>,
     question: Question,
     answers: &'static [AtomicU8],
 }
@@ -57,7 +59,12 @@ impl Lookups {
         // SAFETY: the mapping is zeroed and that long, and is never unmapped.
         let answers =
             unsafe { std::slice::from_raw_parts(map(0, size, libc::MAP_SHARED)?.cast(), size) };
-        Ok(Self { executable: Mutex::new(frames::mapped_executable()?), question, answers })
+        Ok(Self {
+            bytes: frames::mapped_executable()?,
+            executable: Mutex::new(None),
+            question,
+            answers,
+        })
     }
 
     /// An address of a shared library has no bits.
@@ -72,8 +79,10 @@ impl Lookups {
     #[cold]
     fn look_up(&self, address: usize) -> u8 {
         Context::pause(|| {
-            let executable = self.executable.lock().unwrap_or_else(PoisonError::into_inner);
-            (self.question)(&functions_at(&executable, address), address)
+            let mut executable = self.executable.lock().unwrap_or_else(PoisonError::into_inner);
+            *executable = executable.take().or_else(|| Executable::parse(self.bytes));
+            let functions = executable.as_ref().map(|executable| functions_at(executable, address));
+            (self.question)(&functions.unwrap_or_default(), address)
         })
     }
 }

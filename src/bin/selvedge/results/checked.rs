@@ -111,6 +111,10 @@ impl Checked {
         let Answer { places_tried, places, long_timeouts, .. } = &self.outcome.answer;
         let tried = match places {
             _ if self.request.faults.is_empty() => String::new(),
+            0 if self.request.has_default_faults => String::new(),
+            _ if self.request.has_default_faults => {
+                format!("; background timeouts fired in {}", counted(*places_tried, "place"))
+            }
             0 => "; no place for a fault".to_owned(),
             _ if places_tried == places => {
                 format!("; faults tried in {}", counted(*places, "place"))

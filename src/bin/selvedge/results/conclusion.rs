@@ -167,11 +167,15 @@ impl Conclusion<'_> {
         let wants_workers = self.results.iter().any(|checked| checked.request.is_multi_thread);
         let has_workers = self.results.iter().any(|checked| checked.outcome.answer.is_on_workers);
         lines.extend((wants_workers && !has_workers).then(|| "--multi-thread changed no test: none is a default #[tokio::test] that can have workers".to_owned()));
-        let unraced =
-            passes.filter(|checked| !checked.outcome.answer.long_timeouts.is_empty()).count();
+        let unraced = passes
+            .filter(|checked| {
+                checked.request.has_default_faults
+                    && !checked.outcome.answer.long_timeouts.is_empty()
+            })
+            .count();
         lines.extend((unraced > 0).then(|| {
             format!(
-                "{} waited with long timeouts, which were not raced; --faults fires them",
+                "{} waited with long timeouts, which were not raced; --faults fires those outside the test function",
                 counted(unraced as u64, "test")
             )
         }));

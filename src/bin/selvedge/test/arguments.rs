@@ -46,7 +46,8 @@ pub struct Arguments {
     #[arg(long, conflicts_with = "loom")]
     pub(super) multi_thread: bool,
     /// After the search, give each schedule one fault, and fail if the test hangs or the error is lost.
-    /// KINDS is any of timeouts, errors, short, interrupts and spawns [default: all]
+    /// KINDS is any of timeouts, errors, short, interrupts and spawns, or all, or none [default: all; with no
+    /// flag, only the timeouts of background threads]
     #[arg(long, value_name = "KINDS", num_args = 0..=1, default_missing_value = "all", value_parser = fault_kinds, conflicts_with_all = ["loom", "replay"])]
     faults: Option<FaultKinds>,
     /// Inject no fault in or below a crate, a module or a function, such as my_crate::log

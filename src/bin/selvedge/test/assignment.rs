@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 use std::time::Duration;
 
-use selvedge::protocol::test_run::Request;
+use selvedge::protocol::test_run::{FaultKinds, Request};
 use selvedge::protocol::STALE_READS;
 use selvedge::report_format::Coverage;
 
@@ -82,6 +82,7 @@ impl<'a> Assigner<'a> {
         let overriding = self.settings.overriding(test.package(), &test.name);
         let needs_one_thread = overriding.multi_thread == Some(false);
         let faults = overriding.faults.filter(|kinds| kinds.is_empty()).or(values.faults);
+        let injects = is_search && !arguments.loom;
         let is_multi_thread = match is_search {
             true => {
                 !needs_one_thread
@@ -117,7 +118,12 @@ impl<'a> Assigner<'a> {
             accepted_races: if self.detects_races() { values.accept_races } else { Vec::new() },
             is_multi_thread: is_multi_thread && !arguments.loom,
             needs_one_thread,
-            faults: faults.filter(|_| is_search && !arguments.loom).unwrap_or_default(),
+            faults: if injects {
+                faults.unwrap_or(FaultKinds::TIMEOUTS)
+            } else {
+                FaultKinds::default()
+            },
+            has_default_faults: injects && faults.is_none(),
             exempt_faults: values.exempt_faults,
             regressions: recorded.iter().map(|own| own.schedule()).collect(),
             records: arguments.record && known_failure.is_none(),

@@ -251,7 +251,8 @@ impl Round {
         let share = left.mul_f64(self.cores as f64 / to_come as f64).min(left).max(LEAST_SHARE);
         let (time, schedules) = standing.spent();
         // The search for faults has the same time again.
-        let searching = if request.faults.is_empty() { share } else { share / 2 };
+        let searching =
+            if request.faults.is_empty() || request.has_default_faults { share } else { share / 2 };
         let own_limit = Some(request.time_limit).filter(|limit| !limit.is_zero());
         let request = Request {
             time_limit: own_limit.map_or(searching, |limit| {

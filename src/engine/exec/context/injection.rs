@@ -1,7 +1,8 @@
 //! The chances of a fault, as a model thread comes to them.
 
 use super::Context;
-use crate::engine::exec::injection::{Injection, Mishap};
+use crate::engine::exec::ids::ThreadId;
+use crate::engine::exec::injection::{Injection, Mishap, LATER_TIMERS};
 use crate::engine::exec::observations::LongTimeout;
 use crate::engine::exec::op::{OpKind, PendingOp};
 use crate::protocol::test_run::FaultKinds;
@@ -44,6 +45,11 @@ impl Context {
             && (semantics.injection.is_some() || !semantics.injects.is_empty())
     }
 
+    /// Whether the search may still give this schedule a fault of these kinds.
+    pub fn is_offered(&self, kinds: FaultKinds) -> bool {
+        self.may_inject() && self.execution().semantics().injects.has(kinds)
+    }
+
     /// Says that a system call may have been a chance of a fault.
     pub fn note_possible_chance(&self) {
         let mut execution = self.execution();
@@ -70,11 +76,17 @@ impl Context {
             OpKind::SystemWait(name) => Some(name),
             _ => None,
         };
-        execution
-            .observations()
-            .add_long_timeout(LongTimeout { site: pending.timers[0].site, call });
+        let is_in_background = execution.current() != ThreadId::MAIN;
+        let long =
+            LongTimeout { site: pending.timers[0].site, call, is_in_background, has_fired: false };
+        execution.observations().add_long_timeout(long);
         drop(execution);
-        if let Some(mishap) = self.inject(call, &[Mishap::Timeout, Mishap::Timeouts]) {
+        let mishaps =
+            &[Mishap::Timeout, Mishap::Timeouts][..1 + usize::from(timeout * 2 < LATER_TIMERS)];
+        if let Some(mishap) = self.inject(call, mishaps) {
+            self.execution()
+                .observations()
+                .add_long_timeout(LongTimeout { has_fired: true, ..long });
             self.execution().leap(pending, timeout, mishap);
         }
     }

@@ -51,6 +51,9 @@ impl Context {
         self.unwind_if_ended();
         self.leave_loop();
         if self.inject(None, &[Mishap::NoThread]).is_some() {
+            self.execution().set_dropping_closure(true);
+            drop(body);
+            self.execution().set_dropping_closure(false);
             return Err(io::Error::from_raw_os_error(NO_RESOURCES));
         }
         self.add_thread(name, stack_size, site, body)

@@ -4,11 +4,9 @@ use std::time::Duration;
 
 use super::Execution;
 use crate::engine::exec::event::EventKind;
-use crate::engine::exec::injection::{Injected, Injection, Mishap};
+use crate::engine::exec::injection::{Injected, Injection, Mishap, LATER_TIMERS};
 use crate::engine::exec::op::{Firing, OpKind, PendingOp};
 
-/// An async runtime waits only for its earliest timer. This much later, most of the others are due too.
-const LATER_TIMERS: Duration = Duration::from_secs(61);
 /// A test that has waited twice as long as it usually takes, and this much more, was hung.
 const LEAST_HANG: Duration = Duration::from_millis(10);
 
@@ -46,8 +44,19 @@ impl Execution {
         self.semantics.injection = Some(injection);
         self.note(EventKind::Injection, None);
         let (thread, stack) = (self.current, self.capture_stack());
-        self.injected =
-            Some(Injected { mishap, call, thread, stack, leap: Duration::ZERO, has_hung: false });
+        self.injected = Some(Injected {
+            mishap,
+            call,
+            thread,
+            stack,
+            is_dropping_closure: false,
+            leap: Duration::ZERO,
+            has_hung: false,
+        });
+    }
+
+    pub(in crate::engine::exec) fn set_dropping_closure(&mut self, is_dropping: bool) {
+        self.injected.iter_mut().for_each(|injected| injected.is_dropping_closure = is_dropping);
     }
 
     /// The timeout of a wait that would block, if it is too long for the ordinary search to race.
@@ -104,8 +113,14 @@ impl Execution {
             pending.op.kind != OpKind::Sleep
                 && pending.timers.iter().any(|timer| timer.firing == Firing::Due)
         };
+        let waited = self.time.now() - injected.leap;
+        // The thread that timed out may back off, for less than that timeout.
+        let backing_off = (waited < injected.leap / 2).then_some(injected.thread);
         injected.has_hung |= !injected.leap.is_zero()
-            && self.time.now() - injected.leap > usual * 2 + LEAST_HANG
-            && self.threads.waiting().any(|(_, _, pending)| has_timed_out(pending));
+            && waited > usual * 2 + LEAST_HANG
+            && self
+                .threads
+                .waiting()
+                .any(|(thread, _, pending)| Some(thread) != backing_off && has_timed_out(pending));
     }
 }

@@ -26,7 +26,8 @@ pub(super) struct Code {
 impl Code {
     /// `None` if the executable has no `async` code.
     pub fn load() -> Option<Self> {
-        let executable = frames::mapped_executable().ok().filter(Executable::has_coroutines)?;
+        let executable = Executable::parse(frames::mapped_executable().ok()?)
+            .filter(Executable::has_coroutines)?;
         let (coroutines, entries, runs_task) = Default::default();
         Some(Self { executable, coroutines, entries, runs_task })
     }

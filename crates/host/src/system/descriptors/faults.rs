@@ -27,7 +27,15 @@ unsafe fn chance(cx: &Context, call: Call) -> Option<(Name, Vec<Mishap>)> {
         SYS_socket => (&"socket", EMFILE),
         SYS_accept | SYS_accept4 => (&"accept", EMFILE),
         SYS_bind => (&"bind", EADDRINUSE),
-        SYS_connect => (&"connect", EADDRNOTAVAIL),
+        SYS_connect => {
+            let kind = real::resolve(cx, call.int(0)).ok()?.as_socket()?.state().kind();
+            let errors: &[i32] = match (kind.family, kind.style) {
+                (AF_UNIX, _) => &[ENOMEM],
+                (_, SOCK_STREAM) => &[EADDRNOTAVAIL, ETIMEDOUT],
+                _ => &[EADDRNOTAVAIL],
+            };
+            return Some((&"connect", errors.iter().copied().map(Mishap::Error).collect()));
+        }
         SYS_fsync | SYS_fdatasync => (&"fsync", EIO),
         // SAFETY: the caller makes the same promise.
         _ if unsafe { files::is_on_system_file(call) } => return None,
