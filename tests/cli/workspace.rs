@@ -35,7 +35,7 @@ fn the_workspaces_settings_are_read_and_a_misspelt_key_is_refused() {
     scratch.write("Cargo.toml", &manifest("cargo-test-args = ['proof']"));
     scratch.expect("", &["--bless"], 0, "blessed 2 models");
     for (settings, phrase) in [
-        ("cargo_test_args = []", "unknown field `cargo_test_args`"),
+        ("cargo_test_args = []", "unknown key `cargo_test_args`; did you mean `cargo-test-args`?"),
         ("cargo-test-args = 'proof'", "a list of strings"),
     ] {
         scratch.write("Cargo.toml", &manifest(settings));
@@ -46,7 +46,12 @@ fn the_workspaces_settings_are_read_and_a_misspelt_key_is_refused() {
         "two/Cargo.toml",
         &(package("two", "shuttle") + "[package.metadata.selvedge]\nargs = []"),
     );
-    scratch.expect("", &[], 2, "two/Cargo.toml: unknown field `args`");
+    scratch.expect(
+        "",
+        &[],
+        2,
+        "two/Cargo.toml, package.metadata.selvedge has the unknown key `args`",
+    );
 }
 
 #[test]

@@ -75,7 +75,7 @@ fn finds_published_bugs_and_passes_their_fixes() {
         assert_eq!(passed[0]["verdict"], "passed");
         if bug.1 == "tokio" {
             let report = text(&failure, "report");
-            assert!(report.contains("waits in tokio::Runtime::block_on"), "{report}");
+            assert!(report.contains("main is stuck at src/lib.rs:8"), "{report}");
         }
         if index == 0 {
             let readme = source("README.md");

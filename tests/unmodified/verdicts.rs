@@ -84,7 +84,7 @@ fn every_failure_is_explained_and_replays() {
         ("skips_its_clean_up", "panic", "before the clean-up"),
         ("shows_addresses", "panic", "0x"),
         ("stack_overflow", "crash", "overflowed its stack"),
-        ("tokio_tasks_race", "panic", "tokio-rt-worker#2"),
+        ("tokio_tasks_race", "panic", "| async@lib.rs:"),
         ("use_after_free", "data race", "main freed it"),
     ];
     let tests = plain("--time-limit 100 -- failed::", 1);

@@ -12,6 +12,7 @@ use crate::cargo::words::positive_duration;
 use crate::results::Gap;
 use crate::settings::{delay, fault_kinds, item_path, Values};
 
+pub(super) const TIME_LIMIT: Duration = Duration::from_secs(10);
 /// A token has its own value for each of these.
 const HELD_BY_TOKEN: [&str; 8] = [
     "seed",

@@ -7,7 +7,7 @@ use selvedge::protocol::test_run::{FaultKinds, Request};
 use selvedge::protocol::STALE_READS;
 use selvedge::report_format::Coverage;
 
-use super::arguments::Arguments;
+use super::arguments::{Arguments, TIME_LIMIT};
 use super::regressions::Regressions;
 use super::selection::{Built, Selection};
 use crate::baseline::Baseline;
@@ -15,7 +15,6 @@ use crate::cargo::Test;
 use crate::results::Gap;
 use crate::settings::{Settings, Values};
 
-const TIME_LIMIT: Duration = Duration::from_secs(10);
 const MAX_DELAY: Duration = Duration::from_millis(3);
 const SHRINK_LIMIT: Duration = Duration::from_secs(4);
 

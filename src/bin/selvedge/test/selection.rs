@@ -8,6 +8,7 @@ use std::process::Command;
 use cargo_metadata::{Metadata, Package};
 use selvedge::protocol::test_run::Request;
 
+use super::arguments::TIME_LIMIT;
 use super::cargo_settings::CargoSettings;
 use super::stand_ins::{Replaced, StandIns, PLATFORM};
 use super::wrapper::{self, Accesses, LOOM_FLAG};
@@ -261,7 +262,11 @@ impl Built {
     /// The end of a command that runs this test alone. The words for cargo stay, since
     /// fewer packages could mean other features.
     pub fn arguments_for(&self, request: &Request) -> String {
+        // One long schedule, or a check that the test runs, may need all the time that it had.
+        let seconds = request.schedule_limit.as_secs_f64().to_string();
+        let limit = (request.schedule_limit > TIME_LIMIT).then_some(["--time-limit", &seconds]);
         let words = words_for_replay(request)
+            .chain(limit.into_iter().flatten())
             .chain(["--"])
             .chain(self.for_cargo.iter().map(String::as_str));
         shlex::try_join(words.chain(["--", "--exact", &request.test])).unwrap_or_default()
