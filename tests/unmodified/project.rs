@@ -167,7 +167,7 @@ fn results_for_ci_keep_the_tests_own_text_inert() {
 
     let xml = fs::read_to_string(&file).unwrap();
     for part in [
-        "tests=\"2\"",
+        "tests=\"2\" skipped=\"0\"",
         "failures=\"1\"",
         "classname=\"tasks/lib/tasks\"",
         "&lt;script&gt;",

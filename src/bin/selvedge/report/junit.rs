@@ -73,7 +73,14 @@ fn document<'a>(
         suite.set_time(cases.iter().filter_map(|case| case.time).sum()).add_test_cases(cases);
         report.add_test_suite(suite);
     }
-    report.to_string().map_err(|error| format!("cannot make the JUnit file: {error}"))
+    let xml = report.to_string().map_err(|error| format!("cannot make the JUnit file: {error}"))?;
+    // The library counts skipped cases as `disabled`, which Jenkins' schema forbids. It escapes `<` and `"` in text,
+    // so this matches none.
+    let mend = |line: &str| match line.trim_start().starts_with("<testsuite ") {
+        true => line.replace("\" disabled=\"", "\" skipped=\""),
+        false => line.to_owned(),
+    };
+    Ok(xml.split_inclusive('\n').map(mend).collect())
 }
 
 /// A case for what is wrong with the run as a whole.
