@@ -29,9 +29,11 @@ fn report_as(test: &str) {
 
 fn scratch(name: &str, checks: &str) -> Scratch {
     let manifest = package("scratch", "loom") + WORKSPACE;
-    let files =
-        [("Cargo.toml", &*manifest), ("tests/checks.rs", checks), ("baseline.json", BASELINE)];
-    Scratch::with_files(name, &files)
+    let files = [("Cargo.toml", &*manifest), ("tests/checks.rs", ""), ("baseline.json", BASELINE)];
+    let scratch = Scratch::with_files(name, &files);
+    // These crates have one name and one target folder, so only a newer file keeps cargo from running the other's build.
+    scratch.write("tests/checks.rs", checks);
+    scratch
 }
 
 #[test]
