@@ -71,9 +71,10 @@ pub(crate) fn place(mishap: Mishap, thread: ThreadId) -> Option<u64> {
     // The error of a call that the test itself makes has reached it.
     let is_own = || thread == ThreadId::MAIN && code::is_in_test(&stack);
     let is_exempt = || !request.exempt_faults.is_empty() && code::has(&stack, code::EXEMPT);
-    let start = format!("{mishap:?}").bytes().fold(0, |hash, byte| mix(hash, byte.into()));
-    (is_place && !is_own() && !is_exempt())
-        .then(|| stack.iter().fold(start, |hash, &address| mix(hash, address as u64)))
+    (is_place && !is_own() && !is_exempt()).then(|| {
+        let start = format!("{mishap:?}").bytes().fold(0, |hash, byte| mix(hash, byte.into()));
+        stack.iter().fold(start, |hash, &address| mix(hash, address as u64))
+    })
 }
 
 /// The user has not asked for faults, so whatever may be a watchdog or a limit on time is taken for one.

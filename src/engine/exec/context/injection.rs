@@ -81,8 +81,10 @@ impl Context {
             LongTimeout { site: pending.timers[0].site, call, is_in_background, has_fired: false };
         execution.observations().add_long_timeout(long);
         drop(execution);
-        let mishaps =
-            &[Mishap::Timeout, Mishap::Timeouts][..1 + usize::from(timeout * 2 < LATER_TIMERS)];
+        let mishaps: &[Mishap] = match timeout * 2 < LATER_TIMERS {
+            true => &[Mishap::Timeout, Mishap::Timeouts],
+            false => &[Mishap::Timeout],
+        };
         if let Some(mishap) = self.inject(call, mishaps) {
             self.execution()
                 .observations()
