@@ -2,7 +2,7 @@
 
 use selvedge::check::{Check, Coverage};
 
-use crate::table::{medians, row, seconds, Target};
+use crate::table::{medians, row, Target};
 
 /// "BJ k": capacity 2, two producers of k items each, a consumer of batches of
 /// up to 2, and main closing the queue, on one mutex and one condvar.
@@ -66,6 +66,8 @@ batch_join!(on_shuttle, shuttle);
 
 /// The orders of BJ 3's critical sections: the floor for a stateless search.
 const FLOOR: f64 = 193_340.0;
+/// The proof of BJ 1 takes milliseconds, so each round has this many.
+const REPEATS: u32 = 200;
 const SAMPLES: u64 = 100_000;
 
 /// Timeouts and spurious wake-ups are off, as in the stock engines.
@@ -80,12 +82,15 @@ fn prove(items: usize, workers: usize) -> u64 {
 }
 
 pub fn run() {
-    let loom = seconds(|| {
+    let on_loom = || {
         let mut unbounded = loom::model::Builder::new();
         unbounded.preemption_bound = None;
         unbounded.check(|| on_loom(1));
-    });
-    let [small] = medians(21, [&|| _ = prove(1, 1)]);
+    };
+    let small = || (0..REPEATS).for_each(|_| _ = prove(1, 1));
+    let [loom, small, one, two] =
+        medians(3, [&on_loom, &small, &|| _ = prove(3, 1), &|| _ = prove(3, 2)]);
+    let small = small / f64::from(REPEATS);
     let figures = format!("{:.2} ms for {} schedules; loom {loom:.1} s", small * 1e3, prove(1, 1));
     row(
         "BJ 1, exhaustive: speed over unbounded loom",
@@ -102,7 +107,6 @@ pub fn run() {
         Target::AtMost(1.1),
         &format!("{schedules} schedules"),
     );
-    let [one, two] = medians(3, [&|| _ = prove(3, 1), &|| _ = prove(3, 2)]);
     row(
         "BJ 3, one core: time over loom's for BJ 1",
         one / loom,

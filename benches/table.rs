@@ -11,7 +11,13 @@ pub fn seconds(work: impl FnOnce()) -> f64 {
 /// Runs the contestants in turn, round after round, so that drift hits all
 /// alike. Returns each one's median time.
 pub fn medians<const N: usize>(rounds: usize, contestants: [&dyn Fn(); N]) -> [f64; N] {
-    let times: Vec<[f64; N]> = (0..rounds).map(|_| contestants.map(seconds)).collect();
+    let timed = contestants.map(|work| move || seconds(work));
+    medians_of(rounds, timed.each_ref().map(|work| work as &dyn Fn() -> f64))
+}
+
+/// The same, for contestants that measure themselves.
+pub fn medians_of<const N: usize>(rounds: usize, contestants: [&dyn Fn() -> f64; N]) -> [f64; N] {
+    let times: Vec<[f64; N]> = (0..rounds).map(|_| contestants.map(|work| work())).collect();
     std::array::from_fn(|contestant| {
         let mut own: Vec<f64> = times.iter().map(|round| round[contestant]).collect();
         own.sort_by(f64::total_cmp);

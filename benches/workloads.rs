@@ -3,12 +3,13 @@
 use std::mem::MaybeUninit;
 use std::path::Path;
 use std::process::Command;
+use std::thread;
 
 use crate::release;
 use crate::subject::{manifest, source, Run, Subject};
-use crate::table::{medians, row, Target};
+use crate::table::{medians_of, row, Target};
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 const TRIVIAL_TESTS: u32 = 2_000;
 
 /// The workload `atomics`, for plain `cargo test`.
@@ -26,7 +27,7 @@ fn atomics() {
         [total.clone(), total.clone()].map(add).into_iter().for_each(|thread| thread.join().unwrap());
         assert_eq!(total.load(SeqCst), 20);
     };
-    shuttle::check_random(test, 10_000);
+    shuttle::check_random(test, 20_000);
 }
 "#;
 
@@ -65,14 +66,9 @@ fn cpu_time(mut command: Command) -> f64 {
 fn costs<const N: usize>(test: &str, contestants: [&dyn Fn(&str) -> Command; N]) -> [f64; N] {
     // Once each, to build.
     contestants.iter().for_each(|command| _ = cpu_time(command("nothing")));
-    let round =
-        |_| contestants.map(|command| cpu_time(command(test)) - cpu_time(command("nothing")));
-    let rounds = Vec::from_iter((0..ROUNDS).map(round));
-    std::array::from_fn(|contestant| {
-        let mut own = Vec::from_iter(rounds.iter().map(|round| round[contestant]));
-        own.sort_by(f64::total_cmp);
-        own[ROUNDS / 2]
-    })
+    let costs =
+        contestants.map(|command| move || cpu_time(command(test)) - cpu_time(command("nothing")));
+    medians_of(ROUNDS, costs.each_ref().map(|cost| cost as &dyn Fn() -> f64))
 }
 
 fn words(flags: &str, schedules: u32, test: &str) -> String {
@@ -106,17 +102,27 @@ pub fn rates() {
         row(&work, ours / theirs, Target::AtLeast(least), &format!("{ours:.0}, {theirs:.0}"));
     }
     beside_shuttle(&subject);
-    for (test, schedules) in [("atomics", 100_000), ("tokio_mpsc", 15_000)] {
-        let search = |cores: u32| {
-            let words =
-                format!("--json --jobs {cores} --schedules {schedules} -- -- --exact {test}");
-            Run::of(&mut subject.test(&words)).tests(0);
-        };
-        let [one, two] = medians(ROUNDS, [&|| search(1), &|| search(2)]);
-        let figures = format!("{one:.2} s, {two:.2} s");
-        row(&format!("{test}: two cores over one"), one / two, Target::AtLeast(1.7), &figures);
-    }
+    on_two_cores(&subject, "atomics", 100_000);
+    on_two_cores(&subject, "tokio_mpsc", 8_000);
     trivial_tests(&release);
+}
+
+/// Two separate searches at once show the most that this machine's second core can give.
+fn on_two_cores(subject: &Subject, test: &str, schedules: u32) {
+    let search = |cores: u32| {
+        let words = format!("--json --jobs {cores} --schedules {schedules} -- -- --exact {test}");
+        Run::of(&mut subject.test(&words)).tests(0)[0]["seconds"].as_f64().unwrap()
+    };
+    let apart = || {
+        thread::scope(|scope| {
+            let other = scope.spawn(|| search(1));
+            search(1).midpoint(other.join().unwrap())
+        })
+    };
+    let [one, two, apart] = medians_of(ROUNDS, [&|| search(1), &|| search(2), &apart]);
+    let figures =
+        format!("{one:.2} s, {two:.2} s; two separate searches give {:.2}", 2.0 * one / apart);
+    row(&format!("{test}: two cores over one"), one / two, Target::AtLeast(1.7), &figures);
 }
 
 fn beside_shuttle(subject: &Subject) {
@@ -128,7 +134,7 @@ fn beside_shuttle(subject: &Subject) {
         command
     };
     let [ours, theirs] =
-        costs("atomics", [&|test| subject.test(&words("", 10_000, test)), &on_shuttle]);
+        costs("atomics", [&|test| subject.test(&words("", 20_000, test)), &on_shuttle]);
     let figures = format!("{ours:.2} s, {theirs:.2} s");
     row(
         "atomics: schedules per CPU-second over shuttle",

@@ -1,18 +1,20 @@
-//! A model checker for threaded Rust in which timeouts really fire, and input
-//! pipelines proved with it.
+//! selvedge finds concurrency bugs by running a test through many schedules of its threads. It also has an
+//! input pipeline, whose shipping code it checks.
 //!
 //! | To | Start at | Feature |
 //! |---|---|---|
 //! | Check tests as they are | The `selvedge test` command | `cli` |
-//! | Model threaded or async code | `check::Check`, and the primitives in `sim` | `shuttle`, or `loom` to add `Check::loom` |
+//! | Write a model of threaded or async code | `check::Check`, and the primitives in `sim` | `shuttle`, or `loom` to add `Check::loom` |
 //! | Check an object for linearizability | `spec::Spec` | `proptest` |
 //! | Load batches that can be repeated and resumed | [`input::LoaderConfig`] | |
 //! | Run an input pipeline | [`Coordinator`], [`Coordinator::batch_join`], [`input`] | |
 //! | Read and write TFRecord files | [`record`], [`example`] | |
-//! | Gate CI, or inspect files | The `selvedge` command | `cli` |
+//! | Run models in CI, or inspect record files | `selvedge check`, `selvedge records` | `cli` |
 //!
-//! In a pipeline, only a clean end of the data looks like one. Close, stop and
-//! timeouts never hang, lose an item or drop an error.
+//! The manual, with a tutorial and a glossary, is in the package's `docs` folder.
+//!
+//! In a pipeline, only a clean end of the data looks like one. For a few threads and items, its models prove
+//! that a close, a stop or a timeout never hangs, loses an item or drops an error.
 //!
 //! ```
 //! use selvedge::{Coordinator, LastBatch, QueueConfig};

@@ -1,4 +1,4 @@
-//! Stand-ins for `std::{sync, thread, time}` whose every operation a
+//! Versions of `std::{sync, thread, time}` whose every operation a
 //! [`Check`](crate::check::Check) can schedule.
 //!
 //! They have std's paths and signatures, and outside a check they behave as the

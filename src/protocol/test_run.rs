@@ -234,6 +234,8 @@ pub struct Answer {
     /// It is a default `#[tokio::test]`, whose tasks would get other orders from `--multi-thread`.
     pub has_one_order_of_tasks: bool,
     pub is_on_workers: bool,
+    /// It has several threads, and memory from `malloc` or `mmap`.
+    pub has_unchecked_memory: bool,
     /// Of faults: the places that were tried, those that are known, and the schedules that it took.
     pub places_tried: u64,
     pub places: u64,
@@ -434,6 +436,6 @@ message!(
     Answer: verdict, coverage, schedules, scouted, threads, kind, message, report, token, warnings,
     reached, preemption_bound, estimate, notes, samples_without_news, has_news, has_one_order_of_tasks, is_on_workers,
     whole_report, opening, legend, steps, lanes, site, landmarks, regression, places_tried, places, fault_schedules,
-    long_timeouts
+    long_timeouts, has_unchecked_memory
 );
 message!(Progress: schedules, estimate);

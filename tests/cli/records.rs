@@ -223,3 +223,17 @@ fn memory_stays_near_the_size_of_one_record() {
         assert!(shell.stdout(Stdio::null()).status().unwrap().success(), "{command:?}");
     }
 }
+
+#[test]
+fn an_expected_count_shows_a_cut_between_records() {
+    let verify = |count: usize| {
+        let (count, cut) = (count.to_string(), "truncated-at-boundary.tfrecord");
+        records(&["verify", "--expect-records", &count, cut, "ids.tfrecord.gz"])
+    };
+    let lines = records(&["cat", "--as", "base64", "truncated-at-boundary.tfrecord"]).1;
+    let present = 123 + lines.lines().count();
+    assert_eq!(verify(present).0, 0);
+    let (code, _, errors) = verify(present + 1);
+    let message = format!("expected {} records, and found {present}", present + 1);
+    assert!(code == 1 && errors.contains(&message), "{errors}");
+}

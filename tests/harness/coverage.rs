@@ -1,6 +1,7 @@
 //! When a pass is exhaustive, and that a bounded one names its cause.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use selvedge::check::{Check, Coverage};
 use selvedge::sim::sync::{atomic::AtomicU32, mpsc, Mutex};
@@ -52,7 +53,7 @@ fn a_search_that_cannot_begin_says_so() {
 
 #[test]
 fn a_loop_that_is_cut_short_is_not_proved() {
-    assert_bounded("later turns of the loop at tests/harness/coverage.rs", || {
+    assert_bounded("later iterations of the loop at tests/harness/coverage.rs", || {
         let (turns, seen) = (Mutex::new(0), AtomicU32::new(0));
         let back_off = || {
             for _ in 0..20 {
@@ -104,4 +105,53 @@ fn shuttle_finds_what_needs_weak_memory() {
         assert_ne!(race(|| enters(0), || enters(1)), (0, 0));
     };
     assert!(Check::shuttle(200).run(handshake).unwrap_err().to_string().contains("stale"));
+}
+
+#[test]
+fn a_token_that_stds_own_wait_could_take_leaves_no_proof() {
+    assert_bounded("std's can use that token up", || {
+        let (main, (tx, rx)) = (thread::current(), mpsc::channel());
+        let other = thread::spawn(move || (tx.send(()).unwrap(), main.unpark()));
+        rx.recv().unwrap();
+        thread::park();
+        other.join().unwrap();
+    });
+    let asks_afterwards = Check::exhaustive().assert(|| {
+        let (main, (tx, rx)) = (thread::current(), mpsc::channel());
+        tx.send(()).unwrap();
+        rx.recv().unwrap();
+        let other = thread::spawn(move || main.unpark());
+        thread::park();
+        other.join().unwrap();
+    });
+    assert_eq!(asks_afterwards.coverage(), Coverage::Exhaustive);
+}
+
+#[test]
+fn a_proof_says_where_load_buffering_could_matter() {
+    for (load, store, has_note) in
+        [(Relaxed, Relaxed, true), (Acquire, Relaxed, false), (Relaxed, Release, false)]
+    {
+        let report = Check::exhaustive().assert(move || {
+            let (x, y) = (AtomicU32::new(0), AtomicU32::new(0));
+            let pass = |from: &AtomicU32, to: &AtomicU32| (from.load(load), to.store(1, store)).0;
+            thread::scope(|scope| (scope.spawn(|| pass(&x, &y)), pass(&y, &x)).1);
+        });
+        assert_eq!(report.to_string().contains("load buffering is left out"), has_note, "{report}");
+    }
+}
+
+#[test]
+fn a_proof_says_that_only_a_timeout_ended_a_wait() {
+    let has_note =
+        |body: fn()| Check::exhaustive().assert(body).to_string().contains("only its timeout");
+    assert!(has_note(|| {
+        let (_tx, rx) = mpsc::channel::<()>();
+        rx.recv_timeout(SECOND).unwrap_err();
+    }));
+    assert!(!has_note(|| thread::sleep(SECOND)));
+    assert!(!has_note(|| {
+        let (tx, rx) = mpsc::channel();
+        _ = race(move || tx.send(()), || rx.recv_timeout(SECOND));
+    }));
 }

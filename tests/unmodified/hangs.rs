@@ -39,7 +39,7 @@ fn a_hang_is_a_failure_with_a_token() {
 
 #[test]
 fn a_long_schedule_is_no_hang() {
-    for (test, schedules) in [("sleeps_for_long", 2), ("a_race_takes", 20)] {
+    for (test, schedules) in [("sleeps_for_long", 2), ("a_race_takes", 20), ("busy_threads", 5)] {
         let run =
             Run::of(&mut HANGS.test(&format!("--json --schedules {schedules} -- passed::{test}")));
         assert_eq!(run.tests(0)[0]["verdict"], "passed");

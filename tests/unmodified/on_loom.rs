@@ -45,7 +45,7 @@ fn a_pass_claims_only_what_was_covered() {
 #[test]
 fn every_failure_is_named_and_replays() {
     let tests = on_loom("-- failed::", 1);
-    assert_eq!(tests.len(), 11);
+    assert_eq!(tests.len(), 13);
     for test in &tests {
         let kind = format!("failed::{}", text(test, "kind").replace(' ', "_"));
         assert!(test["verdict"] == "failed" && text(test, "test").starts_with(&kind), "{test}");

@@ -41,6 +41,7 @@ fn assert_each_gets_its_verdict(tests: &[Value]) {
             _ => "",
         };
         assert_eq!(text(test, "kind"), expected, "{test}");
+        assert_eq!(test["unchecked_memory"], text(test, "test").contains("::unchecked_"), "{test}");
         assert_eq!(
             test["verdict"],
             if expected.is_empty() { "passed" } else { "failed" },
@@ -52,7 +53,7 @@ fn assert_each_gets_its_verdict(tests: &[Value]) {
 #[test]
 fn each_misuse_is_found_and_explained() {
     let tests = run(&RACES, "", 1);
-    assert_eq!(tests.len(), 40);
+    assert_eq!(tests.len(), 42);
     assert_each_gets_its_verdict(&tests);
     for (name, parts) in [
         (

@@ -34,7 +34,7 @@ pub fn block_on<F: Future>(future: F) -> F::Output {
     loop {
         match future.as_mut().poll(&mut Context::from_waker(&waker)) {
             Poll::Ready(output) => return output,
-            Poll::Pending => task.notify.wait_as(true),
+            Poll::Pending => task.notify.wait(),
         }
     }
 }

@@ -78,7 +78,7 @@ impl Builder {
             // A test may expect loom's words.
             let words = match failure.kind() {
                 FailureKind::DataRace => "Causality violation: ",
-                FailureKind::Leak => "Arc leaked, or Allocation leaked: ",
+                FailureKind::Leak => "Arc leaked, Allocation leaked, or Messages leaked: ",
                 FailureKind::Livelock => "Model exceeded maximum number of branches: ",
                 _ => "",
             };

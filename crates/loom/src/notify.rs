@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use selvedge_engine::exec::{sync, Handle};
 use selvedge_engine::site::Site;
 
-/// With a budget of spurious wake-ups, one wait on it may be one.
+/// As in loom, one wait on it may end without cause.
 #[derive(Debug)]
 pub struct Notify {
     handle: Handle<sync::Notify>,
@@ -34,14 +34,9 @@ impl Notify {
 
     #[track_caller]
     pub fn wait(&self) {
-        self.wait_as(false);
-    }
-
-    #[track_caller]
-    pub(crate) fn wait_as(&self, is_task: bool) {
         let (cx, notify) = self.handle.find().expect("`Notify` works only inside `loom::model`");
         assert!(!self.has_waiter.swap(true, Relaxed), "only a single thread may wait on `Notify`");
-        cx.await_notification(notify, Location::caller(), is_task);
+        cx.await_notification(notify, Location::caller());
         self.has_waiter.store(false, Relaxed);
     }
 }

@@ -12,13 +12,14 @@ mod settings;
 mod terminal;
 mod test;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use results::Status;
 
-/// Model checks for threaded Rust, and tools for TFRecord files
+/// Finds concurrency bugs in a crate's tests, and inspects TFRecord files
 #[derive(Parser)]
 #[command(name = "selvedge", version)]
 enum Command {
@@ -27,6 +28,18 @@ enum Command {
     /// Verify, print or summarise TFRecord files
     #[command(subcommand)]
     Records(records::Command),
+    /// Print a script that completes this command's words in a shell
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<Status, String> {
+    // The library panics if a write fails.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "selvedge", &mut script);
+    let written = io::stdout().write_all(&script);
+    written.map(|()| Status::Good).map_err(|error| format!("cannot write the script: {error}"))
 }
 
 fn main() -> ExitCode {
@@ -37,6 +50,7 @@ fn main() -> ExitCode {
         Command::Test(arguments) => test::run(&arguments),
         Command::Check(arguments) => gate::run(&arguments),
         Command::Records(command) => Ok(records::run(&command)),
+        Command::Completions { shell } => print_completions(shell),
     };
     match result {
         Ok(Status::Good) => ExitCode::SUCCESS,

@@ -137,7 +137,7 @@ impl Check {
 
     /// [`exhaustive`](Self::exhaustive), also reordering steps that look
     /// independent. It is far slower. Use it when threads share state that the
-    /// harness cannot see, such as the counts of an `Arc`: see
+    /// checker cannot see, such as the counts of an `Arc`: see
     /// [`hidden_switches`](Self::hidden_switches).
     pub fn unreduced() -> Self {
         Self::new(Method::Unreduced, None)
@@ -248,12 +248,12 @@ impl Check {
     }
 
     /// How often a loop may yield at one source line, having seen nothing new,
-    /// with other threads free to run between its turns. The default is 2.
+    /// with other threads free to run between its iterations. The default is 2.
     ///
-    /// After that the search tries both of its futures: that it is a spin-wait, and
+    /// After that the search tries two possibilities: that it is a spin-wait, and
     /// waits until nothing else can run; and that it is a back-off of up to 10,000
-    /// turns, which runs out before anything changes, or sees a change in its middle or
-    /// last turn.
+    /// iterations, which ends before anything changes, or sees a change in its middle or
+    /// last iteration.
     ///
     /// It also limits how many futures a task drops at one call of `sim::future::cancellable`.
     pub fn yields(mut self, per_line: u32) -> Self {
@@ -263,7 +263,7 @@ impl Check {
     }
 
     /// How often a schedule may switch threads where only state hidden from the
-    /// harness could tell: as a thread starts or wakes, at a yield, and just after a
+    /// checker could tell: as a thread starts or wakes, at a yield, and just after a
     /// spawn, a write, a send or an unlock.
     ///
     /// The default is 2 for [`unreduced`](Self::unreduced). There is no limit for the sampled

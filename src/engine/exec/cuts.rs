@@ -26,6 +26,12 @@ pub enum Cut {
     IdenticalThreads,
     /// A weak ordering on a shared atomic was taken as `SeqCst`.
     WeakOrdering,
+    /// A relaxed load was never reordered with its thread's later store to another atomic.
+    LoadBuffering,
+    /// Only its timeout ended a wait, which is no failure unless lost wake-ups are denied.
+    TimedOut,
+    /// A park found a token that one of std's own waits could have used up.
+    StolenToken,
     /// Random bytes had one value, where they could have had any.
     Draws,
     /// A specification's call was taken as blocked while some thread was still polling.

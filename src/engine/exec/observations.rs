@@ -32,6 +32,8 @@ pub struct Observations {
     pub has_searched: bool,
     /// The body called `choose`.
     pub has_choices: bool,
+    /// The body got memory from `malloc` or `mmap`, which the race detector does not watch.
+    pub has_foreign_memory: bool,
     /// Each part is the most of any one schedule.
     pub longest: Length,
     /// The checks that the body ran itself.
@@ -176,6 +178,7 @@ impl Observations {
             std::array::from_fn(|index| self.simulated[index] | other.simulated[index]);
         self.has_searched |= other.has_searched;
         self.has_choices |= other.has_choices;
+        self.has_foreign_memory |= other.has_foreign_memory;
         self.detached_panic = self.detached_panic.take().or(other.detached_panic);
         self.longest.include(other.longest);
         self.inner_checks.extend(other.inner_checks);

@@ -9,7 +9,7 @@ use super::ids::{ObjectId, ThreadId};
 use crate::engine::wire::wire;
 use crate::site::{self, Describe, Site, Verb};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Eq)]
 pub enum OpKind {
     /// Bookkeeping, which reports leave out.
     Silent,
@@ -80,6 +80,21 @@ pub enum OpKind {
     /// The wait in such a call.
     SystemWait(&'static &'static str),
     Pipeline(Verb),
+}
+
+/// Each step compares its kind with several constants. The derived function is too large to be inlined.
+impl PartialEq for OpKind {
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Update(a), Self::Update(b))
+            | (Self::System(a), Self::System(b))
+            | (Self::SystemWait(a), Self::SystemWait(b)) => a == b,
+            (Self::AwaitWake { is_spawned: a }, Self::AwaitWake { is_spawned: b }) => a == b,
+            (Self::Pipeline(a), Self::Pipeline(b)) => a == b,
+            _ => std::mem::discriminant(self) == std::mem::discriminant(other),
+        }
+    }
 }
 
 impl OpKind {
@@ -225,7 +240,12 @@ wire!(struct Footprint { 0 });
 impl Clone for Footprint {
     #[inline]
     fn clone(&self) -> Self {
-        Self(SmallVec::from_slice(&self.0))
+        // A copy of a fixed size takes no call.
+        match *self.accesses() {
+            [only] => Self::of(only),
+            [first, second] => Self(SmallVec::from_buf_and_len([first, second, second], 2)),
+            _ => Self(SmallVec::from_slice(&self.0)),
+        }
     }
 }
 
@@ -309,6 +329,8 @@ pub(super) struct Timer {
     pub firing: Firing,
     /// Firing also ends the wait, so the footprint is that of the ending.
     pub ends_wait: bool,
+    /// It bounds a wait for another thread, and so is neither a sleep nor a poll.
+    pub awaits_another: bool,
     /// It is never due, so a wait that nothing else ends is a lost wake-up.
     pub needs_waking: bool,
 }

@@ -47,6 +47,16 @@ impl Rules {
         self != Self::Loom
     }
 
+    /// Whether the real channels and scopes wait by parking, and so may use up their thread's token.
+    pub(super) fn waits_may_park(self) -> bool {
+        self != Self::Loom
+    }
+
+    /// Whether a message that is neither received nor dropped is a failure.
+    pub(super) fn messages_can_leak(self) -> bool {
+        self == Self::Loom
+    }
+
     /// Whether moving the value out of a cell is a write.
     pub(crate) fn unwrapping_writes(self) -> bool {
         self != Self::Loom

@@ -3,7 +3,9 @@
 use super::calls::within_registry;
 use super::names::Names;
 use super::words::doing;
-use crate::engine::exec::{Cause, Event, EventKind, Miss, ObjectId, Rules, Scene, StackId, Touch};
+use crate::engine::exec::{
+    Cause, Event, EventKind, Miss, ObjectId, ObjectKind, Rules, Scene, StackId, Touch,
+};
 use crate::site::Site;
 
 /// A message explains only the latest ones.
@@ -86,8 +88,9 @@ pub(super) fn data_race(object: ObjectId, accesses: [&Touch; 2], names: &Names<'
 }
 
 pub(super) fn leak(object: ObjectId, names: &Names<'_>) -> String {
+    let what = if names.kind(object) == ObjectKind::Channel { "a message" } else { "an owner" };
     format!(
-        "{} still has an owner, though every thread has finished: look for a cycle, a \
+        "{} still has {what}, though every thread has finished: look for a cycle, a \
          `mem::forget`, an `into_raw` or a static",
         names.object(object)
     )

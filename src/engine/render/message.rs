@@ -200,7 +200,7 @@ fn describe(
             format!("one schedule was still running after {:.1?} of CPU time", limits.stall_limit),
         ),
         Cause::NoStack(why) => (FailureKind::InvalidConfig, why.clone()),
-        Cause::Engine(why) => (FailureKind::Engine, format!("the engine gave up: {why}")),
+        Cause::Engine(why) => (FailureKind::Engine, format!("the checker gave up: {why}")),
     }
 }
 

@@ -79,6 +79,10 @@ impl<'a> Names<'a> {
         }
     }
 
+    pub fn kind(&self, id: ObjectId) -> ObjectKind {
+        self.scene.objects[id.index()].kind
+    }
+
     pub fn object(&self, id: ObjectId) -> String {
         let object = &self.scene.objects[id.index()];
         match (object.kind, &object.name, object.created) {

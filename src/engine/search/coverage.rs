@@ -56,8 +56,11 @@ pub(crate) fn is_stated(cut: Cut) -> bool {
         | Cut::Cancellation
         | Cut::IdenticalThreads
         | Cut::Draws
+        | Cut::LoadBuffering
+        | Cut::TimedOut
         | Cut::WeakOrdering => true,
         Cut::Waited
+        | Cut::StolenToken
         | Cut::Forgotten
         | Cut::GuessedOrder
         | Cut::Loop
@@ -72,7 +75,8 @@ pub(crate) fn is_stated(cut: Cut) -> bool {
 /// Whether a cut leaves out some orders of steps that no budget does. Any other gap only hides values,
 /// so a search of every order is still worth finishing.
 pub(crate) fn leaves_out_orders(cut: Cut) -> bool {
-    !is_stated(cut) && !matches!(cut, Cut::Waited | Cut::Forgotten | Cut::GuessedOrder)
+    !is_stated(cut)
+        && !matches!(cut, Cut::Waited | Cut::Forgotten | Cut::GuessedOrder | Cut::StolenToken)
 }
 
 pub(crate) fn gaps(found: &Findings, rules: Rules) -> Vec<Gap> {
@@ -138,6 +142,7 @@ mod tests {
         }
         for cut in [
             Cut::Waited,
+            Cut::StolenToken,
             Cut::Forgotten,
             Cut::GuessedOrder,
             Cut::Loop,

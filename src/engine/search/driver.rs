@@ -24,6 +24,9 @@ const HIDDEN_SAMPLES: u64 = 200;
 /// or as many as take this many steps. That is also the length of a job of samples.
 const STEPS_OF_SAMPLES: u64 = 200_000;
 const MOST_SAMPLES_PER_JOB: u64 = 400;
+/// A tree learns nothing within a job, so its jobs are shorter, and even a small round has work for each core.
+const STEPS_OF_TREE_JOB: u64 = 30_000;
+const FEWEST_PER_TREE_JOB: u64 = 20;
 
 /// How a search divides its schedules.
 #[derive(Clone, Copy)]
@@ -76,6 +79,7 @@ struct Driver<'a> {
     interruption: Option<Interruption>,
     /// The schedules that a hopeless proof has given to the rising bound.
     diverted: u64,
+    per_tree_job: u64,
 }
 
 impl Proof {
@@ -86,6 +90,7 @@ impl Proof {
         let sampler = Sampler::new(self.sampled, Sampling::Mixed, self.seed)
             .with_jobs_of(per_job)
             .ending_early(self.may_end_early)
+            .with_draws(first.seen.has_draws())
             .with_long_set_up(first.seen.longest.set_up.is_long);
         let mut sampler = (self.pruning == Pruning::Reduced).then_some(sampler);
         let mut driver = Driver {
@@ -96,6 +101,7 @@ impl Proof {
             beside: first.seen,
             interruption: None,
             diverted: 0,
+            per_tree_job: (STEPS_OF_TREE_JOB / steps).max(FEWEST_PER_TREE_JOB),
         };
         driver.found.extent = driver.prove(self, &mut sampler);
         match (driver.found.extent, sampler) {
@@ -121,8 +127,10 @@ impl Driver<'_> {
         if first_round == 0 {
             return Extent::Sample;
         }
-        let mut tree = Frontier::new(proof.semantics, proof.pruning);
-        let mut outlook = Outlook::new(proof.semantics, proof.pruning, proof.seed);
+        let mut tree =
+            Frontier::new(proof.semantics, proof.pruning).with_jobs_of(self.per_tree_job);
+        let mut outlook =
+            Outlook::new(proof.semantics, proof.pruning, proof.seed, self.per_tree_job);
         let is_bounded = proof.pruning.bound() < usize::MAX;
         self.sample_until(sampler, first_samples);
         let mut is_hopeless = false;
@@ -278,6 +286,9 @@ impl Driver<'_> {
         if found.extent == Extent::Whole {
             found.unproved_point =
                 beside.reached.iter().find(|point| !found.seen.reached.contains(point)).cloned();
+            // The proof takes an unpark and another kind of wait to commute, so it may not have had this order.
+            let stolen = beside.cuts.iter().filter(|&(cut, _)| cut == Cut::StolenToken);
+            stolen.for_each(|(cut, site)| found.seen.cuts.note(cut, site));
         }
         if shares.shares_limit {
             let own = found.seen.cuts;

@@ -29,11 +29,11 @@ pub(super) struct Outlook {
 }
 
 impl Outlook {
-    pub fn new(semantics: Semantics, pruning: Pruning, seed: u64) -> Self {
+    pub fn new(semantics: Semantics, pruning: Pruning, seed: u64, per_job: u64) -> Self {
         Self {
             started: Instant::now(),
             estimator: Estimator::new(semantics, pruning, seed),
-            bounds: RisingBound::new(semantics, pruning),
+            bounds: RisingBound::new(semantics, pruning, per_job),
             spent_on_bounds: 0,
             preemptions: None,
         }

@@ -11,14 +11,16 @@ pub struct RisingBound {
     /// Those not yet covered. The tree is for the first.
     bounds: Range<usize>,
     pruning: Pruning,
+    per_job: u64,
     tree: Frontier,
 }
 
 impl RisingBound {
     /// It stops short of the bound that `pruning` has.
-    pub fn new(semantics: Semantics, pruning: Pruning) -> Self {
-        let tree = Frontier::new(semantics.unreduced(), pruning.with_bound(0));
-        Self { bounds: 0..pruning.bound(), pruning, tree }
+    pub fn new(semantics: Semantics, pruning: Pruning, per_job: u64) -> Self {
+        let tree =
+            Frontier::new(semantics.unreduced(), pruning.with_bound(0)).with_jobs_of(per_job);
+        Self { bounds: 0..pruning.bound(), pruning, per_job, tree }
     }
 
     /// The highest bound whose schedules have all run.
@@ -39,7 +41,7 @@ impl Search for RisingBound {
         if self.tree.is_exhausted() {
             self.bounds.start += 1;
             let pruning = self.pruning.with_bound(self.bounds.start);
-            self.tree = Frontier::new(self.tree.semantics(), pruning);
+            self.tree = Frontier::new(self.tree.semantics(), pruning).with_jobs_of(self.per_job);
         }
     }
 }

@@ -36,6 +36,7 @@ struct Task {
 pub struct Frontier {
     semantics: Semantics,
     pruning: Pruning,
+    per_job: u64,
     /// Deepest last, and taken from the end, which keeps the list short.
     pending: Vec<Task>,
     issued: VecDeque<Task>,
@@ -49,11 +50,17 @@ impl Frontier {
         Self {
             semantics,
             pruning,
+            per_job: SCHEDULES_PER_JOB,
             pending: vec![Task::root()],
             issued: VecDeque::new(),
             schedules: 0,
             redundant_schedules: 0,
         }
+    }
+
+    /// Gives no job more schedules than this.
+    pub fn with_jobs_of(self, most: u64) -> Self {
+        Self { per_job: self.per_job.min(most), ..self }
     }
 
     /// With every refinement that it has needed.
@@ -101,7 +108,7 @@ impl Search for Frontier {
         let task = self.pending.pop()?;
         let job = Subtree::below(task.prefix(), self.semantics, self.pruning);
         self.issued.push_back(task);
-        Some((job, available.min(SCHEDULES_PER_JOB)))
+        Some((job, available.min(self.per_job)))
     }
 
     fn absorb(&mut self, job: Subtree, seen: &Observations) {

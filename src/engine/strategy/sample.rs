@@ -96,6 +96,7 @@ pub struct Sampler {
     per_job: u64,
     hidden_share: u64,
     has_long_set_up: bool,
+    has_draws: bool,
     /// What the latest job to come back had learned of them.
     loops: Vec<(Site, SpinEnd)>,
     /// Only if it may end early.
@@ -113,6 +114,7 @@ impl Sampler {
             per_job: SCHEDULES_PER_JOB,
             hidden_share: HIDDEN_SHARE,
             has_long_set_up: false,
+            has_draws: false,
             loops: Vec::new(),
             novelty: None,
         }
@@ -126,6 +128,11 @@ impl Sampler {
     /// A long set-up gets other random bytes ever more seldom, so that a snapshot can stand for it.
     pub fn with_long_set_up(self, has_long_set_up: bool) -> Self {
         Self { has_long_set_up, ..self }
+    }
+
+    /// A test that draws random bytes may fail in its usual order, so its first sample varies only those.
+    pub fn with_draws(self, has_draws: bool) -> Self {
+        Self { has_draws, ..self }
     }
 
     /// Whether it is to stop once its samples have long shown no new conflict.
@@ -184,6 +191,7 @@ impl Search for Sampler {
             priorities: Priorities::default(),
             loops: self.loops.clone(),
             has_long_set_up: self.has_long_set_up,
+            has_draws: self.has_draws,
         };
         Some((job, count))
     }
@@ -223,12 +231,13 @@ pub struct Samples {
     /// How each loop's turns last ended, when they were run alone.
     loops: Vec<(Site, SpinEnd)>,
     has_long_set_up: bool,
+    has_draws: bool,
 }
 
 wire!(plain Sampling, Grain);
 wire!(struct Samples {
     semantics, sampling, way, seed, first, numbers, rng, hidden_share, grain, conflicts, holds, orders,
-    follows_loop, is_plain, decisions, stretch_end, lengths, priorities, loops, has_long_set_up
+    follows_loop, is_plain, decisions, stretch_end, lengths, priorities, loops, has_long_set_up, has_draws
 });
 
 impl Samples {
@@ -325,10 +334,10 @@ impl Samples {
 
 impl Strategy for Samples {
     fn begin(&mut self) -> Option<Semantics> {
-        let number = self.numbers.next()?;
-        // The second schedule repeats the first, to test that the body is
-        // deterministic.
-        let number = if number == 1 { 0 } else { number };
+        let position = self.numbers.next()?;
+        // The second schedule repeats the first, to test that the body is deterministic, unless the
+        // first varied only the draws.
+        let number = if position == 1 { 0 } else { position };
         self.rng = Rng::with_seed(mix(mix(1, self.seed), number));
         self.grain = match self.sampling {
             _ if number % self.hidden_share == self.hidden_share - 1 => Grain::HiddenSwitches,
@@ -346,6 +355,7 @@ impl Strategy for Samples {
         self.stretch_end = 0;
         self.follows_loop = number % BACK_OFF_SHARE == BACK_OFF_SHARE - 1;
         self.way = match self.sampling {
+            _ if self.has_draws && position == 0 => Sampling::Draws,
             Sampling::Mixed if self.holds.is_of_use() && self.rng.u64(..HOLDS_SHARE) == 0 => {
                 Sampling::Holds
             }
@@ -363,7 +373,7 @@ impl Strategy for Samples {
         let hidden_switches =
             if self.grain == Grain::HiddenSwitches { self.semantics.hidden_switches } else { 0 };
         let random_seed = match self.semantics.rules.sees_std() {
-            true => self.random_seed(number),
+            true => self.random_seed(if self.has_draws { position } else { number }),
             false => 0,
         };
         let reuses_addresses = self.semantics.rules.sees_std()
@@ -422,7 +432,9 @@ impl Strategy for Samples {
     }
 
     fn end(&mut self, execution: &Execution) -> Result<(), Cause> {
-        self.lengths[self.grain as usize].note(self.decisions);
+        if self.way != Sampling::Draws {
+            self.lengths[self.grain as usize].note(self.decisions);
+        }
         self.semantics.refinements = execution.needed_semantics().refinements;
         Ok(())
     }

@@ -51,7 +51,7 @@ pub(super) fn passed(check: &Check, mut found: Findings, semantics: &Semantics) 
     warnings.extend(seen.cuts.iter().filter_map(|(cut, site)| match cut {
         Cut::Timeout => Some(render::cut(cut, site)),
         Cut::Divergence => {
-            Some(render::cut(cut, site) + ", so the test depends on something outside the model")
+            Some(render::cut(cut, site) + ", so the test depends on something outside the checker")
         }
         _ => None,
     }));
@@ -61,6 +61,7 @@ pub(super) fn passed(check: &Check, mut found: Findings, semantics: &Semantics) 
     let (samples_without_news, has_news, runtime) =
         (found.samples_without_news, found.has_news, seen.runtime);
     let long_timeouts = render::long_timeouts(&seen.long_timeouts);
+    let has_unchecked_memory = seen.has_foreign_memory && threads > 1;
     let report = check.report(found, semantics, Duration::ZERO);
     let inner_schedules: u64 = inner.iter().map(|check| check.schedules).sum();
     let limit = match report.extent {
@@ -83,6 +84,7 @@ pub(super) fn passed(check: &Check, mut found: Findings, semantics: &Semantics) 
         samples_without_news,
         has_news,
         long_timeouts,
+        has_unchecked_memory,
         has_one_order_of_tasks: runtime == Runtime::TasksOnOneThread,
         is_on_workers: runtime == Runtime::OnWorkers,
         threads,

@@ -243,7 +243,7 @@ impl Test<'_> {
             && plan.isolation.passes_outside_model(plan.body, plan.stall_limit)
         {
             let why = describe(&fault, None).message;
-            let message = format!("it has one thread and passes outside the model, so it needs real time or the real machine: {why}");
+            let message = format!("it has one thread and passes outside the checker, so it needs real time or the real machine: {why}");
             return bare(Verdict::Unsupported, message);
         }
         let (fault, doubt) = match repeats {

@@ -99,6 +99,23 @@ mod unfinished {
 mod passed {
     use super::*;
 
+    /// Only the thread that runs next after main finds the token.
+    #[test]
+    fn busy_threads_all_get_a_token() {
+        let (token, served) = (AtomicUsize::new(0), AtomicUsize::new(0));
+        let take = |bit: usize| {
+            while served.load(SeqCst) != 0b1111 {
+                served.fetch_or(token.swap(0, SeqCst) << bit, SeqCst);
+            }
+        };
+        thread::scope(|scope| {
+            (0..4).for_each(|bit| _ = scope.spawn(move || take(bit)));
+            while served.load(SeqCst) != 0b1111 {
+                token.store(1, SeqCst);
+            }
+        });
+    }
+
     #[test]
     fn sleeps_for_long_beside_a_heartbeat() {
         start_a_heartbeat(SECOND / 100);

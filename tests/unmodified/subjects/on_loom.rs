@@ -154,6 +154,26 @@ mod failed {
     }
 
     #[test]
+    fn leak_of_a_message() {
+        model(|| {
+            let (sender, receiver) = loom::sync::mpsc::channel();
+            sender.send(1).unwrap();
+            std::mem::forget(receiver);
+        });
+    }
+
+    #[test]
+    fn panic_after_a_spurious_notification() {
+        model(|| {
+            let shared = Arc::new((Notify::new(), AtomicBool::new(false)));
+            let theirs = shared.clone();
+            thread::spawn(move || (theirs.1.store(true, Relaxed), theirs.0.notify()));
+            shared.0.wait();
+            assert!(shared.1.load(Relaxed));
+        });
+    }
+
+    #[test]
     fn livelock() {
         model(|| loop {
             thread::yield_now();
@@ -253,10 +273,9 @@ mod flagged {
     #[test]
     fn spurious_wakeups() {
         model(|| {
-            let notify = Arc::new(Notify::new());
-            let theirs = notify.clone();
-            thread::spawn(move || (WOKEN.store(true, Relaxed), theirs.notify()));
-            notify.wait();
+            let waiter = thread::current();
+            thread::spawn(move || (WOKEN.store(true, Relaxed), waiter.unpark()));
+            thread::park();
             assert!(WOKEN.load(Relaxed));
         });
     }

@@ -296,6 +296,27 @@ mod panic {
 mod passed {
     use super::*;
 
+    extern "C" {
+        fn malloc(size: usize) -> *mut u8;
+        fn mmap(at: usize, size: usize, protection: i32, flags: i32, file: i32, offset: i64) -> *mut u8;
+    }
+
+    fn write_twice(block: *mut u8) {
+        let address = block as usize;
+        let write = move || unsafe { (address as *mut u8).write(1) };
+        thread::scope(|scope| (scope.spawn(write), write()).1);
+    }
+
+    #[test]
+    fn unchecked_from_malloc() {
+        write_twice(unsafe { malloc(1) });
+    }
+
+    #[test]
+    fn unchecked_from_mmap() {
+        write_twice(unsafe { mmap(0, 4096, 3, 0x22, -1, 0) });
+    }
+
     #[test]
     fn release_and_acquire() {
         publish(Release, Acquire);

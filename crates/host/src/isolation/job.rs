@@ -143,7 +143,7 @@ fn watch(child: &Child<'_>, limits: Limits, is_late: bool) -> Option<Cause> {
     }
     if let Some(call) = (usage.blocked >= LONGEST_BLOCKED).then(|| child.system_call()).flatten() {
         let name = system::name_of(call);
-        let call = format!("{name}, in which the test waits for something outside the model");
+        let call = format!("{name}, in which the test waits for something outside the checker");
         return Some(Cause::Unsupported { call, stack: None });
     }
     if limits.is_lost(usage) || (limits.is_stuck(usage) && child.is_searching()) {

@@ -9,7 +9,7 @@ mod verify;
 
 use std::io::{self, BufWriter, Write};
 
-use selvedge::protocol::text::safe;
+use selvedge::protocol::text::{counted, grouped, safe};
 
 use crate::results::Status;
 use crate::terminal::complain;
@@ -22,6 +22,9 @@ pub enum Command {
         /// Print a JSON line for each file
         #[arg(long)]
         json: bool,
+        /// Exit 1 unless the files have this many records in all. Nothing else shows a cut between two records
+        #[arg(long, value_name = "N")]
+        expect_records: Option<u64>,
         #[command(flatten)]
         input: Input,
     },
@@ -44,12 +47,14 @@ pub fn run(command: &Command) -> Status {
     let (Command::Verify { input, .. } | Command::Cat { input, .. } | Command::Stats { input }) =
         command;
     let (mut out, mut status) = (BufWriter::new(io::stdout().lock()), Status::Good);
+    let mut records = 0;
     for path in &input.files {
         let (scan, printed) = match command {
             Command::Verify { json, .. } => verify::run(input, path, *json, &mut out),
             Command::Cat { format, .. } => cat::run(input, path, *format, &mut out),
             Command::Stats { .. } => stats::run(input, path, &mut out),
         };
+        records += scan.records;
         // Flushed first, so that an error follows the good records before it.
         let printed = printed.and_then(|()| out.flush());
         if let Some(problem) = scan.problem() {
@@ -69,5 +74,18 @@ pub fn run(command: &Command) -> Status {
             _ => {}
         }
     }
-    status
+    match *command {
+        Command::Verify { expect_records: Some(expected), .. } if expected != records => {
+            complain(
+                "error",
+                &format!(
+                    "expected {}, and found {}",
+                    counted(expected, "record"),
+                    grouped(records)
+                ),
+            );
+            Status::Bad
+        }
+        _ => status,
+    }
 }

@@ -59,6 +59,7 @@ fn of_test(checked: &Checked) -> Value {
         "fault_places_tried": answer.places_tried,
         "fault_schedules": answer.fault_schedules,
         "long_timeouts": answer.long_timeouts,
+        "unchecked_memory": answer.has_unchecked_memory,
         "multi_thread": answer.is_on_workers,
         "tasks_on_one_thread": answer.has_one_order_of_tasks,
     });

@@ -31,7 +31,7 @@ pub fn rows(run: &Run) -> Vec<[String; 6]> {
         ]
     };
     let heading =
-        ["model", "engine", "coverage", "schedules", "time", "verdict"].map(str::to_owned);
+        ["model", "search", "coverage", "schedules", "time", "verdict"].map(str::to_owned);
     [heading].into_iter().chain(run.models.iter().map(row)).collect()
 }
 

@@ -138,11 +138,15 @@ impl Checked {
     }
 
     fn races(&self) -> String {
-        match self.accepted_races() {
-            None => "; data races not checked".to_owned(),
-            Some([]) => String::new(),
-            Some(paths) => format!("; data races accepted in {}", paths.join(", ")),
-        }
+        let Some(paths) = self.accepted_races() else {
+            return "; data races not checked".to_owned();
+        };
+        let parts = [
+            (!paths.is_empty()).then(|| format!("; data races accepted in {}", paths.join(", "))),
+            (self.outcome.answer.has_unchecked_memory)
+                .then(|| "; data races not checked in memory from malloc or mmap".to_owned()),
+        ];
+        parts.into_iter().flatten().collect()
     }
 
     /// What is known of a search that is no proof.

@@ -151,7 +151,7 @@ impl<'a> Standing<'a> {
     pub fn into_parts(self) -> (&'a Assignment<'a>, Request, Outcome) {
         let why = match self.is_stopped {
             true => "one of its schedules was still running when its share of the budget ran out; raise --budget",
-            false => "the budget ran out before its turn; raise --budget",
+            false => "the time budget ran out before it started; raise --budget",
         };
         let outcome = self.outcome.filter(|_| !self.is_stopped);
         (

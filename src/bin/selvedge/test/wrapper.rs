@@ -221,6 +221,7 @@ fn additions_for_std(stand_ins: &Path, words: &[String], taken: &[&str]) -> Vec<
         flags.extend(["-Cllvm-args=-tsan-distinguish-volatile", FRAME_POINTERS]);
     }
     flags.push("-Clink-arg=-Wl,--wrap=bcmp,--wrap=memcmp,--wrap=memcpy");
+    flags.push("-Clink-arg=-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=posix_memalign,--wrap=mmap,--wrap=mmap64");
     // It always reports atomic instructions, so the host hears of `Arc`'s.
     flags.extend(["-Cpasses=tsan", "-Cllvm-args=-tsan-instrument-func-entry-exit=0"]);
     flags.extend(is_selvedge(words).then_some("--cfg=selvedge_hosted"));

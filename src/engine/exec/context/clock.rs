@@ -153,8 +153,9 @@ impl Context {
         } else {
             Footprint::default()
         };
-        let needs_waking = self.execution().time().denies_lost_wakeups() && !timeout.is_zero();
-        Timer { site, deadline, footprint, firing, ends_wait: false, needs_waking }
+        let awaits_another = !timeout.is_zero();
+        let needs_waking = awaits_another && self.execution().time().denies_lost_wakeups();
+        Timer { site, deadline, footprint, firing, ends_wait: false, awaits_another, needs_waking }
     }
 
     /// A timeout that was just worked out from a deadline ends at that deadline.
@@ -201,7 +202,8 @@ impl Context {
     pub fn sleep(&self, duration: Duration, site: Site) {
         self.count_in_slice(Effect::None, site);
         let timer = self.pause_timer(Some(duration), site);
-        let timer = timer.map(|timer| Timer { needs_waking: false, ..timer });
+        let timer =
+            timer.map(|timer| Timer { awaits_another: false, needs_waking: false, ..timer });
         let never = self.execution().prepare_wait();
         self.step(PendingOp::signal(Op::at(OpKind::Sleep, site), never).until(timer));
     }

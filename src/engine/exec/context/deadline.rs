@@ -72,6 +72,7 @@ impl Context {
     pub(crate) fn start_task_timer(&self, deadline: Deadline, usage: TimerUse) -> TaskTimer {
         let Deadline { start, length, site, mark } = deadline;
         let mut timer = self.start_timer(length, usage == TimerUse::Sleep, site, || start);
+        timer.awaits_another &= usage == TimerUse::Timeout;
         timer.needs_waking &= usage == TimerUse::Timeout;
         TaskTimer { timer, mark }
     }
@@ -107,7 +108,7 @@ impl Context {
             _ => return false,
         };
         let poll = PendingOp::new(Op::at(OpKind::PollTimer, timer.site), Footprint::default());
-        let timer = Timer { firing, needs_waking: false, ..timer.clone() };
+        let timer = Timer { firing, awaits_another: false, needs_waking: false, ..timer.clone() };
         self.step(poll.until(Some(timer))) != WakeReason::Ready
     }
 

@@ -200,6 +200,7 @@ impl Context {
     pub(crate) fn join_scoped(&self, child: Child, site: Site) {
         if let Some(signals) = self.signals_of(child) {
             self.wait_for_thread(child.thread, signals.returned, site);
+            self.execution().me().count_inner_park();
         }
     }
 

@@ -21,7 +21,7 @@ pub(super) struct Obligations {
     tracked: Vec<Option<(String, Site)>>,
     /// The first tracked value that a panic dropped.
     lost_in_unwinding: Option<Cause>,
-    /// The counted `Arc`s that still have an owner.
+    /// The counted `Arc`s that still have an owner, and loom's channels that still have a message.
     owned: Vec<ObjectId>,
     panics_begun: u32,
 }
@@ -216,8 +216,8 @@ impl Execution {
             objects: self.objects.infos(),
             waiting: self
                 .threads
-                .waiting()
-                .map(|(thread, _, pending)| self.waiting(thread, pending))
+                .iter()
+                .filter_map(|(id, thread)| Some(self.waiting(id, thread.pending()?)))
                 .collect(),
             events: self.trace.take_events(),
             stacks: self.trace.take_stacks(),

@@ -90,6 +90,10 @@ impl Execution {
         if busy.len() > 1 || self.scheduling.movers.has_other_than(busy[0]) {
             self.observations.cuts.note(Cut::ForcedOrder, None);
         }
+        // In a fixed order, each would always follow the same one, which could starve it for ever.
+        if busy.len() > 2 {
+            self.threads.reorder(self.idling.rounds());
+        }
         busy.into_iter().for_each(|thread| self.wake(thread));
         if self.time_to_next_deadline().is_some_and(|left| left <= time) {
             let least = self.idling.pass_deadlines(&self.semantics);
@@ -138,6 +142,12 @@ impl Execution {
                 .filter(|timer| timer.deadline <= due_by)
                 .for_each(Timer::pass_deadline)
         });
+        for (_, _, pending) in self.threads.waiting() {
+            let is_for_another = |timer: &&Timer| timer.deadline <= due_by && timer.awaits_another;
+            if let Some(timer) = pending.timers.iter().find(is_for_another) {
+                self.observations.cuts.note(Cut::TimedOut, timer.site);
+            }
+        }
         self.look_for_hang();
     }
 }

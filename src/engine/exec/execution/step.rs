@@ -193,6 +193,7 @@ impl Execution {
             let (site, stack) = (Some(pending.site(by.reason)), self.threads[by.thread].stack());
             self.trace.add_event(Event { thread: by.thread, site, stack, kind });
         }
+        self.threads[by.thread].recycle(pending);
     }
 
     /// Performs an operation at once, with no step, if it repeats the turn that

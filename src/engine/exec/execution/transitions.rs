@@ -189,8 +189,10 @@ impl Execution {
                 *options = vec![Transition::ready(thread)];
                 return None;
             }
-            let place = if running == Some(thread) { 0 } else { options.len() };
-            options.insert(place, Transition::ready(thread));
+            options.push(Transition::ready(thread));
+            if running == Some(thread) {
+                (1..options.len()).rev().for_each(|place| options.swap(place, place - 1));
+            }
         }
         if has_other_ways {
             self.add_timeouts(options, |_, timer| self.is_due(timer));

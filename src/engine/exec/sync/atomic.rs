@@ -7,7 +7,7 @@ use crate::engine::exec::cuts::Cut;
 use crate::engine::exec::event::{EventKind, Miss, Value};
 use crate::engine::exec::execution::Execution;
 use crate::engine::exec::handle::Primitive;
-use crate::engine::exec::ids::ThreadId;
+use crate::engine::exec::ids::{ObjectId, ThreadId};
 use crate::engine::exec::memory::{Action, History, Origin, Outcome, PlainAccesses, Request};
 use crate::engine::exec::objects::{Machine, ObjectKind, Ref};
 use crate::engine::exec::op::{Access, Op, OpKind, PendingOp};
@@ -237,6 +237,7 @@ impl Context {
     pub fn fence(&self, order: Ordering) {
         let mut execution = self.execution();
         let me = execution.current();
+        execution.me().relaxed_reads().clear();
         execution.memory().into_iter().for_each(|memory| memory.fence(me, order));
     }
 }
@@ -274,24 +275,41 @@ fn find_latest(
 /// Notes whether weak memory could matter, and what a loop has seen.
 fn note_use(execution: &mut Execution, atomic: Ref<Atomic>, access: &AtomicOp<'_>, found: u64) {
     let (me, Op { kind, site }) = (execution.current(), access.op);
-    let (is_weak, overwrites) = execution.update_unobservably(atomic, |atomic| {
+    let (is_shared, is_weak, overwrites) = execution.update_unobservably(atomic, |atomic| {
         atomic.is_shared |= *atomic.first_user.get_or_insert(me) != me;
         atomic.has_weak_ordering |= !access.is_seq_cst();
         if kind != OpKind::Load && atomic.last_writer.replace(me) != Some(me) {
             atomic.overwrites += u64::from(kind == OpKind::Store);
         }
-        (atomic.has_weak_ordering && atomic.is_shared, atomic.overwrites)
+        (atomic.is_shared, atomic.has_weak_ordering && atomic.is_shared, atomic.overwrites)
     });
     if is_weak && execution.semantics().is_sequential {
         execution.observations().cuts.note(Cut::WeakOrdering, site);
     } else {
         execution.observations().needs.weak_memory |= is_weak;
     }
+    if is_shared && !execution.semantics().is_sequential {
+        note_load_buffering(execution, atomic.into(), access);
+    }
     if let Action::Store(value) = access.action {
         execution.observe(value);
         execution.observe(overwrites);
     } else {
         execution.observe(found);
+    }
+}
+
+/// Notes a write that a compiler or a processor could move before one of its thread's reads.
+#[inline]
+fn note_load_buffering(execution: &mut Execution, atomic: ObjectId, access: &AtomicOp<'_>) {
+    let Op { kind, site } = access.op;
+    if kind != OpKind::Load && matches!(access.order, Ordering::Relaxed | Ordering::Acquire) {
+        if let Some(read) = execution.me().relaxed_reads().of_other_than(atomic) {
+            execution.observations().cuts.note(Cut::LoadBuffering, read);
+        }
+    }
+    if kind != OpKind::Store && matches!(access.order, Ordering::Relaxed | Ordering::Release) {
+        execution.me().relaxed_reads().add(atomic, site);
     }
 }
 

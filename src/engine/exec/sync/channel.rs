@@ -116,6 +116,17 @@ fn announce(execution: &mut Execution, channel: Ref<Channel>, number: usize) {
     }
 }
 
+/// Follows a change to the queue.
+fn account_for_messages(execution: &mut Execution, channel: Ref<Channel>) {
+    if execution.semantics().rules.messages_can_leak() {
+        execution.mark_freed(channel.into());
+        let Channel { has_receiver, messages, .. } = execution.objects().get(channel);
+        if *has_receiver && !messages.is_empty() {
+            execution.expect_freed(channel.into());
+        }
+    }
+}
+
 impl Context {
     pub(crate) fn channel_set_bound(&self, channel: Ref<Channel>, bound: Option<usize>) {
         let mut execution = self.execution();
@@ -141,6 +152,9 @@ impl Context {
             return Err(Refusal::Full);
         }
         let mut execution = self.execution();
+        if send_order.is_none() && limit != WaitLimit::Never {
+            execution.me().count_inner_park();
+        }
         let (me, number) = (execution.current(), execution.objects().get(channel).sent);
         let sent = execution
             .update_unobservably(channel, |channel| channel.send(me, limit != WaitLimit::Never));
@@ -153,6 +167,7 @@ impl Context {
                 }
                 execution.release(channel, Part::Message(number));
                 announce(&mut execution, channel, number);
+                account_for_messages(&mut execution, channel);
                 execution.observe(number as u64 + 1);
             }
             Err(Refusal::Full) => execution.show(Value::WouldBlock),
@@ -175,6 +190,7 @@ impl Context {
         self.step(PendingOp::signal(Op::at(OpKind::AwaitReceiver, site), wake).about(channel));
         let mut execution = self.execution();
         execution.acquire(wake, Part::Whole);
+        execution.me().count_inner_park();
         let me = Some(execution.current());
         // With the receiver gone, nobody else looks at the queue.
         execution.update_unobservably(channel, |channel| {
@@ -213,6 +229,10 @@ impl Context {
             channel.received += usize::from(message.is_some());
             (message, channel.received)
         });
+        if limit != WaitLimit::Never {
+            execution.me().count_inner_park();
+        }
+        account_for_messages(&mut execution, channel);
         match message {
             Some(sender) => {
                 execution.observe(received as u64 + 1);
@@ -290,6 +310,7 @@ impl Context {
             channel.messages.retain(Option::is_some);
             channel.messages.clone()
         });
+        account_for_messages(&mut execution, channel);
         waiting.into_iter().flatten().for_each(|sender| execution.hand_over(sender));
     }
 }

@@ -33,12 +33,9 @@ impl Context {
         execution.release(notify, Part::Whole);
     }
 
-    /// A task's wait may be spurious whatever the budget.
-    pub fn await_notification(&self, notify: Ref<Notify>, site: Site, is_for_task: bool) {
+    pub fn await_notification(&self, notify: Ref<Notify>, site: Site) {
         self.leave_loop();
-        let has_budget = is_for_task || self.execution().semantics().spurious_wakeups > 0;
-        let may_be_spurious =
-            has_budget && !self.execution().objects().get(notify).has_woken_spuriously;
+        let may_be_spurious = !self.execution().objects().get(notify).has_woken_spuriously;
         if may_be_spurious && self.decide(Choice::Weak { values: 2, free: 1 }) == 1 {
             let spend = |notify: &mut Notify| notify.has_woken_spuriously = true;
             self.execution().update_unobservably(notify, spend);

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::engine::exec::context::Context;
+use crate::engine::exec::cuts::Cut;
 use crate::engine::exec::handle::Primitive;
 use crate::engine::exec::ids::ThreadId;
 use crate::engine::exec::memory::Part;
@@ -13,6 +14,8 @@ use crate::site::Site;
 #[derive(Default)]
 pub(crate) struct ParkToken {
     is_present: bool,
+    /// Its owner's count of inner parks, when it was last given.
+    inner_parks: u32,
 }
 
 impl Primitive for ParkToken {
@@ -40,10 +43,13 @@ impl Context {
         let mut execution = self.execution();
         if execution.update(token, |token| std::mem::take(&mut token.is_present)) {
             execution.acquire(token, Part::Whole);
+            let is_old = execution.objects().get(token).inner_parks != execution.me().inner_parks();
+            if is_old && execution.semantics().rules.waits_may_park() {
+                execution.observations().cuts.note(Cut::StolenToken, site);
+            }
         }
     }
 
-    /// `owner` only names the token in reports.
     pub(crate) fn unpark(&self, token: Ref<ParkToken>, owner: ThreadId, site: Site) {
         let mut unpark =
             PendingOp::new(Op::at(OpKind::Unpark, site), Footprint::of(Access::write(token)));
@@ -55,7 +61,11 @@ impl Context {
             .map(|(_, thread)| thread.signals().exited.into());
         drop(execution);
         self.step(unpark);
-        self.execution().update(token, |token| token.is_present = true);
+        let mut execution = self.execution();
+        let owner = execution.threads().iter().nth(owner.index());
+        let inner_parks = owner.map_or(0, |(_, thread)| thread.inner_parks());
+        execution.update(token, |token| *token = ParkToken { is_present: true, inner_parks });
+        drop(execution);
         self.execution().release(token, Part::Whole);
         self.hidden_switch(site);
     }

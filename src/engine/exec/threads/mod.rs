@@ -3,6 +3,7 @@
 mod budgets;
 mod locals;
 mod panics;
+mod relaxed_reads;
 mod timeouts;
 
 use std::ops::{Index, IndexMut};
@@ -14,11 +15,13 @@ use super::ids::ThreadId;
 use super::objects::{Ref, Signal};
 use super::op::{Firing, IdleWait, PendingOp, WakeReason};
 use super::semantics::Semantics;
+use super::sorted_by;
 use super::stacks::StackId;
 use super::waiting::{Slice, Spins};
 use budgets::Budgets;
 use locals::Locals;
 use panics::Panics;
+use relaxed_reads::RelaxedReads;
 use timeouts::Timeouts;
 
 /// The objects through which others wait for a thread, and wake it.
@@ -41,7 +44,9 @@ pub(super) struct Thread {
     children: u64,
     signals: Signals,
     /// `None` while the thread runs, and once it has finished.
-    pending: Option<PendingOp>,
+    pending: Option<Box<PendingOp>>,
+    /// The same box, between its waits. An operation is large, so it is copied only once.
+    spare: Option<Box<PendingOp>>,
     /// Of its latest operation, if stacks are kept.
     stack: Option<StackId>,
     woke_by: WakeReason,
@@ -60,12 +65,15 @@ pub(super) struct Thread {
     cpu_time: Duration,
     panics: Panics,
     locals: Locals,
+    relaxed_reads: RelaxedReads,
+    /// Its waits that std would make by parking: on a channel, and at the end of a scope.
+    inner_parks: u32,
 }
 
 #[derive(Default)]
 pub(super) struct Threads {
     threads: Vec<Thread>,
-    /// In order.
+    /// In the order in which they are offered: by id, until they are [reordered](Self::reorder).
     unfinished: Vec<ThreadId>,
 }
 
@@ -97,6 +105,7 @@ impl Threads {
             children: 0,
             signals,
             pending: None,
+            spare: None,
             stack: None,
             woke_by: WakeReason::Ready,
             serial: 0,
@@ -110,12 +119,21 @@ impl Threads {
             cpu_time: Duration::ZERO,
             panics: Panics::default(),
             locals: Locals::default(),
+            relaxed_reads: RelaxedReads::default(),
+            inner_parks: 0,
         });
     }
 
     pub fn finish(&mut self, thread: ThreadId) {
         self[thread].is_finished = true;
         self.unfinished.retain(|&other| other != thread);
+    }
+
+    /// Puts the threads in an order that depends only on the `round` and on their keys.
+    pub fn reorder(&mut self, round: u32) {
+        let key = |id: &ThreadId| self.threads[id.index()].key;
+        let rank = |id: &ThreadId| mix(mix(mix(0, round.into()), key(id)), 0).into();
+        self.unfinished = sorted_by(std::mem::take(&mut self.unfinished), rank);
     }
 
     pub fn len(&self) -> usize {
@@ -134,7 +152,7 @@ impl Threads {
     /// Each thread that waits to take a step.
     #[inline]
     pub fn waiting(&self) -> impl Iterator<Item = (ThreadId, &Thread, &PendingOp)> + Clone {
-        self.unfinished.iter().filter_map(|&id| Some((id, &self[id], self[id].pending.as_ref()?)))
+        self.unfinished.iter().filter_map(|&id| Some((id, &self[id], self[id].pending()?)))
     }
 
     /// Forgets how long the spinners have waited, but not which of them are next.
@@ -146,7 +164,9 @@ impl Threads {
     }
 
     pub fn each_pending(&mut self, mut change: impl FnMut(&mut PendingOp)) {
-        self.each_unfinished(|thread| thread.pending.iter_mut().for_each(&mut change));
+        self.each_unfinished(|thread| {
+            thread.pending.as_deref_mut().into_iter().for_each(&mut change)
+        });
     }
 
     fn each_unfinished(&mut self, mut change: impl FnMut(&mut Thread)) {
@@ -184,7 +204,7 @@ impl Thread {
     }
 
     pub fn pending(&self) -> Option<&PendingOp> {
-        self.pending.as_ref()
+        self.pending.as_deref()
     }
 
     pub fn stack(&self) -> Option<StackId> {
@@ -255,12 +275,26 @@ impl Thread {
 
     #[inline]
     pub fn wait_for(&mut self, pending: PendingOp) {
-        self.pending = Some(pending);
+        self.pending = Some(match self.spare.take() {
+            Some(mut spare) => {
+                *spare = pending;
+                spare
+            }
+            None => Box::new(pending),
+        });
+    }
+
+    /// Takes back what [`wake`](Self::wake) gave.
+    #[inline]
+    pub fn recycle(&mut self, mut done: Box<PendingOp>) {
+        // It may own a part of the model.
+        done.describe = None;
+        self.spare = Some(done);
     }
 
     /// Ends its wait, and spends whatever budget that takes.
     #[inline]
-    pub fn wake(&mut self, reason: WakeReason) -> PendingOp {
+    pub fn wake(&mut self, reason: WakeReason) -> Box<PendingOp> {
         let pending = self.pending.take().expect("only a waiting thread can move");
         self.woke_by = reason;
         self.serial += 1;
@@ -293,6 +327,18 @@ impl Thread {
 
     pub fn panics_mut(&mut self) -> &mut Panics {
         &mut self.panics
+    }
+
+    pub fn relaxed_reads(&mut self) -> &mut RelaxedReads {
+        &mut self.relaxed_reads
+    }
+
+    pub fn inner_parks(&self) -> u32 {
+        self.inner_parks
+    }
+
+    pub fn count_inner_park(&mut self) {
+        self.inner_parks = self.inner_parks.wrapping_add(1);
     }
 
     pub fn locals(&mut self) -> &mut Locals {
