@@ -200,3 +200,22 @@ fn a_report_claims_nothing_that_did_not_happen() {
     });
     assert!(!refined.unwrap_err().to_string().contains("deterministic"));
 }
+
+#[test]
+fn a_spurious_wakeup_that_the_failure_does_not_need_is_left_out() {
+    use selvedge::sim::sync::{atomic::AtomicBool, atomic::Ordering::SeqCst, Condvar, Mutex};
+
+    let failure = Check::exhaustive().run(|| {
+        let (mutex, wake, stopping) = (Mutex::new(()), Condvar::new(), AtomicBool::new(false));
+        selvedge::sim::thread::scope(|scope| {
+            scope.spawn(|| {
+                drop(wake.wait_while(mutex.lock().unwrap(), |()| !stopping.load(SeqCst)))
+            });
+            stopping.store(true, SeqCst);
+            wake.notify_one();
+        });
+    });
+    let report = failure.unwrap_err().to_string();
+    assert!(report.contains("2 preemptions") && !report.contains("SPURIOUS"), "{report}");
+    assert!(report.contains("1 spurious wake-up"), "{report}");
+}

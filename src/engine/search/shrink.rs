@@ -119,12 +119,27 @@ fn search_by_preemptions(
         let mut search = Frontier::new(semantics, Pruning::Preemptions(bound));
         let outcome = explore(&mut search, &plan);
         match outcome.fault {
-            Some(simpler) if simpler.is_like(original) => return Ok(simpler),
+            Some(simpler) if simpler.is_like(original) => {
+                return Ok(without_spurious_wakeups(&simpler, &plan).unwrap_or(simpler))
+            }
             None if search.is_exhausted() => plan.max_schedules -= outcome.schedules,
             _ => return Err(bound),
         }
     }
     Err(original.preemptions() + 1)
+}
+
+/// The same fault with none, if it has some and needs no more preemptions without them. A thread's own
+/// spurious wake-up costs no preemption, so the search above may take one that explains nothing.
+fn without_spurious_wakeups(fault: &Fault, plan: &Plan<'_>) -> Option<Fault> {
+    let is_spurious = |by: &Transition| by.reason == WakeReason::Spurious;
+    let scene = fault.scene.as_deref().filter(|scene| scene.transitions.iter().any(is_spurious))?;
+    let semantics = Semantics { spurious_wakeups: 0, ..scene.semantics };
+    let mut search = Frontier::new(semantics, Pruning::Preemptions(scene.preemptions));
+    let other = explore(&mut search, plan).fault?.scene?;
+    // Its token must hold the budgets of the search.
+    let replay = LenientReplay::new(scene.semantics, other.transitions, other.choices);
+    again(fault, replay, |new| new.preemptions <= scene.preemptions, plan).ok()
 }
 
 /// The fault that these transitions lead to, if it is like `best` and simpler.
