@@ -1,5 +1,5 @@
 //! Models of the shipping pipeline. `cargo prove` runs them and tabulates the
-//! results; `docs/guarantees.md` says which promise each one proves.
+//! results; `docs/pipeline/guarantees.md` says which promise each one proves.
 
 mod batch;
 mod close;

@@ -79,9 +79,11 @@ pub use tfrecord::{example, record};
 /// The manual's Rust code, as doctests.
 #[cfg(all(doctest, feature = "shuttle"))]
 #[doc = include_str!("../README.md")]
-#[doc = include_str!("../docs/tutorial.md")]
-#[doc = include_str!("../docs/async.md")]
-#[doc = include_str!("../docs/memory.md")]
-#[doc = include_str!("../docs/loader.md")]
-#[doc = include_str!("../docs/pipeline.md")]
+#[doc = include_str!("../docs/concepts/memory.md")]
+#[doc = include_str!("../docs/concepts/spin-loops.md")]
+#[doc = include_str!("../docs/concepts/time.md")]
+#[doc = include_str!("../docs/models/async.md")]
+#[doc = include_str!("../docs/models/tutorial.md")]
+#[doc = include_str!("../docs/pipeline/loader.md")]
+#[doc = include_str!("../docs/pipeline/queues.md")]
 struct Manual;
