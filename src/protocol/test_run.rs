@@ -28,7 +28,7 @@ pub const SEQUEL_EXTENSION: &str = "sequel";
 
 /// A process that is refused a call outside any schedule prints this and the call, and exits with
 /// [`REFUSED_STATUS`].
-pub const REFUSAL: &str = "selvedge cannot model ";
+pub const REFUSAL: &str = "selvedge cannot simulate ";
 pub const REFUSED_STATUS: i32 = 103;
 
 pub const LEAVES_STATE: &str =

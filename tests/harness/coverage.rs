@@ -109,7 +109,7 @@ fn shuttle_finds_what_needs_weak_memory() {
 
 #[test]
 fn a_token_that_stds_own_wait_could_take_leaves_no_proof() {
-    assert_bounded("std's can use that token up", || {
+    assert_bounded("std's can use that unpark up", || {
         let (main, (tx, rx)) = (thread::current(), mpsc::channel());
         let other = thread::spawn(move || (tx.send(()).unwrap(), main.unpark()));
         rx.recv().unwrap();
@@ -154,4 +154,22 @@ fn a_proof_says_that_only_a_timeout_ended_a_wait() {
         let (tx, rx) = mpsc::channel();
         _ = race(move || tx.send(()), || rx.recv_timeout(SECOND));
     }));
+}
+
+#[test]
+fn a_proof_names_a_sleep_that_ordered_threads_and_a_loop_taken_as_endless() {
+    let report = Check::exhaustive().max_delay(SECOND / 2).assert(|| {
+        let ready = AtomicU32::new(0);
+        thread::scope(|scope| {
+            scope.spawn(|| (thread::sleep(SECOND), ready.store(1, SeqCst)));
+            while ready.load(SeqCst) == 0 {
+                thread::yield_now();
+            }
+        });
+    });
+    let text = report.to_string();
+    assert!(
+        text.contains("note: the sleep at") && text.contains("taken to wait for ever"),
+        "{text}"
+    );
 }

@@ -53,7 +53,7 @@ fn assert_each_gets_its_verdict(tests: &[Value]) {
 #[test]
 fn each_misuse_is_found_and_explained() {
     let tests = run(&RACES, "", 1);
-    assert_eq!(tests.len(), 42);
+    assert_eq!(tests.len(), 44);
     assert_each_gets_its_verdict(&tests);
     for (name, parts) in [
         (

@@ -13,7 +13,7 @@ fn what_was_not_checked_exits_3_until_it_is_allowed() {
             "unfinished",
             "unfinished::computes_for_ever: its first",
         ),
-        ("-- unsupported::posix_spawn", "unsupported", "unsupported::posix_spawn: cannot model"),
+        ("-- unsupported::posix_spawn", "unsupported", "unsupported::posix_spawn: cannot simulate"),
         ("-- no_such_test", "no-tests", "no test was selected"),
         ("-- ignored::", "no-tests", "every selected test is ignored"),
     ];

@@ -38,8 +38,12 @@ fn print_completions(shell: clap_complete::Shell) -> Result<Status, String> {
     // The library panics if a write fails.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Command::command(), "selvedge", &mut script);
-    let written = io::stdout().write_all(&script);
-    written.map(|()| Status::Good).map_err(|error| format!("cannot write the script: {error}"))
+    match io::stdout().write_all(&script) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(format!("cannot write the script: {error}"))
+        }
+        _ => Ok(Status::Good),
+    }
 }
 
 fn main() -> ExitCode {

@@ -30,6 +30,10 @@ pub enum Cut {
     LoadBuffering,
     /// Only its timeout ended a wait, which is no failure unless lost wake-ups are denied.
     TimedOut,
+    /// A sleep beside other threads was too long to end early.
+    LongSleep,
+    /// A loop was taken never to end, after so many turns alone.
+    Endless,
     /// A park found a token that one of std's own waits could have used up.
     StolenToken,
     /// Random bytes had one value, where they could have had any.

@@ -77,10 +77,15 @@ pub enum Simulated {
     Time,
     Network,
     Processors,
+    /// Of a folder.
+    Listing,
+    /// The crate's own.
+    Allocator,
 }
 
 impl Simulated {
-    pub const ALL: [Self; 3] = [Self::Time, Self::Network, Self::Processors];
+    pub const ALL: [Self; 5] =
+        [Self::Time, Self::Network, Self::Processors, Self::Listing, Self::Allocator];
 }
 
 #[derive(Clone, Copy, Debug, Default)]

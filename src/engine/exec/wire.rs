@@ -5,7 +5,7 @@ use super::fault::{Cause, Crash, Divergence, Fault, Panic, Scene, Sequel, Waitin
 use super::ids::{ObjectId, ThreadId};
 use super::memory::{Link, Misuse, Region, Touch, Use, UseKind, Watch};
 use super::objects::{ObjectInfo, ObjectKind};
-use super::observations::{InnerCheck, Length, LongTimeout, Observations, Runtime};
+use super::observations::{InnerCheck, Length, LongTimeout, Observations, Runtime, Simulated};
 use super::op::{Access, Op, OpKind, Transition, WakeReason};
 use super::semantics::{Refinements, Semantics};
 use super::stacks::{CaughtPanic, Stack, Task};
@@ -14,7 +14,7 @@ use crate::engine::wire::wire;
 use crate::protocol::test_run::FaultKinds;
 
 wire!(plain
-    [bool; 3], Access, Crash, Divergence, Length, Miss, ObjectId, ObjectKind, Op, OpKind, Refinements, Semantics,
+    [bool; Simulated::ALL.len()], Access, Crash, Divergence, Length, Miss, ObjectId, ObjectKind, Op, OpKind, Refinements, Semantics,
     Sequel, SpinEnd, StackId, ThreadId, Touch, Transition, Value, WakeReason, FaultKinds, Injected, Link, LongTimeout, Region, Runtime, Use, UseKind, Watch
 );
 wire!(struct Event { thread, site, stack, kind });

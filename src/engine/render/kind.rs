@@ -35,7 +35,7 @@ pub enum FailureKind {
     Warning,
     /// Under `selvedge test`: the schedule aborted or crashed.
     Crash,
-    /// Under `selvedge test`: the body made a call that cannot be modelled.
+    /// Under `selvedge test`: the body made a call that cannot be simulated.
     Unsupported,
     /// Neither of two accesses, one a write, happens before the other. They are to a
     /// [`cell`](crate::sim::cell) or, under `selvedge test`, to plain memory.

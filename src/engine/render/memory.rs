@@ -14,6 +14,9 @@ const MOST_MISSES: usize = 4;
 const UNSEEN_ARC: &str = "if the model relies on an `Arc` to order these, use \
                           `sim::sync::counted::Arc`: the search cannot see std's";
 
+const UNSEEN_ORDER: &str = "if C's atomics or a pointer's `read_volatile` order these, the search \
+                            may not see that; pass --sequential-consistency";
+
 const REUSE: &str =
     "in this schedule the address of freed memory is given out again at once, as real \
                      allocators do, so two equal pointers may be to different objects";
@@ -72,6 +75,9 @@ pub(super) fn sequel(scene: &Scene, cause: &Cause, names: &Names<'_>) -> String 
     if is_weak && scene.semantics.rules == Rules::Model && !scene.has_counted_arc() {
         lines.push(UNSEEN_ARC.to_owned());
     }
+    lines.extend(
+        (!misses.is_empty() && scene.semantics.rules.sees_std()).then(|| UNSEEN_ORDER.to_owned()),
+    );
     lines.extend(scene.semantics.reuses_addresses.then(|| REUSE.to_owned()));
     lines.iter().map(|line| format!("\n{line}")).collect()
 }

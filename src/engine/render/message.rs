@@ -171,8 +171,8 @@ fn describe(
         ),
         Cause::StaleToken => (
             FailureKind::StaleToken,
-            "the replay token no longer fits: this model does not take the steps that it records. \
-             The code has changed, or the token is from another test. Run the full check"
+            "the replay token no longer fits: this test does not take the steps that it records. \
+             The code has changed, or the token is from another test. Search again, with no token"
                 .to_owned(),
         ),
         Cause::Crash { crash, thread, stack } => {
@@ -193,7 +193,7 @@ fn describe(
         Cause::Unsupported { call, stack } => {
             let place = names.calls().place(*stack);
             let place = if place.is_empty() { place } else { format!(" (called{place})") };
-            (FailureKind::Unsupported, format!("cannot model {call}{place}"))
+            (FailureKind::Unsupported, format!("cannot simulate {call}{place}"))
         }
         Cause::OutOfTime => (
             FailureKind::Stalled,

@@ -52,7 +52,9 @@ pub(crate) fn cut(cut: Cut, site: Option<Site>) -> String {
         Cut::WeakOrdering => format!("weak orderings were taken as SeqCst, as on the atomic at {at}"),
         Cut::LoadBuffering => format!("load buffering is left out, so the Relaxed load at {at} was never reordered with a later Relaxed store"),
         Cut::TimedOut => format!("in some schedule only its timeout ended the wait at {at}; to make that a failure, deny lost wake-ups"),
-        Cut::StolenToken => format!("the park at {at} found a token from before its thread waited on a channel or a scope, and std's can use that token up"),
+        Cut::LongSleep => format!("the sleep at {at} is longer than the most that a thread is held up, so the other threads always got as far as they could first"),
+        Cut::Endless => format!("the loop at {at} was taken to wait for ever; a back-off that gives up after very many iterations was not tried"),
+        Cut::StolenToken => format!("the park at {at} relies on an unpark from before its thread waited on a channel or a scope, and std's can use that unpark up"),
         Cut::Draws => "the proof fixed its random draws, such as a `HashMap`'s order; only samples vary them".to_owned(),
         Cut::Polling => "a call that had not returned was taken as blocked, though a thread was still polling".to_owned(),
         Cut::Loop => format!("the later iterations of the loop at {at} were not interleaved with other threads"),
@@ -101,10 +103,21 @@ pub(crate) fn warnings(gaps: &[Gap], cuts: &Cuts) -> Vec<String> {
     hidden.chain(cuts).collect()
 }
 
-/// Each budget that ran out, and is no matter for a warning.
-pub(crate) fn notes(cuts: &Cuts) -> Vec<String> {
-    let spent = cuts.iter().filter(|(kind, _)| is_stated(*kind) && advice(*kind).is_none());
-    spent.map(|(kind, site)| cut(kind, site)).collect()
+/// Each budget that ran out and is no matter for a warning, and each way in which the real machine has more behaviours.
+pub(crate) fn notes(seen: &Observations) -> Vec<String> {
+    let spent = seen.cuts.iter().filter(|(kind, _)| is_stated(*kind) && advice(*kind).is_none());
+    let used = Simulated::ALL.into_iter().filter(|&own| seen.simulated[own as usize]);
+    let simpler = used.filter_map(|own| match own {
+        Simulated::Network => Some(
+            "each read of a socket got all that had been sent; `--faults short` cuts reads short",
+        ),
+        Simulated::Listing => Some("folders were listed only in sorted order"),
+        Simulated::Allocator if seen.most_threads > 1 => {
+            Some("threads were never switched inside the crate's global allocator")
+        }
+        Simulated::Allocator | Simulated::Time | Simulated::Processors => None,
+    });
+    spent.map(|(kind, site)| cut(kind, site)).chain(simpler.map(str::to_owned)).collect()
 }
 
 pub(crate) const UNSHARED_OBJECT: &str =
@@ -121,7 +134,7 @@ pub(crate) const MIGRATED: &str =
 pub(crate) fn failure_is_gone(schedules: u64) -> String {
     format!(
         "the failure is gone: the token is from an earlier version, so it was followed loosely, and \
-         {} at and around it passed. Only a full check covers the others",
+         {} at and around it passed. Only a full search covers the others",
         counted(schedules, "schedule")
     )
 }
@@ -141,6 +154,8 @@ pub(crate) fn differences(seen: &Observations) -> String {
         Simulated::Time => "time is virtual, it is the year 2035, and computing takes almost none",
         Simulated::Network => "loopback is private, so no other process is listening",
         Simulated::Processors => "there are two CPUs",
+        Simulated::Listing => "folders are listed in sorted order",
+        Simulated::Allocator => "no other thread runs while one is in the global allocator",
     });
     let order = "a thread runs until it has to wait, so a new one starts late";
     let mut all = Vec::from_iter((seen.most_threads > 1).then_some(order).into_iter().chain(used));

@@ -58,6 +58,8 @@ pub(crate) fn is_stated(cut: Cut) -> bool {
         | Cut::Draws
         | Cut::LoadBuffering
         | Cut::TimedOut
+        | Cut::LongSleep
+        | Cut::Endless
         | Cut::WeakOrdering => true,
         Cut::Waited
         | Cut::StolenToken

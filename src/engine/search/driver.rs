@@ -265,6 +265,12 @@ impl Driver<'_> {
         let samples =
             HIDDEN_SAMPLES.min(STEPS_OF_SAMPLES.div_ceil(seen.longest.steps.max(1).into()));
         let samples = samples.max(self.found.schedules * self.shares.hidden_samples_per_proved);
+        let (mut sampler, samples) =
+            (sampler.always_switching(), samples.min(self.plan.max_schedules));
+        // The searches below have only the proof's random bytes, and a limit may end them.
+        if has_draws {
+            self.run(&mut sampler, samples);
+        }
         if has_hidden_races && proof.semantics.rules.sees_std() {
             let mut reusing = Semantics { reuses_addresses: true, ..proof.semantics };
             reusing.refinements.include(self.found.seen.needs);
@@ -276,8 +282,8 @@ impl Driver<'_> {
         let mut tree =
             Frontier::new(hidden.unreduced(), Pruning::Preemptions(HIDDEN_PREEMPTIONS as usize));
         self.run(&mut tree, self.shares.hidden_schedules);
-        if has_draws || !tree.is_exhausted() {
-            self.run(&mut sampler.always_switching(), samples.min(self.plan.max_schedules));
+        if !has_draws && !tree.is_exhausted() {
+            self.run(&mut sampler, samples);
         }
     }
 

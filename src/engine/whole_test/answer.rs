@@ -50,6 +50,8 @@ pub(super) fn passed(check: &Check, mut found: Findings, semantics: &Semantics) 
     warnings.extend((seen.runtime == Runtime::LacksWorkers).then(|| LACKS_WORKERS.to_owned()));
     warnings.extend(seen.cuts.iter().filter_map(|(cut, site)| match cut {
         Cut::Timeout => Some(render::cut(cut, site)),
+        // Any other pass has it as the cause of its being bounded.
+        Cut::StolenToken if found.extent == Extent::Sample => Some(render::cut(cut, site)),
         Cut::Divergence => {
             Some(render::cut(cut, site) + ", so the test depends on something outside the checker")
         }

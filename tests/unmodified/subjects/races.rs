@@ -57,6 +57,17 @@ fn dangling<T>(value: T) -> *mut T {
 mod race {
     use super::*;
 
+    #[test]
+    fn with_a_read_by_the_kernel() {
+        use std::io::{Read, Write};
+        let (byte, (mut reader, mut writer)) = (Racy::new([0u8]), std::io::pipe().unwrap());
+        writer.write_all(b"a").unwrap();
+        thread::scope(|scope| {
+            scope.spawn(|| reader.read(unsafe { &mut *byte.get() }).unwrap());
+            black_box(unsafe { (*byte.get())[0] });
+        });
+    }
+
     /// An optimised build has no such read.
     #[cfg(debug_assertions)]
     #[test]
@@ -299,6 +310,17 @@ mod passed {
     extern "C" {
         fn malloc(size: usize) -> *mut u8;
         fn mmap(at: usize, size: usize, protection: i32, flags: i32, file: i32, offset: i64) -> *mut u8;
+    }
+
+    #[test]
+    fn a_buffer_is_free_once_its_bytes_have_arrived() {
+        use std::io::{Read, Write};
+        let (byte, (mut reader, mut writer)) = (Racy::new([0u8]), std::io::pipe().unwrap());
+        thread::scope(|scope| {
+            scope.spawn(|| writer.write(unsafe { &*byte.get() }).unwrap());
+            reader.read_exact(&mut [0]).unwrap();
+            unsafe { (*byte.get())[0] = 1 };
+        });
     }
 
     fn write_twice(block: *mut u8) {

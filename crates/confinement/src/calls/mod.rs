@@ -97,7 +97,7 @@ pub fn exit(status: i32) -> ! {
     }
 }
 
-/// Ends the test as unsupported. `what` follows "cannot model".
+/// Ends the test as unsupported. `what` follows "cannot simulate".
 fn refuse(what: &str) -> ! {
     if let Some(hooks) = HOOKS.get() {
         (hooks.on_refusal)(what);

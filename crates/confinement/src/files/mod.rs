@@ -37,7 +37,7 @@ pub use view::View;
 pub enum Error {
     /// What a real disk would give.
     Number(i32),
-    /// What the view cannot do, worded to follow "cannot model".
+    /// What the view cannot do, worded to follow "cannot simulate".
     Refused(String),
 }
 
@@ -53,7 +53,7 @@ impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
         match error {
             Error::Number(number) => Self::from_raw_os_error(number),
-            Error::Refused(what) => Self::other(format!("cannot model {what}")),
+            Error::Refused(what) => Self::other(format!("cannot simulate {what}")),
         }
     }
 }

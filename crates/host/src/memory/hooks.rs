@@ -170,6 +170,10 @@ allocators!(
     "realloc"(block, size),
     "aligned_alloc"(alignment, size),
     "posix_memalign"(result, alignment, size),
+    "memalign"(alignment, size),
+    "reallocarray"(block, count, size),
+    "strdup"(text),
+    "strndup"(text, most),
     "mmap"(address, size, protection, flags, file, offset),
     "mmap64"(address, size, protection, flags, file, offset)
 );
@@ -181,6 +185,11 @@ pub fn note_volatile_read(address: usize, size: usize) {
 
 pub fn after_atomic_access(address: usize, size: usize, writes: bool) {
     races::access_range(address, size, if writes { AtomicWrite } else { AtomicRead });
+}
+
+/// A loop of partial writes passes all that is left each time, so only the start of a buffer is checked.
+pub(crate) fn note_kernel_access(address: usize, size: usize, kind: UseKind) {
+    races::access_range(address, size.min(64 << 10), kind);
 }
 
 /// It counts as a read, so it races only with the making of the primitive, a move and a free.

@@ -25,13 +25,13 @@ pub(crate) mod tasks;
 use std::io;
 use std::ops::Range;
 
-use selvedge_engine::exec::{Context, ThreadId, Watch};
+use selvedge_engine::exec::{Context, Simulated, ThreadId, Watch};
 use selvedge_engine::protocol::test_run::Request;
 
 pub(crate) use accepted::accessor;
 pub use allocator::System;
-pub(crate) use hooks::before_use_of_primitive;
 pub use hooks::{after_atomic_access, note_volatile_read};
+pub(crate) use hooks::{before_use_of_primitive, note_kernel_access};
 pub use ledger::set_users_allocator;
 pub use misuse::expect_live;
 pub(crate) use regions::{callers, is_on_heap, is_strong_count};
@@ -59,6 +59,9 @@ pub(crate) fn begin_schedule(cx: &Context, watch: Option<Watch>, keeps_stacks: b
     regions::forget_threads();
     misuse::set_watch(cx, watch);
     races::begin(cx, watch);
+    if ledger::users_allocator().is_some() {
+        cx.note_use(Simulated::Allocator);
+    }
 }
 
 /// For the first thread, when it starts the second.

@@ -25,7 +25,7 @@ mod time;
 
 use selvedge_confinement::calls::{self, error, Call, Hooks, Origin};
 use selvedge_confinement::files::{Error, Result};
-use selvedge_engine::exec::Context;
+use selvedge_engine::exec::{Context, UseKind};
 
 pub use atomics::around_locked_instruction;
 pub(crate) use attributes::inherit;
@@ -34,6 +34,7 @@ pub use shared::{set_hook, take_hook};
 pub(crate) use table::name_of;
 pub(crate) use threads::begin_thread;
 
+use crate::memory;
 use crate::process::thread;
 use table::{policy, Policy};
 
@@ -95,7 +96,7 @@ unsafe fn perform_trapped(call: Call, origin: Origin) -> isize {
         let Some(cx) = Context::of_caller() else {
             return thread::intercept(call).unwrap_or_else(|| calls::make(call));
         };
-        Context::pause(|| perform_for(&cx, call, origin))
+        perform_checked(&cx, call, origin)
     }
 }
 
@@ -142,10 +143,34 @@ unsafe fn perform(call: Call) -> isize {
     // SAFETY: the caller makes the same promise.
     unsafe {
         match Context::of_caller() {
-            Some(cx) => Context::pause(|| perform_for(&cx, call, Origin::Executable)),
+            Some(cx) => perform_checked(&cx, call, Origin::Executable),
             None => calls::make(call),
         }
     }
+}
+
+/// Shows the race detector what the call does to its buffers. The kernel has read them before any
+/// other thread can see the call, and writes them once it has returned.
+///
+/// # Safety
+/// As for [`perform`].
+unsafe fn perform_checked(cx: &Context, call: Call, origin: Origin) -> isize {
+    // What orders the C library's uses of its own buffers is out of sight.
+    let is_checked = origin == Origin::Executable;
+    if is_checked
+        && matches!(call.number(), libc::SYS_write | libc::SYS_pwrite64 | libc::SYS_sendto)
+    {
+        memory::note_kernel_access(call.word(1), call.word(2), UseKind::Read);
+    }
+    // SAFETY: the caller makes the same promise.
+    let result = Context::pause(|| unsafe { perform_for(cx, call, origin) });
+    if is_checked
+        && matches!(call.number(), libc::SYS_read | libc::SYS_pread64 | libc::SYS_recvfrom)
+    {
+        let filled = usize::try_from(result).unwrap_or(0).min(call.word(2));
+        memory::note_kernel_access(call.word(1), filled, UseKind::Write);
+    }
+    result
 }
 
 /// # Safety

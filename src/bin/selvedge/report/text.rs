@@ -104,8 +104,8 @@ fn verdict(checked: &Checked) -> String {
         .map(|result| format!(": {result}"));
     let lines = [(word, format!("{}{}", checked.name, result.unwrap_or_default()))].into_iter();
     let lines = lines.chain(answer.warnings.iter().map(|warning| ("  warning", warning.clone())));
-    // Only a proof is qualified by its budgets.
-    let notes = answer.notes.iter().filter(|_| answer.coverage == "exhaustive");
+    // A sample claims nothing that a note could qualify.
+    let notes = answer.notes.iter().filter(|_| answer.coverage != "sampled");
     let lines = lines.chain(notes.map(|note| ("  note", note.clone())));
     lines.map(|(word, rest)| safe(&(padded(word, VERDICT_WIDTH) + &rest)) + "\n").collect()
 }

@@ -17,6 +17,7 @@ const VERDICTS: [Verdict; 7] = [
     Verdict::Error,
     Verdict::Ignored,
 ];
+const UNSEEN_RACES: &str = "not checked for races: C, assembly, std's non-generic functions, wide vectors and volatile reads";
 const LONGEST_REASON: usize = 600;
 
 /// A way in which a run can check less than it was asked to.
@@ -24,7 +25,7 @@ const LONGEST_REASON: usize = 600;
 pub enum Gap {
     /// A test's schedule did not end in time
     Unfinished,
-    /// A test does something that cannot be modelled
+    /// A test does something that cannot be simulated
     Unsupported,
     /// No test was selected
     NoTests,
@@ -152,6 +153,9 @@ impl Conclusion<'_> {
                 checked.name
             ))
         }));
+        let has_raced =
+            |checked: &Checked| checked.request.detects_races && checked.outcome.answer.threads > 1;
+        lines.extend(passes.clone().any(has_raced).then(|| UNSEEN_RACES.to_owned()));
         let on_one_thread = passes
             .clone()
             .filter(|checked| {

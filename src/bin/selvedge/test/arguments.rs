@@ -54,10 +54,10 @@ pub struct Arguments {
     /// Inject no fault in or below a crate, a module or a function, such as my_crate::log
     #[arg(long, value_name = "PATH", value_delimiter = ',', value_parser = item_path, conflicts_with_all = ["loom", "replay"])]
     exempt_faults: Vec<String>,
-    /// Write each failure to a file in selvedge-regressions, which every later run tries first
+    /// Write each failure to a file in selvedge-regressions, which every later run tries before it searches
     #[arg(long, conflicts_with = "loom")]
     pub(super) record: bool,
-    /// Picks the sample, for a test that is too large to prove [default: SELVEDGE_SEED, or 0]
+    /// Picks the samples, for a test that is too large to prove [default: SELVEDGE_SEED, or 0]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
     /// The longest that a thread is held up: 500us, 3ms or 1s [default: 3ms]
@@ -93,7 +93,7 @@ pub struct Arguments {
     /// Run only the schedule of a failure's token, or of the token in a file: @FILE
     #[arg(long, value_name = "TOKEN", conflicts_with_all = HELD_BY_TOKEN)]
     pub(super) replay: Option<String>,
-    /// Then run that schedule under this command, such as "gdb --args"
+    /// Then run that schedule under this command, such as "gdb -ex 'handle SIGSYS nostop noprint' --args"
     #[arg(long, value_name = "COMMAND", requires = "replay")]
     pub(super) debugger: Option<String>,
     /// Show a failure's whole timeline and output, and not only its key steps

@@ -154,7 +154,7 @@ impl<'a> Launcher<'a> {
 fn refusal(status: ExitStatus, output: &str) -> Option<Outcome> {
     let call = output.lines().rev().find_map(|line| line.strip_prefix(REFUSAL))?;
     let is_refused = status.code() == Some(REFUSED_STATUS);
-    is_refused.then(|| Outcome::bare(Verdict::Unsupported, format!("cannot model {call}")))
+    is_refused.then(|| Outcome::bare(Verdict::Unsupported, format!("cannot simulate {call}")))
 }
 
 /// For a process that ended without saying how its test did.

@@ -11,6 +11,11 @@ use super::stand_ins::{Replaced, StandIns, FRAME_POINTERS};
 use crate::cargo::words::values_of;
 use crate::terminal::complain;
 
+/// The C functions whose calls go to the host's `memory/hooks.rs` first.
+const WRAPPED: &str =
+    "-Clink-arg=-Wl,--wrap=bcmp,--wrap=memcmp,--wrap=memcpy,--wrap=malloc,--wrap=calloc,\
+    --wrap=realloc,--wrap=aligned_alloc,--wrap=posix_memalign,--wrap=memalign,--wrap=reallocarray,\
+    --wrap=strdup,--wrap=strndup,--wrap=mmap,--wrap=mmap64";
 /// The stand-ins' folder. These are set only for cargo.
 const FOLDER_VARIABLE: &str = "SELVEDGE_STAND_INS";
 const REPLACED_VARIABLE: &str = "SELVEDGE_REPLACED";
@@ -220,8 +225,7 @@ fn additions_for_std(stand_ins: &Path, words: &[String], taken: &[&str]) -> Vec<
         }
         flags.extend(["-Cllvm-args=-tsan-distinguish-volatile", FRAME_POINTERS]);
     }
-    flags.push("-Clink-arg=-Wl,--wrap=bcmp,--wrap=memcmp,--wrap=memcpy");
-    flags.push("-Clink-arg=-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=posix_memalign,--wrap=mmap,--wrap=mmap64");
+    flags.push(WRAPPED);
     // It always reports atomic instructions, so the host hears of `Arc`'s.
     flags.extend(["-Cpasses=tsan", "-Cllvm-args=-tsan-instrument-func-entry-exit=0"]);
     flags.extend(is_selvedge(words).then_some("--cfg=selvedge_hosted"));

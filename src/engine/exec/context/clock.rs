@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::{Choice, Context};
+use crate::engine::exec::cuts::Cut;
 use crate::engine::exec::event::{EventKind, Value};
 use crate::engine::exec::ids::ObjectId;
 use crate::engine::exec::op::{Access, Firing, Footprint, Op, OpKind, PendingOp, Timer};
@@ -204,7 +205,13 @@ impl Context {
         let timer = self.pause_timer(Some(duration), site);
         let timer =
             timer.map(|timer| Timer { awaits_another: false, needs_waking: false, ..timer });
-        let never = self.execution().prepare_wait();
+        let mut execution = self.execution();
+        let is_long = timer.as_ref().is_some_and(|timer| !execution.time().is_near(timer.deadline));
+        if is_long && execution.threads().unfinished() > 1 {
+            execution.observations().cuts.note(Cut::LongSleep, site);
+        }
+        let never = execution.prepare_wait();
+        drop(execution);
         self.step(PendingOp::signal(Op::at(OpKind::Sleep, site), never).until(timer));
     }
 

@@ -191,7 +191,7 @@ impl Context {
         if turns > 1 {
             execution.note(EventKind::SpunAlone(turns as u32 - 1), Some(site));
             let cuts = &mut execution.observations().cuts;
-            cuts.note(Cut::Turns, site);
+            cuts.note(if end == SpinEnd::Endless { Cut::Endless } else { Cut::Turns }, site);
             if alone.may_have_effects(end) {
                 cuts.note(Cut::Loop, site);
             }

@@ -110,7 +110,7 @@ impl Context {
             } else {
                 (find_latest(&mut execution, atomic, access, latest), None)
             };
-        note_use(&mut execution, atomic, access, found);
+        note_use(&mut execution, atomic, access, found, written.is_some());
         note_news(&mut execution, atomic, access.op.kind, written.is_some_and(|new| new != latest));
         execution.show(match access.action {
             Action::Store(value) => (access.show)(value),
@@ -273,7 +273,13 @@ fn find_latest(
 }
 
 /// Notes whether weak memory could matter, and what a loop has seen.
-fn note_use(execution: &mut Execution, atomic: Ref<Atomic>, access: &AtomicOp<'_>, found: u64) {
+fn note_use(
+    execution: &mut Execution,
+    atomic: Ref<Atomic>,
+    access: &AtomicOp<'_>,
+    found: u64,
+    writes: bool,
+) {
     let (me, Op { kind, site }) = (execution.current(), access.op);
     let (is_shared, is_weak, overwrites) = execution.update_unobservably(atomic, |atomic| {
         atomic.is_shared |= *atomic.first_user.get_or_insert(me) != me;
@@ -289,7 +295,7 @@ fn note_use(execution: &mut Execution, atomic: Ref<Atomic>, access: &AtomicOp<'_
         execution.observations().needs.weak_memory |= is_weak;
     }
     if is_shared && !execution.semantics().is_sequential {
-        note_load_buffering(execution, atomic.into(), access);
+        note_load_buffering(execution, atomic.into(), access, writes);
     }
     if let Action::Store(value) = access.action {
         execution.observe(value);
@@ -301,14 +307,23 @@ fn note_use(execution: &mut Execution, atomic: Ref<Atomic>, access: &AtomicOp<'_
 
 /// Notes a write that a compiler or a processor could move before one of its thread's reads.
 #[inline]
-fn note_load_buffering(execution: &mut Execution, atomic: ObjectId, access: &AtomicOp<'_>) {
+fn note_load_buffering(
+    execution: &mut Execution,
+    atomic: ObjectId,
+    access: &AtomicOp<'_>,
+    writes: bool,
+) {
     let Op { kind, site } = access.op;
-    if kind != OpKind::Load && matches!(access.order, Ordering::Relaxed | Ordering::Acquire) {
+    let order = match access.action {
+        Action::Exchange { failure, .. } if !writes => failure,
+        _ => access.order,
+    };
+    if writes && matches!(order, Ordering::Relaxed | Ordering::Acquire) {
         if let Some(read) = execution.me().relaxed_reads().of_other_than(atomic) {
             execution.observations().cuts.note(Cut::LoadBuffering, read);
         }
     }
-    if kind != OpKind::Store && matches!(access.order, Ordering::Relaxed | Ordering::Release) {
+    if kind != OpKind::Store && matches!(order, Ordering::Relaxed | Ordering::Release) {
         execution.me().relaxed_reads().add(atomic, site);
     }
 }

@@ -38,6 +38,8 @@ pub(super) unsafe fn perform(cx: &Context, call: Call) -> Result<isize> {
         subject(call.number()).map_or((&"memfd_create", None), |(name, own)| (name, Some(own)));
     if call.number() == SYS_mmap && call.int(2) & PROT_WRITE != 0 {
         cx.note_foreign_memory();
+    } else if call.number() == SYS_getdents64 {
+        cx.note_use(selvedge_engine::exec::Simulated::Listing);
     }
     // SAFETY: the caller makes the same promise, and only a command is changed.
     #[expect(non_upper_case_globals, reason = "they are the kernel's names")]
