@@ -211,11 +211,13 @@ fn a_spurious_wakeup_that_the_failure_does_not_need_is_left_out() {
             scope.spawn(|| {
                 drop(wake.wait_while(mutex.lock().unwrap(), |()| !stopping.load(SeqCst)))
             });
+            drop(mutex.lock());
+            wake.notify_one();
             stopping.store(true, SeqCst);
             wake.notify_one();
         });
     });
     let report = failure.unwrap_err().to_string();
-    assert!(report.contains("2 preemptions") && !report.contains("SPURIOUS"), "{report}");
+    assert!(report.contains("deadlock") && !report.contains("SPURIOUS"), "{report}");
     assert!(report.contains("1 spurious wake-up"), "{report}");
 }

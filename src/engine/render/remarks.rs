@@ -117,6 +117,8 @@ pub(crate) fn notes(seen: &Observations) -> Vec<String> {
         }
         Simulated::Allocator | Simulated::Time | Simulated::Processors => None,
     });
+    let simpler =
+        simpler.chain(seen.needs.count_steps.then_some("the counts of an `Arc` were never stale"));
     spent.map(|(kind, site)| cut(kind, site)).chain(simpler.map(str::to_owned)).collect()
 }
 
