@@ -10,7 +10,7 @@ use crate::release;
 use crate::subject::{manifest, Run, Subject};
 use crate::table::{medians, row, Target};
 
-const SCHEDULES: u32 = 5_000;
+const SCHEDULES: u32 = 10_000;
 const LONG_RUN: u32 = 100_000;
 
 /// The additions make it too large to prove.

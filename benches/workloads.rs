@@ -97,7 +97,10 @@ pub fn rates() {
         let ours = |test: &str| subject.test(&words("", schedules, test));
         let theirs = |test: &str| command(&release, &subject, &words("", of_release, test));
         let [ours, theirs] = costs(test, [&ours, &theirs]);
-        let (ours, theirs) = (f64::from(schedules) / ours, f64::from(of_release) / theirs);
+        // By default some more schedules follow the search, to fire the timeouts of background threads.
+        let result = Run::of(&mut subject.test(&words("", schedules, test))).tests(0).remove(0);
+        let schedules = f64::from(schedules) + result["fault_schedules"].as_f64().unwrap();
+        let (ours, theirs) = (schedules / ours, f64::from(of_release) / theirs);
         let work = format!("{test}: schedules per CPU-second over the release");
         row(&work, ours / theirs, Target::AtLeast(least), &format!("{ours:.0}, {theirs:.0}"));
     }

@@ -88,9 +88,19 @@ impl Heartbeat {
         self.0.lock().beats += 1;
     }
 
+    /// The `decision` is the option that picked this step, if there were several.
     #[inline]
-    pub(super) fn step(&self, by: Transition, site: Option<Site>, accesses: &[Access]) {
+    pub(super) fn step(
+        &self,
+        by: Transition,
+        site: Option<Site>,
+        accesses: &[Access],
+        decision: Option<usize>,
+    ) {
         let mut state = self.0.lock();
+        if let Some(option) = decision {
+            state.log.decide(option);
+        }
         state.beats += 1;
         state.last_step = site.map(|site| (by.thread, site));
         state.log.step(by, accesses);

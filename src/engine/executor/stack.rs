@@ -1,5 +1,6 @@
 //! Finding out whether a model thread can have its stack, before anything relies on it.
 
+use std::cell::Cell;
 use std::io;
 
 use corosensei::stack::DefaultStack;
@@ -17,6 +18,17 @@ pub(super) fn ensure_room(size: usize) -> io::Result<()> {
     })
 }
 
+/// For a worker whose first stack [has room](ensure_room). Each trial takes three system calls, so
+/// there is another only once the new stacks have taken a part of what was left over.
 pub fn new_stack(size: usize) -> io::Result<DefaultStack> {
-    ensure_room(size).and_then(|()| DefaultStack::new(size))
+    thread_local! {
+        static SINCE_TRIAL: Cell<usize> = const { Cell::new(0) };
+    }
+    let mut taken = SINCE_TRIAL.get().saturating_add(size);
+    if taken > HEADROOM / 8 {
+        ensure_room(size)?;
+        taken = 0;
+    }
+    SINCE_TRIAL.set(taken);
+    DefaultStack::new(size)
 }

@@ -26,7 +26,7 @@ const STEPS_OF_SAMPLES: u64 = 200_000;
 const MOST_SAMPLES_PER_JOB: u64 = 400;
 /// A tree learns nothing within a job, so its jobs are shorter, and even a small round has work for each core.
 const STEPS_OF_TREE_JOB: u64 = 30_000;
-const FEWEST_PER_TREE_JOB: u64 = 20;
+const PER_TREE_JOB: (u64, u64) = (20, 100);
 
 /// How a search divides its schedules.
 #[derive(Clone, Copy)]
@@ -93,6 +93,11 @@ impl Proof {
             .with_draws(first.seen.has_draws())
             .with_long_set_up(first.seen.longest.set_up.is_long);
         let mut sampler = (self.pruning == Pruning::Reduced).then_some(sampler);
+        let per_tree_job = match first.schedules {
+            // Nothing is known of its length.
+            0 => u64::MAX,
+            _ => (STEPS_OF_TREE_JOB / steps).clamp(PER_TREE_JOB.0, PER_TREE_JOB.1),
+        };
         let mut driver = Driver {
             plan,
             shares: self.shares,
@@ -101,7 +106,7 @@ impl Proof {
             beside: first.seen,
             interruption: None,
             diverted: 0,
-            per_tree_job: (STEPS_OF_TREE_JOB / steps).max(FEWEST_PER_TREE_JOB),
+            per_tree_job,
         };
         driver.found.extent = driver.prove(self, &mut sampler);
         match (driver.found.extent, sampler) {
@@ -248,7 +253,11 @@ impl Driver<'_> {
 
     fn sample_until(&mut self, sampler: &mut Option<Sampler>, total: u64) {
         if let Some(sampler) = sampler {
-            self.run(sampler, total.saturating_sub(sampler.issued()));
+            let left = self.plan.max_schedules.saturating_sub(self.counted());
+            let count = total.saturating_sub(sampler.issued());
+            let count = if self.shares.shares_limit { count.min(left) } else { count };
+            sampler.share_out(count);
+            self.run(sampler, count);
         }
     }
 

@@ -18,6 +18,8 @@ use crate::engine::wire::wire;
 use crate::site::Site;
 
 const SCHEDULES_PER_JOB: u64 = 500;
+/// Each job learns its conflicts afresh, so a shorter round than this is not divided.
+const SHORTEST_SHARED_ROUND: u64 = 128;
 /// One schedule in this many has the hidden switch points. They lengthen a
 /// schedule, and so make any one order of its visible steps rarer.
 const HIDDEN_SHARE: u64 = 3;
@@ -94,6 +96,8 @@ pub struct Sampler {
     seed: u64,
     issued: u64,
     per_job: u64,
+    /// The end of the present round, and the size of its jobs.
+    round: (u64, u64),
     hidden_share: u64,
     has_long_set_up: bool,
     has_draws: bool,
@@ -112,6 +116,7 @@ impl Sampler {
             seed,
             issued: 0,
             per_job: SCHEDULES_PER_JOB,
+            round: (0, 0),
             hidden_share: HIDDEN_SHARE,
             has_long_set_up: false,
             has_draws: false,
@@ -155,6 +160,15 @@ impl Sampler {
         Self { hidden_share: 1, ..self }
     }
 
+    /// Divides the next so many samples into an even number of equal jobs, so that no core is left
+    /// idle at their end. It does not depend on the number of cores, and so neither does any result.
+    pub fn share_out(&mut self, count: u64) {
+        if count >= SHORTEST_SHARED_ROUND {
+            let jobs = count.div_ceil(self.per_job).next_multiple_of(2);
+            self.round = (self.issued + count, count.div_ceil(jobs));
+        }
+    }
+
     pub fn issued(&self) -> u64 {
         self.issued
     }
@@ -167,7 +181,8 @@ impl Search for Sampler {
         if self.samples_without_news().is_some() {
             return None;
         }
-        let count = available.min(self.per_job);
+        let (end_of_round, share) = self.round;
+        let count = available.min(if self.issued < end_of_round { share } else { self.per_job });
         let numbers = self.issued..self.issued + count;
         self.issued += count;
         let job = Samples {

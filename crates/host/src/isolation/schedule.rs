@@ -196,7 +196,7 @@ impl Schedule {
 
     /// Has the schedule take its next step.
     fn next(&self, cx: &Context) -> ThreadId {
-        let (cpu_time, is_late) = self.supervisor().beat();
+        let (cpu_time, is_late) = self.supervisor.borrow().as_ref().expect("it has started").beat();
         if private_frames::was_guess_wrong() {
             self.repeat_soon(cx);
         }

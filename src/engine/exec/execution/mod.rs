@@ -62,6 +62,8 @@ pub enum Exploring {
 #[derive(Default)]
 struct Scheduling {
     options: Vec<Transition>,
+    /// The option that has been taken, until its step is logged.
+    decision: Option<usize>,
     /// The thread that made the latest picked transition.
     last_mover: Option<ThreadId>,
     /// The thread that has just come to a hidden switch point.

@@ -87,9 +87,7 @@ impl Execution {
         if self.checks_determinism {
             self.determinism.differs(index as u64);
         }
-        if self.scheduling.options.len() > 1 {
-            self.heartbeat.decide(index);
-        }
+        self.scheduling.decision = (self.scheduling.options.len() > 1).then_some(index);
         if self.preempts(option) {
             self.scheduling.preemptions += 1;
             let thread = self.scheduling.options[0].thread;
@@ -263,7 +261,7 @@ impl Execution {
             by,
             accesses.iter().map(|&access| (access, self.objects.conditions(access.object))),
         );
-        self.heartbeat.step(by, site, accesses);
+        self.heartbeat.step(by, site, accesses, self.scheduling.decision.take());
         match self.memory() {
             Some(memory) if by.reason == WakeReason::Idle => memory.idle(),
             Some(memory) => {
