@@ -18,7 +18,7 @@ pub(super) fn ensure_room(size: usize) -> io::Result<()> {
     })
 }
 
-/// For a worker whose first stack [has room](ensure_room). Each trial takes three system calls, so
+/// For a worker that has found room for its first stack. Each trial takes three system calls, so
 /// there is another only once the new stacks have taken a part of what was left over.
 pub fn new_stack(size: usize) -> io::Result<DefaultStack> {
     thread_local! {
