@@ -24,8 +24,11 @@ fn a_hang_is_a_failure_with_a_token() {
         ("counts_in_the_first_schedule", "livelock", "far longer than another"),
         ("computes_after_a_long_set_up", "stall", "main never stops computing at src/lib.rs"),
     ];
-    let tests =
-        Run::of(&mut HANGS.test("--json --schedules 50 --time-limit 3 -- failed::")).tests(1);
+    let run =
+        |words: &str| Run::of(&mut HANGS.test(&format!("--json --schedules 50 {words}"))).tests(1);
+    let mut tests = run("--time-limit 3 -- failed:: -- --skip long_set_up");
+    // On a busy machine a time limit could end its search before the race is found.
+    tests.extend(run("-- long_set_up"));
     assert_eq!(tests.len(), expected.len());
     for (name, kind, phrase) in expected {
         let test = named(&tests, &format!("failed::{name}"));
