@@ -15,3 +15,7 @@ pub fn split_token(text: &str) -> Option<(u32, &str)> {
     let (version, digits) = text.trim().strip_prefix('s')?.split_once('-')?;
     Some((version.parse().ok()?, digits))
 }
+
+/// What every pass of a model leaves out.
+pub const ONLY_SIM: &str =
+    "a model sees only `sim`'s types, so no race on std's atomics, locks or `Arc` counts is covered";

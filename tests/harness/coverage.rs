@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use selvedge::check::{Check, Coverage};
-use selvedge::sim::sync::{atomic::AtomicU32, mpsc, Mutex};
+use selvedge::sim::sync::{atomic::AtomicU32, mpsc, Condvar, Mutex};
 use selvedge::sim::{self, thread};
 
 use crate::{race, SECOND};
@@ -172,4 +172,32 @@ fn a_proof_names_a_sleep_that_ordered_threads_and_a_loop_taken_as_endless() {
         text.contains("note: the sleep at") && text.contains("taken to wait for ever"),
         "{text}"
     );
+}
+
+#[test]
+fn a_proof_says_that_it_has_not_seen_stds_types() {
+    let note = "a model sees only `sim`'s types";
+    let report = Check::exhaustive().assert(|| {
+        let (seen, unseen) = (AtomicU32::new(0), AtomicBool::new(false));
+        let work = || (seen.fetch_add(1, SeqCst), unseen.swap(true, SeqCst));
+        race(work, work);
+    });
+    assert!(report.coverage() == Coverage::Exhaustive && report.to_string().contains(note));
+    assert!(!Check::exhaustive().assert(|| thread::sleep(SECOND)).to_string().contains(note));
+}
+
+#[test]
+fn a_proof_names_a_wait_whose_result_it_never_read() {
+    let has_note = |reads: bool| {
+        let report = Check::exhaustive().assert(move || {
+            let (mutex, condvar) = (Mutex::new(()), Condvar::new());
+            let wait = || condvar.wait_timeout(mutex.lock().unwrap(), SECOND).unwrap().1;
+            race(
+                || condvar.notify_one(),
+                || Some(wait()).is_some_and(|own| reads && own.timed_out()),
+            );
+        });
+        report.to_string().contains("never read the result of the wait at")
+    };
+    assert_eq!([false, true].map(has_note), [true, false]);
 }

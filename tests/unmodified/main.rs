@@ -12,6 +12,7 @@ mod memory;
 mod on_loom;
 mod project;
 mod races;
+mod remarks;
 mod restoring;
 mod settings;
 mod statuses;

@@ -99,7 +99,7 @@ pub struct Report {
     pub(crate) budgets: Budgets,
     pub(crate) reached: Vec<String>,
     pub(crate) warnings: Vec<String>,
-    /// Where a budget ended a loop of retries.
+    /// The budgets that ran out, and the other limits of the claim.
     pub(crate) notes: Vec<String>,
     /// Two threads used one primitive.
     pub(crate) is_contended: bool,

@@ -245,7 +245,7 @@ impl Check {
             elapsed,
             budgets: Budgets::of(semantics),
             warnings,
-            notes: render::notes(&seen),
+            notes: render::notes(&seen, semantics.rules),
             reached: seen.reached,
             is_contended: seen.is_contended,
         }

@@ -36,6 +36,8 @@ pub enum Cut {
     Endless,
     /// A park found a token that one of std's own waits could have used up.
     StolenToken,
+    /// A wait could not time out once notified, since that changes only a result which the model does not read.
+    UnreadResult,
     /// Random bytes had one value, where they could have had any.
     Draws,
     /// A specification's call was taken as blocked while some thread was still polling.

@@ -26,14 +26,14 @@ pub struct Observations {
     pub cuts: Cuts,
     /// The first panic that nobody received, where that is allowed.
     pub detached_panic: Option<Panic>,
+    /// The first panic that followed a fault, showed no error, and was still not taken for a failure.
+    pub excused_panic: Option<Panic>,
     /// By [`Simulated`]: whether the body used it.
     pub simulated: [bool; Simulated::ALL.len()],
     /// The body began a check of its own.
     pub has_searched: bool,
     /// The body called `choose`.
     pub has_choices: bool,
-    /// The body got memory from `malloc` or `mmap`, which the race detector does not watch.
-    pub has_foreign_memory: bool,
     /// Each part is the most of any one schedule.
     pub longest: Length,
     /// The checks that the body ran itself.
@@ -72,7 +72,7 @@ pub enum Runtime {
 }
 
 /// What an unmodified test is given in place of the real machine's.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Simulated {
     Time,
     Network,
@@ -81,11 +81,28 @@ pub enum Simulated {
     Listing,
     /// The crate's own.
     Allocator,
+    /// Memory that the race detector does not watch, such as that from `malloc` or `mmap`.
+    UncheckedMemory,
+    /// A change to it, which C's `getenv` does not race with here.
+    Environment,
+    /// A function for `atexit`, which never runs.
+    ExitHandler,
+    /// More stack than a thread asked for.
+    SpareStack,
 }
 
 impl Simulated {
-    pub const ALL: [Self; 5] =
-        [Self::Time, Self::Network, Self::Processors, Self::Listing, Self::Allocator];
+    pub const ALL: [Self; 9] = [
+        Self::Time,
+        Self::Network,
+        Self::Processors,
+        Self::Listing,
+        Self::Allocator,
+        Self::UncheckedMemory,
+        Self::Environment,
+        Self::ExitHandler,
+        Self::SpareStack,
+    ];
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -141,6 +158,10 @@ impl Observations {
         }
     }
 
+    pub fn has_used(&self, simulated: Simulated) -> bool {
+        self.simulated[simulated as usize]
+    }
+
     /// Whether the body asked the operating system for random bytes.
     pub fn has_draws(&self) -> bool {
         self.cuts.iter().any(|(cut, _)| cut == Cut::Draws)
@@ -183,7 +204,7 @@ impl Observations {
             std::array::from_fn(|index| self.simulated[index] | other.simulated[index]);
         self.has_searched |= other.has_searched;
         self.has_choices |= other.has_choices;
-        self.has_foreign_memory |= other.has_foreign_memory;
+        self.excused_panic = self.excused_panic.take().or(other.excused_panic);
         self.detached_panic = self.detached_panic.take().or(other.detached_panic);
         self.longest.include(other.longest);
         self.inner_checks.extend(other.inner_checks);

@@ -24,7 +24,7 @@ wire!(struct Misuse { watch, region, allocation, earlier, later, chains });
 wire!(struct ObjectInfo { kind, created, name });
 wire!(struct Observations {
     reached, needs, most_threads, is_active, is_contended, cuts, detached_panic, simulated,
-    has_searched, has_choices, has_foreign_memory, longest,
+    has_searched, has_choices, excused_panic, longest,
     inner_checks, caught_panics, runtime, chances, long_timeouts
 });
 wire!(struct Panic { thread, order, message, location });

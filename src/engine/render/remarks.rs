@@ -4,11 +4,12 @@
 //! A budget that only ended a loop of retries, as it must, gets a note.
 
 use super::{source_line, Explanation};
-use crate::engine::exec::{Cut, Cuts, Observations, Simulated};
+use crate::engine::exec::{Cut, Cuts, Observations, Rules, Simulated};
 use crate::engine::search::coverage::{is_stated, Gap};
 use crate::engine::search::shrink::Doubt;
 use crate::engine::search::Limit;
 use crate::protocol::text::counted;
+use crate::protocol::ONLY_SIM;
 use crate::site::Site;
 
 /// `None` for one that the rest of the report explains.
@@ -55,6 +56,7 @@ pub(crate) fn cut(cut: Cut, site: Option<Site>) -> String {
         Cut::LongSleep => format!("the sleep at {at} is longer than the most that a thread is held up, so the other threads always got as far as they could first"),
         Cut::Endless => format!("the loop at {at} was taken to wait for ever; a back-off that gives up after very many iterations was not tried"),
         Cut::StolenToken => format!("the park at {at} relies on an unpark from before its thread waited on a channel or a scope, and std's can use that unpark up"),
+        Cut::UnreadResult => format!("the model never read the result of the wait at {at}, so that wait never timed out once it was notified"),
         Cut::Draws => "the proof fixed its random draws, such as a `HashMap`'s order; only samples vary them".to_owned(),
         Cut::Polling => "a call that had not returned was taken as blocked, though a thread was still polling".to_owned(),
         Cut::Loop => format!("the later iterations of the loop at {at} were not interleaved with other threads"),
@@ -104,21 +106,34 @@ pub(crate) fn warnings(gaps: &[Gap], cuts: &Cuts) -> Vec<String> {
 }
 
 /// Each budget that ran out and is no matter for a warning, and each way in which the real machine has more behaviours.
-pub(crate) fn notes(seen: &Observations) -> Vec<String> {
-    let spent = seen.cuts.iter().filter(|(kind, _)| is_stated(*kind) && advice(*kind).is_none());
-    let used = Simulated::ALL.into_iter().filter(|&own| seen.simulated[own as usize]);
+pub(crate) fn notes(seen: &Observations, rules: Rules) -> Vec<String> {
+    let has_note = |kind| match kind {
+        // The search has then started again, with those timeouts.
+        Cut::UnreadResult if seen.needs.timeout_results => false,
+        _ => is_stated(kind) && advice(kind).is_none(),
+    };
+    let spent = seen.cuts.iter().filter(|&(kind, _)| has_note(kind));
+    let has_threads = seen.most_threads > 1;
+    let used = Simulated::ALL.into_iter().filter(|&own| seen.has_used(own));
     let simpler = used.filter_map(|own| match own {
         Simulated::Network => Some(
             "each read of a socket got all that had been sent; `--faults short` cuts reads short",
         ),
         Simulated::Listing => Some("folders were listed only in sorted order"),
-        Simulated::Allocator if seen.most_threads > 1 => {
-            Some("threads were never switched inside the crate's global allocator")
+        Simulated::Allocator => {
+            has_threads.then_some("threads were never switched inside the crate's global allocator")
         }
-        Simulated::Allocator | Simulated::Time | Simulated::Processors => None,
+        Simulated::Environment => has_threads
+            .then_some("the environment was changed, and no read of it by C was raced with that"),
+        Simulated::Time
+        | Simulated::Processors
+        | Simulated::UncheckedMemory
+        | Simulated::ExitHandler
+        | Simulated::SpareStack => None,
     });
-    let simpler =
-        simpler.chain(seen.needs.count_steps.then_some("the counts of an `Arc` were never stale"));
+    let simpler = simpler
+        .chain(seen.needs.count_steps.then_some("the counts of an `Arc` were never stale"))
+        .chain((has_threads && rules == Rules::Model).then_some(ONLY_SIM));
     spent.map(|(kind, site)| cut(kind, site)).chain(simpler.map(str::to_owned)).collect()
 }
 
@@ -151,13 +166,19 @@ pub(crate) fn preemptions_covered(most: usize) -> String {
 
 /// For a test that fails with no thread interrupted.
 pub(crate) fn differences(seen: &Observations) -> String {
-    let used = Simulated::ALL.into_iter().filter(|&own| seen.simulated[own as usize]);
-    let used = used.map(|own| match own {
-        Simulated::Time => "time is virtual, it is the year 2035, and computing takes almost none",
-        Simulated::Network => "loopback is private, so no other process is listening",
-        Simulated::Processors => "there are two CPUs",
-        Simulated::Listing => "folders are listed in sorted order",
-        Simulated::Allocator => "no other thread runs while one is in the global allocator",
+    let used = Simulated::ALL.into_iter().filter(|&own| seen.has_used(own));
+    let used = used.filter_map(|own| match own {
+        Simulated::Time => {
+            Some("time is virtual, it is the year 2035, and computing takes almost none")
+        }
+        Simulated::Network => Some("loopback is private, so no other process is listening"),
+        Simulated::Processors => Some("there are two CPUs"),
+        Simulated::Listing => Some("folders are listed in sorted order"),
+        Simulated::Allocator => Some("no other thread runs while one is in the global allocator"),
+        Simulated::UncheckedMemory
+        | Simulated::Environment
+        | Simulated::ExitHandler
+        | Simulated::SpareStack => None,
     });
     let order = "a thread runs until it has to wait, so a new one starts late";
     let mut all = Vec::from_iter((seen.most_threads > 1).then_some(order).into_iter().chain(used));

@@ -55,6 +55,7 @@ pub(crate) fn is_stated(cut: Cut) -> bool {
         | Cut::Turns
         | Cut::Cancellation
         | Cut::IdenticalThreads
+        | Cut::UnreadResult
         | Cut::Draws
         | Cut::LoadBuffering
         | Cut::TimedOut

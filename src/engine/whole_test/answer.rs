@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::engine::check::{Check, Coverage, Failure, FailureKind};
-use crate::engine::exec::{Cut, Panic, Runtime, Semantics};
+use crate::engine::exec::{Cut, Panic, Runtime, Semantics, Simulated};
 use crate::engine::render::{self, kind_name, table, Explanation, Row};
 use crate::engine::search::{Extent, Findings, Limit};
 use crate::protocol::test_run::{Answer, Step, Verdict};
@@ -15,6 +15,14 @@ const MOST_LINES: usize = 30;
 
 const LACKS_WORKERS: &str =
     "it ran on one thread, since tokio was built without its feature rt-multi-thread";
+
+const FULL_STACK: &str =
+    "a thread needed more stack than it asked for, counting the checker's own \
+    frames, so it may overflow in a real run; try `cargo test`, or give the thread a larger stack";
+const EXIT_HANDLER: &str =
+    "it gave a function to `atexit`, which never runs here; `cargo test` does run it";
+const EXCUSED: &str = "a timeout was made to fire, and a watchdog or a limit on time may explain \
+    what followed. If neither does, an error was lost";
 
 pub(super) fn bare(verdict: Verdict, message: impl Into<String>) -> Answer {
     Answer { verdict, message: message.into(), ..Answer::default() }
@@ -47,6 +55,11 @@ pub(super) fn passed(check: &Check, mut found: Findings, semantics: &Semantics) 
     warnings.extend(
         unawaited.into_iter().flatten().map(|panic| unheard("a task that nobody awaits", panic)),
     );
+    warnings.extend(
+        seen.excused_panic.iter().map(|panic| format!("{EXCUSED}: {}", unheard("the test", panic))),
+    );
+    warnings.extend(seen.has_used(Simulated::SpareStack).then(|| FULL_STACK.to_owned()));
+    warnings.extend(seen.has_used(Simulated::ExitHandler).then(|| EXIT_HANDLER.to_owned()));
     warnings.extend((seen.runtime == Runtime::LacksWorkers).then(|| LACKS_WORKERS.to_owned()));
     warnings.extend(seen.cuts.iter().filter_map(|(cut, site)| match cut {
         Cut::Timeout => Some(render::cut(cut, site)),
@@ -63,7 +76,7 @@ pub(super) fn passed(check: &Check, mut found: Findings, semantics: &Semantics) 
     let (samples_without_news, has_news, runtime) =
         (found.samples_without_news, found.has_news, seen.runtime);
     let long_timeouts = render::long_timeouts(&seen.long_timeouts);
-    let has_unchecked_memory = seen.has_foreign_memory && threads > 1;
+    let has_unchecked_memory = seen.has_used(Simulated::UncheckedMemory);
     let report = check.report(found, semantics, Duration::ZERO);
     let inner_schedules: u64 = inner.iter().map(|check| check.schedules).sum();
     let limit = match report.extent {

@@ -151,6 +151,7 @@ impl Test<'_> {
             .long_timeouts
             .into_iter()
             .for_each(|timeout| found.seen.add_long_timeout(timeout));
+        found.seen.excused_panic = found.seen.excused_panic.or(outcome.seen.excused_panic);
         let answer = passed(&self.check, found, &semantics);
         Answer { places_tried, places, fault_schedules: outcome.schedules, ..answer }
     }

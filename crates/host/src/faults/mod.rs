@@ -9,7 +9,9 @@ use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use selvedge_engine::exec::{mix, Cause, Context, Crash, Fault, Mishap, Sequel, ThreadId};
+use selvedge_engine::exec::{
+    self, mix, Cause, Context, Crash, Fault, Injected, Mishap, Sequel, ThreadId,
+};
 use selvedge_engine::protocol::test_run::{FaultKinds, Request};
 
 use crate::process::request;
@@ -121,15 +123,39 @@ pub(crate) fn note_step(cx: &Context) {
     }
 }
 
-/// Whether a schedule that would fail has only received the error of its fault.
-pub(crate) fn is_right(Fault { cause, scene }: &Fault) -> bool {
-    let Some(injected) = scene.as_ref().and_then(|scene| scene.injected) else { return false };
+/// What is to be made of a schedule that would fail.
+pub(crate) enum Ending {
+    Wrong,
+    /// It has only received the error of its fault.
+    Right,
+    /// This panic shows no error, but a watchdog or a limit on time may be its cause. The pass gets a warning.
+    Excused(exec::Panic),
+}
+
+pub(crate) fn judge(Fault { cause, scene }: &Fault) -> Ending {
+    let Some(injected) = scene.as_ref().and_then(|scene| scene.injected) else {
+        return Ending::Wrong;
+    };
+    let is_watchdog = || is_default() && panics().first().is_some_and(|panic| panic.is_faulted);
+    match cause {
+        _ if is_right(cause, injected) => Ending::Right,
+        Cause::Panic { panics, sequel: None }
+            if !injected.has_hung && (is_watchdog() || HAS_SEEN_LEAP.load(Relaxed)) =>
+        {
+            let own = panics.iter().find(|panic| panic.thread == ThreadId::MAIN);
+            own.or(panics.first()).cloned().map_or(Ending::Wrong, Ending::Excused)
+        }
+        _ => Ending::Wrong,
+    }
+}
+
+fn is_right(cause: &Cause, injected: Injected) -> bool {
     let panics = panics();
     // Whatever a thread of the test's own leaves undone when it gets the error is no fault of the code's.
     let is_received_aside = panics
         .iter()
         .any(|panic| panic.is_in_test && panic.shows_error && !panic.is_relay && !panic.is_main);
-    let is_received = |fatal: &[selvedge_engine::exec::Panic]| {
+    let is_received = |fatal: &[exec::Panic]| {
         let own = fatal.iter().find(|panic| panic.thread == ThreadId::MAIN);
         // A payload that is thrown again has no place, and is a relay too.
         let last = panics
@@ -140,7 +166,6 @@ pub(crate) fn is_right(Fault { cause, scene }: &Fault) -> bool {
         own.is_some_and(|own| own.message == RETURNED_ERROR)
             || root.is_some_and(|root| root.shows_error)
     };
-    let is_watchdog = is_default() && panics.first().is_some_and(|panic| panic.is_faulted);
     match cause {
         // A watchdog reports its timeout by ending the process.
         Cause::Crash { crash: Crash::Exit(status), .. } => {
@@ -150,9 +175,7 @@ pub(crate) fn is_right(Fault { cause, scene }: &Fault) -> bool {
             is_default() && *thread == injected.thread
         }
         Cause::Panic { panics, sequel: None } => {
-            is_received_aside
-                || ((is_received(panics) || is_watchdog || HAS_SEEN_LEAP.load(Relaxed))
-                    && !injected.has_hung)
+            is_received_aside || (is_received(panics) && !injected.has_hung)
         }
         // A scope waits for threads that the test would have ended, had it gone on.
         Cause::Panic { panics, sequel: Some(Sequel::Deadlock | Sequel::Livelock) } => {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use selvedge_confinement::{calls, files};
 use selvedge_engine::exec::{
     self, Cause, Choice, Context, Crash, DeterminismCheck, Divergence, Execution, Executor, Mishap,
-    Panic, SetUp, SpinEnd, Stacks, ThreadId, Watch,
+    Observations, Panic, SetUp, Simulated, SpinEnd, Stacks, ThreadId, Watch,
 };
 use selvedge_engine::executor::{Body, Coroutines, Expected, Job};
 use selvedge_engine::site::{panic_text, Site};
@@ -16,12 +16,13 @@ use selvedge_engine::site::{panic_text, Site};
 use super::cannot_fork;
 use super::hang::{Action, Judge, Limits};
 use super::message::ScheduleEnd;
+use crate::faults::{self, Ending};
 use crate::memory::{self, payloads, private_frames, tasks};
-use crate::process::stack::{is_full, usable_part, Stack};
+use crate::process::stack::{self, is_full, usable_part, Stack};
 use crate::process::thread::{self, ControlBlock};
 use crate::process::{self, frames, hook, signals};
+use crate::runtime;
 use crate::system::{self, streams};
-use crate::{faults, runtime};
 
 /// Made beforehand, so that most schedules need make none.
 const READY_STACKS: usize = 6;
@@ -120,6 +121,7 @@ impl Schedule {
         let block = ControlBlock::for_thread(id)?;
         self.coroutines.spawn(size, move |limit| {
             block.run(|locals| {
+                stack::begin_thread(limit);
                 let stack = usable_part(limit, size);
                 memory::begin_thread(&cx, limit..stack.end, locals);
                 system::begin_thread(cx, stack);
@@ -272,7 +274,14 @@ impl Executor for Schedule {
             }
             let result = strategy.end(&cx.view());
             result.unwrap_or_else(|cause| cx.fail_afterwards(cause));
-            let mut fault = cx.take_fault().filter(|fault| !faults::is_right(fault));
+            let (mut fault, excused_panic) = match cx.take_fault() {
+                Some(fault) => match faults::judge(&fault) {
+                    Ending::Wrong => (Some(fault), None),
+                    Ending::Right => (None, None),
+                    Ending::Excused(panic) => (None, Some(panic)),
+                },
+                None => (None, None),
+            };
             if let Some(fault) = &mut fault {
                 // A panic has unwound since, and dropped the tasks that were pending at it.
                 if !matches!(fault.cause, Cause::Panic { sequel: None, .. }) {
@@ -295,7 +304,11 @@ impl Executor for Schedule {
                 true => cx.replace_history(DeterminismCheck::default()),
                 false => DeterminismCheck::default(),
             };
-            let mut seen = cx.take_observations();
+            system::noted::note_uses_by_constructors(cx);
+            if stack::is_spare_room_used() {
+                cx.note_use(Simulated::SpareStack);
+            }
+            let mut seen = Observations { excused_panic, ..cx.take_observations() };
             payloads::take().into_iter().for_each(|caught| seen.add_caught_panic(caught));
             let end = ScheduleEnd { seen, fault, history };
             self.supervisor().finish(&strategy, Some(end))

@@ -4,7 +4,6 @@
 
 use std::ffi::c_int;
 
-use selvedge_engine::exec::Context;
 use selvedge_engine::exec::UseKind::{self, AtomicRead, AtomicWrite, Read, Write};
 
 use super::misuse::expect_live;
@@ -140,42 +139,6 @@ wrapped!(
     "bcmp": |first, size| races::foreign_read(first, size),
     "memcmp": |first, size| races::foreign_read(first, size),
     "memcpy": |to, _| expect_live(to, Write)
-);
-
-/// The C library may free such a block unseen, and a mapping may have other addresses. So neither is
-/// watched, and the verdict must say so.
-macro_rules! allocators {
-    ($($name:literal($($argument:ident),*)),*) => {$(
-        const _: () = {
-            unsafe extern "C" {
-                #[link_name = concat!("__real_", $name)]
-                fn real($($argument: usize),*) -> usize;
-            }
-
-            #[export_name = concat!("__wrap_", $name)]
-            unsafe extern "C" fn wrapper($($argument: usize),*) -> usize {
-                if let Some(cx) = Context::of_caller() {
-                    cx.note_foreign_memory();
-                }
-                // SAFETY: the arguments are passed on unchanged.
-                unsafe { real($($argument),*) }
-            }
-        };
-    )*};
-}
-
-allocators!(
-    "malloc"(size),
-    "calloc"(count, size),
-    "realloc"(block, size),
-    "aligned_alloc"(alignment, size),
-    "posix_memalign"(result, alignment, size),
-    "memalign"(alignment, size),
-    "reallocarray"(block, count, size),
-    "strdup"(text),
-    "strndup"(text, most),
-    "mmap"(address, size, protection, flags, file, offset),
-    "mmap64"(address, size, protection, flags, file, offset)
 );
 
 /// Precedes a call of `ptr::read_volatile`, which the pass reports only for some sizes.

@@ -1,8 +1,10 @@
 //! The stacks of model threads, at addresses that depend only on the schedule.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use corosensei::stack::StackPointer;
 
@@ -15,6 +17,10 @@ const FOR_THE_HARNESS: usize = 192 << 10;
 /// The part of that which the stand-ins may use, since their frames are larger than std's.
 const SLACK: usize = 48 << 10;
 const LARGEST: usize = 1 << 40;
+
+/// What the page below the usable part of a stack holds, until it is used. A frame that is larger than a
+/// page writes to each of its pages, so none can skip this one.
+static UNUSED: [u8; PAGE] = [0xA5; PAGE];
 
 static LOWEST: AtomicUsize = AtomicUsize::new(MIDDLE);
 
@@ -35,7 +41,10 @@ impl Stack {
             return Err(io::ErrorKind::OutOfMemory.into());
         }
         let size = size.next_multiple_of(PAGE) + FOR_THE_HARNESS;
-        map_below(size, GUARD).map(|memory| Self { top: memory.end, size })
+        let memory = map_below(size, GUARD)?;
+        // SAFETY: the page lies within the new mapping.
+        unsafe { first_spare_page(memory.start - GUARD).write(UNUSED) };
+        Ok(Self { top: memory.end, size })
     }
 }
 
@@ -49,6 +58,26 @@ pub(super) fn map_below(size: usize, guard: usize) -> io::Result<Range<usize>> {
 pub(crate) fn usable_part(limit: usize, size: usize) -> Range<usize> {
     let start = limit + GUARD + FOR_THE_HARNESS;
     start..start + size.next_multiple_of(PAGE)
+}
+
+fn first_spare_page(limit: usize) -> *mut [u8; PAGE] {
+    (usable_part(limit, 0).start - PAGE) as *mut _
+}
+
+/// The limits of the stacks on which a thread has begun.
+fn begun() -> MutexGuard<'static, BTreeSet<usize>> {
+    static BEGUN: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
+    BEGUN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) fn begin_thread(limit: usize) {
+    begun().insert(limit);
+}
+
+/// Whether some stack has held more than its usable part. The harness's own frames count too.
+pub(crate) fn is_spare_room_used() -> bool {
+    // SAFETY: a stack is mapped for ever, and no other thread is running.
+    begun().iter().any(|&limit| unsafe { *first_spare_page(limit) != UNUSED })
 }
 
 /// Whether a thread with this much room left has used more than was asked for.

@@ -5,16 +5,17 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use selvedge_engine::exec::sync::Resource;
-use selvedge_engine::exec::Context;
+use selvedge_engine::exec::{Context, Simulated};
 
 use super::object::ENVIRONMENT;
 use super::{shared, Name};
 
 fn step(name: Name, resource: Resource, work: &mut dyn FnMut()) {
-    match Context::of_caller() {
-        Some(cx) => shared::step(&cx, name, resource, work),
-        None => work(),
+    let Some(cx) = Context::of_caller() else { return work() };
+    if matches!(resource, Resource::Changed(_)) {
+        cx.note_use(Simulated::Environment);
     }
+    shared::step(&cx, name, resource, work);
 }
 
 macro_rules! readers {

@@ -13,6 +13,7 @@ pub mod environment;
 mod futex;
 mod locks;
 mod machine;
+pub(crate) mod noted;
 mod proc_files;
 mod random;
 mod shared;

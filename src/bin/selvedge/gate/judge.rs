@@ -1,6 +1,7 @@
 //! Decides whether a run holds, and whether it proves as much as the baseline.
 
 use selvedge::protocol::text::{counted, grouped};
+use selvedge::protocol::ONLY_SIM;
 use selvedge::report_format::Coverage;
 
 use crate::baseline::{Baseline, Entry};
@@ -22,6 +23,9 @@ pub fn judge(run: &Run, baseline: Option<&Baseline>, denies_warnings: bool) -> J
     }
     if let Some(baseline) = baseline.filter(|baseline| !baseline.models.is_empty()) {
         judgement.find_regressions(run, baseline);
+    }
+    if run.models.iter().any(|model| model.verdict == Verdict::Holds) {
+        judgement.notes.push(ONLY_SIM.to_owned());
     }
     judgement
 }

@@ -144,7 +144,7 @@ impl Checked {
         let parts = [
             (!paths.is_empty()).then(|| format!("; data races accepted in {}", paths.join(", "))),
             (self.outcome.answer.has_unchecked_memory)
-                .then(|| "; data races not checked in memory from malloc or mmap".to_owned()),
+                .then(|| "; memory from malloc, mmap or a constructor not checked".to_owned()),
         ];
         parts.into_iter().flatten().collect()
     }

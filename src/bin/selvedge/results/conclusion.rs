@@ -17,7 +17,9 @@ const VERDICTS: [Verdict; 7] = [
     Verdict::Error,
     Verdict::Ignored,
 ];
-const UNSEEN_RACES: &str = "not checked for races: C, assembly, std's non-generic functions, wide vectors and volatile reads";
+const UNSEEN_RACES: &str = "not checked for races: C and its memory, assembly, std's non-generic functions, wide vectors and volatile reads";
+const UNSEEN_MISUSES: &str =
+    "not checked at all: accesses out of bounds or out of scope, and uninitialised memory";
 const LONGEST_REASON: usize = 600;
 
 /// A way in which a run can check less than it was asked to.
@@ -155,7 +157,9 @@ impl Conclusion<'_> {
         }));
         let has_raced =
             |checked: &Checked| checked.request.detects_races && checked.outcome.answer.threads > 1;
-        lines.extend(passes.clone().any(has_raced).then(|| UNSEEN_RACES.to_owned()));
+        if passes.clone().any(has_raced) {
+            lines.extend([UNSEEN_RACES, UNSEEN_MISUSES].map(str::to_owned));
+        }
         let on_one_thread = passes
             .clone()
             .filter(|checked| {

@@ -11,11 +11,12 @@ use super::stand_ins::{Replaced, StandIns, FRAME_POINTERS};
 use crate::cargo::words::values_of;
 use crate::terminal::complain;
 
-/// The C functions whose calls go to the host's `memory/hooks.rs` first.
+/// The C functions whose calls go to the host's `memory/hooks.rs` or `system/noted.rs` first.
 const WRAPPED: &str =
     "-Clink-arg=-Wl,--wrap=bcmp,--wrap=memcmp,--wrap=memcpy,--wrap=malloc,--wrap=calloc,\
     --wrap=realloc,--wrap=aligned_alloc,--wrap=posix_memalign,--wrap=memalign,--wrap=reallocarray,\
-    --wrap=strdup,--wrap=strndup,--wrap=mmap,--wrap=mmap64";
+    --wrap=strdup,--wrap=strndup,--wrap=mmap,--wrap=mmap64,--wrap=setenv,--wrap=unsetenv,\
+    --wrap=putenv,--wrap=atexit,--wrap=main";
 /// The stand-ins' folder. These are set only for cargo.
 const FOLDER_VARIABLE: &str = "SELVEDGE_STAND_INS";
 const REPLACED_VARIABLE: &str = "SELVEDGE_REPLACED";

@@ -98,11 +98,6 @@ impl Context {
         self.with_memory(|memory, _| memory.thread_at(stamp)).unwrap_or_default()
     }
 
-    /// Says that the test has got memory that the race detector does not watch.
-    pub fn note_foreign_memory(&self) {
-        self.execution().observations().has_foreign_memory = true;
-    }
-
     pub fn detects_races(&self) -> bool {
         self.execution().semantics().detects_races
     }

@@ -26,7 +26,7 @@ impl Execution {
 
     /// Whether it has drawn random bytes or read a clock, which both come from the seed.
     pub fn has_used_seed(&self) -> bool {
-        self.observations.has_draws() || self.observations.simulated[Simulated::Time as usize]
+        self.observations.has_draws() || self.observations.has_used(Simulated::Time)
     }
 
     /// Becomes a schedule with these semantics, if that would have had this same set-up.

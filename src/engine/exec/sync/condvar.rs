@@ -16,6 +16,7 @@ use std::time::Duration;
 
 use super::mutex::Mutex;
 use crate::engine::exec::context::Context;
+use crate::engine::exec::cuts::Cut;
 use crate::engine::exec::event::Value;
 use crate::engine::exec::execution::Execution;
 use crate::engine::exec::handle::Primitive;
@@ -24,6 +25,7 @@ use crate::engine::exec::objects::{Machine, ObjectKind, Ref};
 use crate::engine::exec::op::{
     Access, Conditions, Firing, Footprint, Op, OpKind, PendingOp, Timer, WakeReason,
 };
+use crate::engine::exec::semantics::Rules;
 use crate::site::Site;
 
 /// What a wait promises.
@@ -137,7 +139,12 @@ impl Context {
         let is_timeout_withheld = withheld.is_some();
         if let Some(timer) = withheld {
             timer.footprint = unnotified.clone().and(relock).and(leaving);
-            self.execution().time().withhold_timeout();
+            let mut execution = self.execution();
+            execution.time().withhold_timeout();
+            // Only a model has code that runs after its schedules, and could read the result there.
+            if execution.semantics().rules == Rules::Model {
+                execution.observations().cuts.note(Cut::UnreadResult, site);
+            }
         }
         self.execution().update_unobservably(condvar, |condvar| {
             condvar.singled_out.retain(|&thread| thread != me);

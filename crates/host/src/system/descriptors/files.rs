@@ -6,7 +6,7 @@ use std::path::Path;
 
 use selvedge_confinement::calls::{is_about_locks, subject, text, Call, Subject, NO_DESCRIPTOR};
 use selvedge_confinement::files::with_view;
-use selvedge_engine::exec::Context;
+use selvedge_engine::exec::{Context, Simulated};
 use selvedge_kernel::Result;
 
 use super::real::{self, RealKind};
@@ -37,9 +37,9 @@ pub(super) unsafe fn perform(cx: &Context, call: Call) -> Result<isize> {
     let (name, subject) =
         subject(call.number()).map_or((&"memfd_create", None), |(name, own)| (name, Some(own)));
     if call.number() == SYS_mmap && call.int(2) & PROT_WRITE != 0 {
-        cx.note_foreign_memory();
+        cx.note_use(Simulated::UncheckedMemory);
     } else if call.number() == SYS_getdents64 {
-        cx.note_use(selvedge_engine::exec::Simulated::Listing);
+        cx.note_use(Simulated::Listing);
     }
     // SAFETY: the caller makes the same promise, and only a command is changed.
     #[expect(non_upper_case_globals, reason = "they are the kernel's names")]

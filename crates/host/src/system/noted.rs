@@ -1,0 +1,88 @@
+//! Functions of the C library that run as they are, and that limit what a pass claims.
+//!
+//! The command has the linker send each call of them here.
+
+use std::ffi::c_int;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use selvedge_engine::exec::{Context, Simulated};
+
+static IS_IN_CONSTRUCTORS: AtomicBool = AtomicBool::new(false);
+/// By [`Simulated`]. What a constructor has made is there in every schedule of every test.
+static USED_BY_CONSTRUCTORS: [AtomicBool; Simulated::ALL.len()] =
+    [const { AtomicBool::new(false) }; Simulated::ALL.len()];
+
+/// Says that whatever runs from now until `main` is a constructor of the test's, or of a dependency's.
+pub(crate) fn begin_constructors() {
+    IS_IN_CONSTRUCTORS.store(true, Relaxed);
+}
+
+/// Runs a constructor of the harness's own.
+pub(crate) fn as_harness(work: impl FnOnce()) {
+    let before = IS_IN_CONSTRUCTORS.swap(false, Relaxed);
+    work();
+    IS_IN_CONSTRUCTORS.store(before, Relaxed);
+}
+
+#[no_mangle]
+unsafe extern "C" fn __wrap_main(count: c_int, words: usize, environment: usize) -> c_int {
+    unsafe extern "C" {
+        fn __real_main(count: c_int, words: usize, environment: usize) -> c_int;
+    }
+    IS_IN_CONSTRUCTORS.store(false, Relaxed);
+    // SAFETY: the arguments are passed on unchanged.
+    unsafe { __real_main(count, words, environment) }
+}
+
+pub(crate) fn note_uses_by_constructors(cx: &Context) {
+    let is_used = |own: &Simulated| USED_BY_CONSTRUCTORS[*own as usize].load(Relaxed);
+    Simulated::ALL.into_iter().filter(is_used).for_each(|own| cx.note_use(own));
+}
+
+fn note(simulated: Simulated) {
+    match Context::of_caller() {
+        Some(cx) => cx.note_use(simulated),
+        // No thread can race with a change that is made so early.
+        None if simulated != Simulated::Environment && IS_IN_CONSTRUCTORS.load(Relaxed) => {
+            USED_BY_CONSTRUCTORS[simulated as usize].store(true, Relaxed)
+        }
+        None => {}
+    }
+}
+
+macro_rules! noted {
+    ($simulated:ident: $($name:literal($($argument:ident),*)),*) => {$(
+        const _: () = {
+            unsafe extern "C" {
+                #[link_name = concat!("__real_", $name)]
+                fn real($($argument: usize),*) -> usize;
+            }
+
+            #[export_name = concat!("__wrap_", $name)]
+            unsafe extern "C" fn wrapper($($argument: usize),*) -> usize {
+                note(Simulated::$simulated);
+                // SAFETY: the arguments are passed on unchanged.
+                unsafe { real($($argument),*) }
+            }
+        };
+    )*};
+}
+
+// The C library may free such a block unseen, and a mapping may have other addresses. So neither is watched.
+// Rust's own allocations come here too until the first schedule, and so a constructor's do.
+noted!(
+    UncheckedMemory:
+    "malloc"(size),
+    "calloc"(count, size),
+    "realloc"(block, size),
+    "aligned_alloc"(alignment, size),
+    "posix_memalign"(result, alignment, size),
+    "memalign"(alignment, size),
+    "reallocarray"(block, count, size),
+    "strdup"(text),
+    "strndup"(text, most),
+    "mmap"(address, size, protection, flags, file, offset),
+    "mmap64"(address, size, protection, flags, file, offset)
+);
+noted!(Environment: "setenv"(name, value, replaces), "unsetenv"(name), "putenv"(pair));
+noted!(ExitHandler: "atexit"(handler));
