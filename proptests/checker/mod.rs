@@ -132,6 +132,21 @@ fn hidden_switches_add_no_outcome() {
     assert!(cross_check("hidden switches", 100, programs(), switching) > 15);
 }
 
+/// Only the switch after an unlock lies between these two sleeps, which have one line.
+#[test]
+fn a_hidden_switch_does_not_make_two_sleeps_a_back_off() {
+    let sleeper = vec![Op::Locked(0, Some(Box::new(Op::Sleep(1)))), Op::Sleep(1)];
+    let program = Program {
+        threads: vec![vec![Op::Locked(0, None), Op::Now], sleeper.clone(), sleeper],
+        identical: 0,
+        channel_bound: None,
+        tick: std::time::Duration::from_millis(1),
+        early_timeouts: 1,
+        spurious_wakeups: 1,
+    };
+    assert_eq!(Some(search(Check::random(5_000), &program).0), reduced(&program));
+}
+
 /// Until a model could tell, the order in which threads use the clock is not explored.
 #[test]
 fn a_private_clock_agrees_with_a_shared_one() {

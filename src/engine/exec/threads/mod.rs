@@ -298,7 +298,7 @@ impl Thread {
         let pending = self.pending.take().expect("only a waiting thread can move");
         self.woke_by = reason;
         self.serial += 1;
-        self.timeouts.count_step();
+        self.timeouts.count_step(pending.op.kind);
         match reason {
             WakeReason::Timeout(timer) => {
                 let timer = &pending.timers[usize::from(timer)];

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::engine::exec::op::Timer;
+use crate::engine::exec::op::{OpKind, Timer};
 use crate::site::Site;
 
 #[derive(Default)]
@@ -19,9 +19,13 @@ pub(in crate::engine::exec) struct Timeouts {
 }
 
 impl Timeouts {
+    /// A hidden switch is not counted. Only some searches have those, and all must agree on which
+    /// waits repeat one, since that decides what spends a budget.
     #[inline]
-    pub fn count_step(&mut self) {
-        self.latest.iter_mut().for_each(|(_, steps)| *steps += 1);
+    pub fn count_step(&mut self, kind: OpKind) {
+        if let Some((_, steps)) = self.latest.as_mut().filter(|_| kind != OpKind::HiddenSwitch) {
+            *steps += 1;
+        }
         self.has_just_read_clock = false;
     }
 
