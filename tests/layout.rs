@@ -23,7 +23,8 @@ const COMMAND: [&str; 11] = [
     "terminal", "process", "cargo", "results", "baseline", "settings", "report", "runner",
     "records", "gate", "test",
 ];
-const HOST: [&str; 10] = [
+const HOST: [&str; 11] = [
+    "constructors",
     "test",
     "process",
     "runtime",

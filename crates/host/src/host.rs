@@ -28,7 +28,7 @@ extern "C" fn begin(_: c_int, _: Words, environment: Words) {
         libc::mallopt(libc::M_ARENA_MAX, 1)
     };
     calls::begin(environment, system::HOOKS);
-    system::noted::begin_constructors();
+    crate::constructors::set_running(true);
 }
 
 struct Unmodified;

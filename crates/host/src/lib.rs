@@ -1,6 +1,7 @@
 //! The host of `selvedge test`: what it takes to run each schedule of an unmodified test from the
 //! same state of its process.
 
+mod constructors;
 mod faults;
 mod host;
 mod isolation;

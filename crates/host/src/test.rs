@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use selvedge_engine::sim::panic::{catch_unwind, resume_unwind};
 use selvedge_engine::site::panic_text;
 
-use crate::system::noted;
+use crate::constructors;
 
 pub(crate) const RETURNED_ERROR: &str = "the test returned an error";
 
@@ -38,7 +38,7 @@ fn registered() -> MutexGuard<'static, Vec<&'static Test>> {
 impl Test {
     /// For a constructor.
     pub fn register(&'static self) {
-        noted::as_harness(|| registered().push(self));
+        constructors::as_harness(|| registered().push(self));
     }
 
     /// Panics if it fails.

@@ -214,6 +214,16 @@ impl Driver<'_> {
         self.has_ended() || self.counted() >= self.plan.max_schedules
     }
 
+    /// How many of the `wanted` schedules may run, given whether they count towards the limit.
+    fn allowed(&self, wanted: u64, counts: bool) -> u64 {
+        let left = self.plan.max_schedules.saturating_sub(self.counted());
+        if counts {
+            wanted.min(left)
+        } else {
+            wanted
+        }
+    }
+
     /// Runs at most so many schedules, which may count towards the limit.
     fn explore(
         &mut self,
@@ -228,7 +238,7 @@ impl Driver<'_> {
             let schedules = before + if counts { round.schedules } else { 0 };
             (self.plan.progress)(Progress { schedules, estimate })
         };
-        let max_schedules = if counts { most.min(self.plan.max_schedules - before) } else { most };
+        let max_schedules = self.allowed(most, counts);
         let mut round =
             explore(search, &Plan { max_schedules, progress: &progress, ..self.plan.clone() });
         progress(Progress { schedules: round.schedules, estimate });
@@ -253,9 +263,8 @@ impl Driver<'_> {
 
     fn sample_until(&mut self, sampler: &mut Option<Sampler>, total: u64) {
         if let Some(sampler) = sampler {
-            let left = self.plan.max_schedules.saturating_sub(self.counted());
-            let count = total.saturating_sub(sampler.issued());
-            let count = if self.shares.shares_limit { count.min(left) } else { count };
+            let count =
+                self.allowed(total.saturating_sub(sampler.issued()), self.shares.shares_limit);
             sampler.share_out(count);
             self.run(sampler, count);
         }

@@ -7,29 +7,18 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use selvedge_engine::exec::{Context, Simulated};
 
-static IS_IN_CONSTRUCTORS: AtomicBool = AtomicBool::new(false);
+use crate::constructors;
+
 /// By [`Simulated`]. What a constructor has made is there in every schedule of every test.
 static USED_BY_CONSTRUCTORS: [AtomicBool; Simulated::ALL.len()] =
     [const { AtomicBool::new(false) }; Simulated::ALL.len()];
-
-/// Says that whatever runs from now until `main` is a constructor of the test's, or of a dependency's.
-pub(crate) fn begin_constructors() {
-    IS_IN_CONSTRUCTORS.store(true, Relaxed);
-}
-
-/// Runs a constructor of the harness's own.
-pub(crate) fn as_harness(work: impl FnOnce()) {
-    let before = IS_IN_CONSTRUCTORS.swap(false, Relaxed);
-    work();
-    IS_IN_CONSTRUCTORS.store(before, Relaxed);
-}
 
 #[no_mangle]
 unsafe extern "C" fn __wrap_main(count: c_int, words: usize, environment: usize) -> c_int {
     unsafe extern "C" {
         fn __real_main(count: c_int, words: usize, environment: usize) -> c_int;
     }
-    IS_IN_CONSTRUCTORS.store(false, Relaxed);
+    constructors::set_running(false);
     // SAFETY: the arguments are passed on unchanged.
     unsafe { __real_main(count, words, environment) }
 }
@@ -43,7 +32,7 @@ fn note(simulated: Simulated) {
     match Context::of_caller() {
         Some(cx) => cx.note_use(simulated),
         // No thread can race with a change that is made so early.
-        None if simulated != Simulated::Environment && IS_IN_CONSTRUCTORS.load(Relaxed) => {
+        None if simulated != Simulated::Environment && constructors::is_running() => {
             USED_BY_CONSTRUCTORS[simulated as usize].store(true, Relaxed)
         }
         None => {}

@@ -53,6 +53,14 @@ pub(crate) struct Outcome {
 }
 
 impl Action<'_> {
+    /// An exchange that fails has an ordering of its own. Any other access has the `usual` one.
+    pub fn ordering(&self, usual: Ordering, writes: bool) -> Ordering {
+        match *self {
+            Self::Exchange { failure, .. } if !writes => failure,
+            _ => usual,
+        }
+    }
+
     /// What it writes after finding `found`, unless it fails spuriously.
     #[inline]
     pub fn written(self, found: u64) -> Option<u64> {
@@ -86,10 +94,7 @@ impl Request<'_> {
     }
 
     pub fn ordering(&self, outcome: Outcome) -> Ordering {
-        match self.action {
-            Action::Exchange { failure, .. } if outcome.written.is_none() => failure,
-            _ => self.origin.order,
-        }
+        self.action.ordering(self.origin.order, outcome.written.is_some())
     }
 
     /// What can come of finding the store at `position`.

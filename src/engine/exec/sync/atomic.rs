@@ -314,10 +314,7 @@ fn note_load_buffering(
     writes: bool,
 ) {
     let Op { kind, site } = access.op;
-    let order = match access.action {
-        Action::Exchange { failure, .. } if !writes => failure,
-        _ => access.order,
-    };
+    let order = access.action.ordering(access.order, writes);
     if writes && matches!(order, Ordering::Relaxed | Ordering::Acquire) {
         if let Some(read) = execution.me().relaxed_reads().of_other_than(atomic) {
             execution.observations().cuts.note(Cut::LoadBuffering, read);
