@@ -122,7 +122,7 @@ def check_scripted(commands: str) -> Iterator[str]:
     first = next(text for language, text in readme if language == "sh")
     scripts = first + "".join((ROOT / ".ci" / name).read_text() for name in ("run", "deep"))
     for line in commands.splitlines():
-        if not re.search(re.escape(line) + "$", scripts, re.MULTILINE):
+        if not line.startswith("# ") and not re.search(re.escape(line) + "$", scripts, re.MULTILINE):
             yield f"no script of .ci/ runs: {line}"
 
 

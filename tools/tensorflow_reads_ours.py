@@ -1,6 +1,6 @@
 """Check that TensorFlow reads and parses what selvedge writes.
 
-Needs `pip install tensorflow-cpu`, so it is run by hand and not in CI.
+Needs `pip install tensorflow-cpu`, so only the weekly job runs it.
 """
 
 import subprocess

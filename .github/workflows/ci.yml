@@ -29,7 +29,14 @@ jobs:
     if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
     runs-on: ubuntu-latest
     timeout-minutes: 360
+    strategy:
+      fail-fast: false
+      matrix:
+        part: [tests, cross_checks, records, planted_bugs, unplanned_bugs, benchmarks]
     steps:
       - uses: actions/checkout@v4
+        with:
+          # The benchmarks build the release's commit.
+          fetch-depth: 0
       - run: rustup toolchain install 1.95 --profile default && rustup default 1.95
-      - run: .ci/deep
+      - run: .ci/deep ${{ matrix.part }}
