@@ -264,8 +264,10 @@ pub struct Answer {
     /// The regression file that led to it, or empty.
     pub regression: String,
     pub warnings: Vec<String>,
-    /// Where a budget ran out.
+    /// What qualifies a proof, such as where a budget ran out.
     pub notes: Vec<String>,
+    /// The notes that qualify a sample too.
+    pub limits: Vec<String>,
     pub reached: Vec<String>,
 }
 
@@ -434,7 +436,7 @@ message!(
 );
 message!(
     Answer: verdict, coverage, schedules, scouted, threads, kind, message, report, token, warnings,
-    reached, preemption_bound, estimate, notes, samples_without_news, has_news, has_one_order_of_tasks, is_on_workers,
+    reached, preemption_bound, estimate, notes, limits, samples_without_news, has_news, has_one_order_of_tasks, is_on_workers,
     whole_report, opening, legend, steps, lanes, site, landmarks, regression, places_tried, places, fault_schedules,
     long_timeouts, has_unchecked_memory
 );

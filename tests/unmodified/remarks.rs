@@ -6,19 +6,19 @@ use crate::subject::{manifest, source, Run, Subject};
 use crate::text;
 
 /// Each remark's key in the JSON, its words, and the tests that are to have it.
-const REMARKS: [(&str, &str, &[&str]); 9] = [
+const REMARKS: [(&str, &str, &[&str]); 13] = [
     ("notes", "each read of a socket", &["socket"]),
     ("notes", "sorted order", &["listing"]),
     ("notes", "the counts of an `Arc`", &["count"]),
     ("notes", "the environment was changed", &["environment", "environment_from_c"]),
     ("notes", "global allocator", &[]),
-    ("warnings", "`atexit`", &["exit_handler"]),
-    ("warnings", "more stack than it asked for", &["stack_and_a_little_more"]),
-    (
-        "warnings",
-        "a row was lost",
-        &["lost_error_after_a_panic", "lost_error_after_reading_the_clock"],
-    ),
+    ("notes", "exit handlers", &["exit_handler"]),
+    ("notes", "taken as receiving its error", &["timeout_and_another_error"]),
+    ("notes", "RecvError", &["timeout_and_another_error"]),
+    ("warnings", "much of its stack", &["half_of_a_large_stack", "more_than_a_small_stack"]),
+    ("warnings", "a row was lost", &["timeout_and_a_reading_of_the_clock"]),
+    ("warnings", "on a `None` value", &["timeout_and_a_panic"]),
+    ("warnings", "the process aborted", &["timeout_and_an_abort"]),
     ("unchecked_memory", "true", &["malloc_on_one_thread"]),
 ];
 
@@ -37,10 +37,13 @@ fn each_is_made_of_just_the_tests_that_it_concerns() {
         let names = Vec::from_iter(tests.iter().filter(has_it).map(|test| text(test, "test")));
         assert_eq!(names, expected, "{words}: {tests:?}");
     }
-    let shown = Run::of(&mut subject.test("-- --features early nothing")).stdout;
+    let words = "--schedules 2 -- --features early -- nothing more_than";
+    let shown = Run::of(&mut subject.test(words)).stdout;
     for words in [
+        "nothing: 2 schedules, sampled; memory from malloc, mmap or a constructor not checked",
         "inside the crate's global allocator",
-        "a constructor not checked",
+        "exit handlers",
+        "1 test passed with a warning",
         "out of bounds or out of scope",
     ] {
         assert!(shown.contains(words), "{shown}");

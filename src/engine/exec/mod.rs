@@ -56,7 +56,9 @@ pub use memory::{
     Action, CountAccess, CountUse, Link, Misuse, Origin, Region, Stamp, Touch, Use, UseKind, Watch,
 };
 pub use objects::{ObjectKind, Ref};
-pub use observations::{InnerCheck, Length, LongTimeout, Observations, Runtime, SetUp, Simulated};
+pub use observations::{
+    InnerCheck, Length, LongTimeout, Observations, Pardon, Runtime, SetUp, Simulated,
+};
 pub(crate) use op::{Access, Footprint};
 pub use op::{Op, OpKind, Transition, WaitLimit, WakeReason};
 pub use semantics::{Refinements, Rules, Semantics, SET_UP_SEED};

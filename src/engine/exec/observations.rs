@@ -26,8 +26,8 @@ pub struct Observations {
     pub cuts: Cuts,
     /// The first panic that nobody received, where that is allowed.
     pub detached_panic: Option<Panic>,
-    /// The first panic that followed a fault, showed no error, and was still not taken for a failure.
-    pub excused_panic: Option<Panic>,
+    /// The most doubtful one.
+    pub pardon: Option<Pardon>,
     /// By [`Simulated`]: whether the body used it.
     pub simulated: [bool; Simulated::ALL.len()],
     /// The body began a check of its own.
@@ -45,6 +45,15 @@ pub struct Observations {
     pub chances: FaultKinds,
     /// With no repeats.
     pub long_timeouts: Vec<LongTimeout>,
+}
+
+/// Why a schedule that would have failed after its fault was let pass. A greater one is more doubtful.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Pardon {
+    /// It showed no error, but a watchdog or a limit on time may be the cause.
+    pub is_doubtful: bool,
+    /// What happened, such as "a thread panicked at src/lib.rs:8:5: too slow".
+    pub ending: String,
 }
 
 /// A wait whose timeout was too far off to be raced.
@@ -85,10 +94,10 @@ pub enum Simulated {
     UncheckedMemory,
     /// A change to it, which C's `getenv` does not race with here.
     Environment,
-    /// A function for `atexit`, which never runs.
+    /// A function that is to run when the process exits, and never does here.
     ExitHandler,
-    /// More stack than a thread asked for.
-    SpareStack,
+    /// So much of a stack that it might overflow, with the frames of a real run.
+    DeepStack,
 }
 
 impl Simulated {
@@ -101,7 +110,7 @@ impl Simulated {
         Self::UncheckedMemory,
         Self::Environment,
         Self::ExitHandler,
-        Self::SpareStack,
+        Self::DeepStack,
     ];
 }
 
@@ -204,7 +213,7 @@ impl Observations {
             std::array::from_fn(|index| self.simulated[index] | other.simulated[index]);
         self.has_searched |= other.has_searched;
         self.has_choices |= other.has_choices;
-        self.excused_panic = self.excused_panic.take().or(other.excused_panic);
+        self.pardon = self.pardon.take().max(other.pardon);
         self.detached_panic = self.detached_panic.take().or(other.detached_panic);
         self.longest.include(other.longest);
         self.inner_checks.extend(other.inner_checks);

@@ -5,7 +5,9 @@ use super::fault::{Cause, Crash, Divergence, Fault, Panic, Scene, Sequel, Waitin
 use super::ids::{ObjectId, ThreadId};
 use super::memory::{Link, Misuse, Region, Touch, Use, UseKind, Watch};
 use super::objects::{ObjectInfo, ObjectKind};
-use super::observations::{InnerCheck, Length, LongTimeout, Observations, Runtime, Simulated};
+use super::observations::{
+    InnerCheck, Length, LongTimeout, Observations, Pardon, Runtime, Simulated,
+};
 use super::op::{Access, Op, OpKind, Transition, WakeReason};
 use super::semantics::{Refinements, Semantics};
 use super::stacks::{CaughtPanic, Stack, Task};
@@ -24,9 +26,10 @@ wire!(struct Misuse { watch, region, allocation, earlier, later, chains });
 wire!(struct ObjectInfo { kind, created, name });
 wire!(struct Observations {
     reached, needs, most_threads, is_active, is_contended, cuts, detached_panic, simulated,
-    has_searched, has_choices, excused_panic, longest,
+    has_searched, has_choices, pardon, longest,
     inner_checks, caught_panics, runtime, chances, long_timeouts
 });
+wire!(struct Pardon { is_doubtful, ending });
 wire!(struct Panic { thread, order, message, location });
 wire!(struct Scene {
     semantics, log, has_reached_step_limit, threads, objects, waiting, events, stacks, tasks, injected, preemptions,

@@ -14,8 +14,8 @@ const MOST_MISSES: usize = 4;
 const UNSEEN_ARC: &str = "if the model relies on an `Arc` to order these, use \
                           `sim::sync::counted::Arc`: the search cannot see std's";
 
-const UNSEEN_ORDER: &str = "if C's atomics or a pointer's `read_volatile` order these, the search \
-                            may not see that; pass --sequential-consistency";
+const UNSEEN_ORDER: &str = "this is a false alarm only if C's atomics order these, or the method \
+    `read_volatile` does, on a type of an odd size; in place of that, call `ptr::read_volatile`";
 
 const REUSE: &str =
     "in this schedule the address of freed memory is given out again at once, as real \
@@ -78,7 +78,9 @@ pub(super) fn sequel(scene: &Scene, cause: &Cause, names: &Names<'_>) -> String 
     lines.extend(
         (!misses.is_empty() && scene.semantics.rules.sees_std()).then(|| UNSEEN_ORDER.to_owned()),
     );
-    lines.extend(scene.semantics.reuses_addresses.then(|| REUSE.to_owned()));
+    let may_need_reuse =
+        scene.semantics.reuses_addresses && !matches!(cause, Cause::Unsupported { .. });
+    lines.extend(may_need_reuse.then(|| REUSE.to_owned()));
     lines.iter().map(|line| format!("\n{line}")).collect()
 }
 

@@ -105,7 +105,7 @@ pub(crate) fn warnings(gaps: &[Gap], cuts: &Cuts) -> Vec<String> {
     hidden.chain(cuts).collect()
 }
 
-/// Each budget that ran out and is no matter for a warning, and each way in which the real machine has more behaviours.
+/// Each budget that ran out and is no matter for a warning, and each other limit of a proof.
 pub(crate) fn notes(seen: &Observations, rules: Rules) -> Vec<String> {
     let has_note = |kind| match kind {
         // The search has then started again, with those timeouts.
@@ -113,28 +113,37 @@ pub(crate) fn notes(seen: &Observations, rules: Rules) -> Vec<String> {
         _ => is_stated(kind) && advice(kind).is_none(),
     };
     let spent = seen.cuts.iter().filter(|&(kind, _)| has_note(kind));
-    let has_threads = seen.most_threads > 1;
+    let unseen = [
+        seen.needs.count_steps.then_some("the counts of an `Arc` were never stale"),
+        (seen.most_threads > 1 && rules == Rules::Model).then_some(ONLY_SIM),
+    ];
+    let unseen = unseen.into_iter().flatten().map(str::to_owned);
+    spent.map(|(kind, site)| cut(kind, site)).chain(unseen).collect()
+}
+
+/// Each way in which the real machine could have treated an unmodified test otherwise than any schedule did.
+pub(crate) fn limits(seen: &Observations) -> Vec<String> {
     let used = Simulated::ALL.into_iter().filter(|&own| seen.has_used(own));
-    let simpler = used.filter_map(|own| match own {
+    let limits = used.filter_map(|own| match own {
         Simulated::Network => Some(
             "each read of a socket got all that had been sent; `--faults short` cuts reads short",
         ),
         Simulated::Listing => Some("folders were listed only in sorted order"),
-        Simulated::Allocator => {
-            has_threads.then_some("threads were never switched inside the crate's global allocator")
+        Simulated::Allocator if seen.most_threads > 1 => Some(
+            "threads were never switched inside the crate's global allocator, and a use after free is \
+             found only if that uses `System`",
+        ),
+        Simulated::Environment => {
+            Some("the environment was changed beside other threads, and C's `getenv` is not checked against that")
         }
-        Simulated::Environment => has_threads
-            .then_some("the environment was changed, and no read of it by C was raced with that"),
-        Simulated::Time
+        Simulated::ExitHandler => Some("its exit handlers, such as those of `atexit`, never ran"),
+        Simulated::Allocator
+        | Simulated::Time
         | Simulated::Processors
         | Simulated::UncheckedMemory
-        | Simulated::ExitHandler
-        | Simulated::SpareStack => None,
+        | Simulated::DeepStack => None,
     });
-    let simpler = simpler
-        .chain(seen.needs.count_steps.then_some("the counts of an `Arc` were never stale"))
-        .chain((has_threads && rules == Rules::Model).then_some(ONLY_SIM));
-    spent.map(|(kind, site)| cut(kind, site)).chain(simpler.map(str::to_owned)).collect()
+    limits.map(str::to_owned).collect()
 }
 
 pub(crate) const UNSHARED_OBJECT: &str =
@@ -178,11 +187,12 @@ pub(crate) fn differences(seen: &Observations) -> String {
         Simulated::UncheckedMemory
         | Simulated::Environment
         | Simulated::ExitHandler
-        | Simulated::SpareStack => None,
+        | Simulated::DeepStack => None,
     });
     let order = "a thread runs until it has to wait, so a new one starts late";
     let mut all = Vec::from_iter((seen.most_threads > 1).then_some(order).into_iter().chain(used));
     all.extend(seen.has_draws().then_some("random bytes come from a seed"));
+    all.push("std's locks and channels are larger");
     all.push("the test has a process to itself, with a private view of the files, and its printing is not captured");
     format!(
         "it failed in its first schedule, with no thread interrupted. If it passes under `cargo test`, \

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::engine::check::{Check, Coverage, Failure, FailureKind};
-use crate::engine::exec::{Cut, Panic, Runtime, Semantics, Simulated};
+use crate::engine::exec::{Cut, Panic, Pardon, Runtime, Semantics, Simulated};
 use crate::engine::render::{self, kind_name, table, Explanation, Row};
 use crate::engine::search::{Extent, Findings, Limit};
 use crate::protocol::test_run::{Answer, Step, Verdict};
@@ -16,13 +16,22 @@ const MOST_LINES: usize = 30;
 const LACKS_WORKERS: &str =
     "it ran on one thread, since tokio was built without its feature rt-multi-thread";
 
-const FULL_STACK: &str =
-    "a thread needed more stack than it asked for, counting the checker's own \
-    frames, so it may overflow in a real run; try `cargo test`, or give the thread a larger stack";
-const EXIT_HANDLER: &str =
-    "it gave a function to `atexit`, which never runs here; `cargo test` does run it";
-const EXCUSED: &str = "a timeout was made to fire, and a watchdog or a limit on time may explain \
-    what followed. If neither does, an error was lost";
+const DEEP_STACK: &str =
+    "a thread used much of its stack, and its frames have other sizes here; run \
+    `cargo test` to see whether it overflows";
+
+/// The line breaks of a message would show as escapes.
+fn after_timeout(pardon: &Pardon) -> String {
+    let ending = Vec::from_iter(pardon.ending.split_whitespace()).join(" ");
+    let reading = match pardon.is_doubtful {
+        true => "may be a watchdog, a limit on time or a lost error",
+        false => "was taken as receiving its error",
+    };
+    format!(
+        "a timeout was made to fire, and what followed {reading}: {}",
+        shortened(&ending, LONGEST_WARNING)
+    )
+}
 
 pub(super) fn bare(verdict: Verdict, message: impl Into<String>) -> Answer {
     Answer { verdict, message: message.into(), ..Answer::default() }
@@ -55,11 +64,11 @@ pub(super) fn passed(check: &Check, mut found: Findings, semantics: &Semantics) 
     warnings.extend(
         unawaited.into_iter().flatten().map(|panic| unheard("a task that nobody awaits", panic)),
     );
-    warnings.extend(
-        seen.excused_panic.iter().map(|panic| format!("{EXCUSED}: {}", unheard("the test", panic))),
-    );
-    warnings.extend(seen.has_used(Simulated::SpareStack).then(|| FULL_STACK.to_owned()));
-    warnings.extend(seen.has_used(Simulated::ExitHandler).then(|| EXIT_HANDLER.to_owned()));
+    let mut limits = render::limits(seen);
+    if let Some(pardon) = &seen.pardon {
+        if pardon.is_doubtful { &mut warnings } else { &mut limits }.push(after_timeout(pardon));
+    }
+    warnings.extend(seen.has_used(Simulated::DeepStack).then(|| DEEP_STACK.to_owned()));
     warnings.extend((seen.runtime == Runtime::LacksWorkers).then(|| LACKS_WORKERS.to_owned()));
     warnings.extend(seen.cuts.iter().filter_map(|(cut, site)| match cut {
         Cut::Timeout => Some(render::cut(cut, site)),
@@ -106,6 +115,7 @@ pub(super) fn passed(check: &Check, mut found: Findings, semantics: &Semantics) 
         warnings,
         message: if report.coverage() == Coverage::Bounded { cause } else { String::new() },
         notes: report.notes,
+        limits,
         reached: report.reached,
         ..bare(Verdict::Passed, "")
     }

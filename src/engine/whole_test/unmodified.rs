@@ -4,7 +4,7 @@ use super::answer::{bare, failed, passed};
 use super::faults;
 use super::first::{first_schedule, passes_with_other_draws, plain_schedule, vary_draws};
 use crate::engine::check::{Check, Failure, Identity};
-use crate::engine::exec::{Cause, Fault, Runtime, Semantics};
+use crate::engine::exec::{Cause, Fault, Pardon, Runtime, Semantics};
 use crate::engine::executor::{Body, Outcome, Plan};
 use crate::engine::render;
 use crate::engine::search::driver::{Proof, Shares};
@@ -151,7 +151,9 @@ impl Test<'_> {
             .long_timeouts
             .into_iter()
             .for_each(|timeout| found.seen.add_long_timeout(timeout));
-        found.seen.excused_panic = found.seen.excused_panic.or(outcome.seen.excused_panic);
+        // Whoever asks for faults expects a test to end with their errors.
+        let is_worth_telling = |own: &Pardon| own.is_doubtful || self.request.has_default_faults;
+        found.seen.pardon = found.seen.pardon.max(outcome.seen.pardon).filter(is_worth_telling);
         let answer = passed(&self.check, found, &semantics);
         Answer { places_tried, places, fault_schedules: outcome.schedules, ..answer }
     }

@@ -10,7 +10,6 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 const MINUTE: Duration = Duration::from_secs(60);
-const STACK: usize = 256 << 10;
 
 extern "C" {
     fn atexit(handler: extern "C" fn()) -> i32;
@@ -67,25 +66,47 @@ fn environment_from_c() {
 }
 
 #[test]
+fn environment_before_any_thread() {
+    env::set_var("NAME", "value");
+    both(|| (), || ());
+}
+
+extern "C" fn handler() {}
+
+#[test]
 fn exit_handler() {
-    extern "C" fn handler() {}
     unsafe { atexit(handler) };
 }
 
-fn use_stack<const SIZE: usize>() {
+fn use_stack<const SIZE: usize>(stack_size: usize) {
     let work = || _ = black_box(&mut [0u8; SIZE]);
-    thread::Builder::new().stack_size(STACK).spawn(work).unwrap().join().unwrap();
+    thread::Builder::new().stack_size(stack_size).spawn(work).unwrap().join().unwrap();
 }
 
 #[test]
-fn half_a_stack() {
-    use_stack::<{ STACK / 2 }>();
+fn half_of_a_small_stack() {
+    use_stack::<{ 32 << 10 }>(64 << 10);
 }
 
 #[test]
-fn stack_and_a_little_more() {
-    use_stack::<{ STACK + 8192 }>();
+fn more_than_a_small_stack() {
+    use_stack::<{ 72 << 10 }>(64 << 10);
 }
+
+#[test]
+fn an_eighth_of_a_large_stack() {
+    use_stack::<{ 256 << 10 }>(2 << 20);
+}
+
+#[test]
+fn half_of_a_large_stack() {
+    use_stack::<{ 1 << 20 }>(2 << 20);
+}
+
+#[cfg(feature = "early")]
+#[used]
+#[link_section = ".fini_array"]
+static AT_END: extern "C" fn() = handler;
 
 #[cfg(feature = "early")]
 #[used]
@@ -103,34 +124,43 @@ fn malloc_on_one_thread() {
 }
 
 /// It sends on each row, and loses those that come after a timeout.
-fn feed(rows: mpsc::Receiver<u32>, panics: bool) -> mpsc::Receiver<u32> {
+fn feed(rows: mpsc::Receiver<u32>, at_timeout: fn()) -> mpsc::Receiver<u32> {
     let (queue, batch) = mpsc::channel();
     thread::spawn(move || loop {
         match rows.recv_timeout(MINUTE) {
             Ok(row) => _ = queue.send(row),
-            Err(mpsc::RecvTimeoutError::Timeout) if panics => panic!("too slow"),
+            Err(mpsc::RecvTimeoutError::Timeout) => return at_timeout(),
             Err(_) => return,
         }
     });
     batch
 }
 
-fn rows_fed(panics: bool) -> usize {
+fn fed(at_timeout: fn()) -> mpsc::Receiver<u32> {
     let (source, rows) = mpsc::channel();
-    let batch = feed(rows, panics);
+    let batch = feed(rows, at_timeout);
     _ = source.send(1);
-    drop(source);
-    batch.iter().count()
+    batch
 }
 
 #[test]
-fn lost_error_after_reading_the_clock() {
-    let rows = rows_fed(false);
+fn timeout_and_a_reading_of_the_clock() {
+    let rows = fed(|| ()).iter().count();
     black_box(Instant::now());
     assert!(rows == 1, "a row was lost");
 }
 
 #[test]
-fn lost_error_after_a_panic() {
-    assert!(rows_fed(true) == 1, "a row was lost");
+fn timeout_and_a_panic() {
+    assert!(fed(|| black_box(None).unwrap()).iter().count() == 1);
+}
+
+#[test]
+fn timeout_and_an_abort() {
+    assert!(fed(|| std::process::abort()).iter().count() == 1);
+}
+
+#[test]
+fn timeout_and_another_error() {
+    fed(|| ()).recv().unwrap();
 }

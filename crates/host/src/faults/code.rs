@@ -40,7 +40,7 @@ pub(super) fn prepare(test: String, exempt: Vec<String>) -> io::Result<()> {
             (NOT_STD, owner.is_some()),
             (TEST, owner.is_some_and(|owner| owner.path == test)),
             (EXEMPT, any(&|own| exempt.iter().any(|parent| is_within(&own.path, parent)))),
-            (UNWRAP, any(&|own| own.is_of_std && is_named(&["unwrap_failed"], &own.path))),
+            (UNWRAP, any(&|own| own.path == "core::result::unwrap_failed")),
             (DESTRUCTOR, any(&|own| !own.is_of_std && is_named(&["drop"], &own.path))),
             (TIMED_WAIT, any(&|own| own.is_of_std && is_named(&TIMED_WAITS, &own.path))),
             (DRIVER, any(&|own| is_under(&DRIVERS, &own.path))),

@@ -6,11 +6,12 @@ mod code;
 mod message;
 
 use std::io;
+use std::panic::Location;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use selvedge_engine::exec::{
-    self, mix, Cause, Context, Crash, Fault, Injected, Mishap, Sequel, ThreadId,
+    self, mix, Cause, Context, Crash, Fault, Injected, Mishap, Pardon, Sequel, ThreadId,
 };
 use selvedge_engine::protocol::test_run::{FaultKinds, Request};
 
@@ -35,6 +36,8 @@ struct Panic {
     is_relay: bool,
     shows_error: bool,
     is_in_test: bool,
+    /// Its place and its message.
+    text: String,
 }
 
 fn panics() -> MutexGuard<'static, Vec<Panic>> {
@@ -101,10 +104,11 @@ pub(crate) fn note_clock_reading(cx: &Context) {
     }
 }
 
-pub(crate) fn note_panic(cx: &Context, message: &str) {
+pub(crate) fn note_panic(cx: &Context, message: &str, location: Option<&Location<'_>>) {
     let Some(injected) = cx.view().injected().copied() else { return };
     let stack = code::stack();
     let is_unwrap = code::has(&stack[..stack.len().min(NEAR)], code::UNWRAP);
+    let at = location.map(|location| format!(" at {location}"));
     panics().push(Panic {
         is_main: cx.current_thread() == ThreadId::MAIN,
         is_faulted: cx.current_thread() == injected.thread,
@@ -113,6 +117,7 @@ pub(crate) fn note_panic(cx: &Context, message: &str) {
         shows_error: injected.is_dropping_closure
             || message::shows_error(message, is_unwrap, injected.mishap),
         is_in_test: code::is_in_test(&stack),
+        text: format!("a thread panicked{}: {message}", at.unwrap_or_default()),
     });
 }
 
@@ -123,30 +128,31 @@ pub(crate) fn note_step(cx: &Context) {
     }
 }
 
-/// What is to be made of a schedule that would fail.
-pub(crate) enum Ending {
-    Wrong,
-    /// It has only received the error of its fault.
-    Right,
-    /// This panic shows no error, but a watchdog or a limit on time may be its cause. The pass gets a warning.
-    Excused(exec::Panic),
-}
-
-pub(crate) fn judge(Fault { cause, scene }: &Fault) -> Ending {
-    let Some(injected) = scene.as_ref().and_then(|scene| scene.injected) else {
-        return Ending::Wrong;
-    };
-    let is_watchdog = || is_default() && panics().first().is_some_and(|panic| panic.is_faulted);
-    match cause {
-        _ if is_right(cause, injected) => Ending::Right,
-        Cause::Panic { panics, sequel: None }
-            if !injected.has_hung && (is_watchdog() || HAS_SEEN_LEAP.load(Relaxed)) =>
-        {
-            let own = panics.iter().find(|panic| panic.thread == ThreadId::MAIN);
-            own.or(panics.first()).cloned().map_or(Ending::Wrong, Ending::Excused)
+/// `Some` if a schedule that would fail has only received the error of its fault, or may have.
+pub(crate) fn pardon(Fault { cause, scene }: &Fault) -> Option<Pardon> {
+    let injected = scene.as_ref()?.injected?;
+    let is_doubtful = !is_right(cause, injected);
+    let panics = panics();
+    let is_watchdog = is_default() && panics.first().is_some_and(|panic| panic.is_faulted);
+    let is_pardoned = match cause {
+        _ if !is_doubtful => true,
+        Cause::Crash { crash: Crash::Abort, thread, .. } => {
+            is_default() && *thread == injected.thread
         }
-        _ => Ending::Wrong,
-    }
+        Cause::Panic { sequel: None, .. } => {
+            !injected.has_hung && (is_watchdog || HAS_SEEN_LEAP.load(Relaxed))
+        }
+        _ => false,
+    };
+    let ending = || match (cause, panics.iter().find(|panic| !panic.is_relay)) {
+        (Cause::Crash { crash: Crash::Exit(status), .. }, _) => {
+            format!("the process exited with status {status}")
+        }
+        (Cause::Crash { .. }, _) => "the process aborted".to_owned(),
+        (_, Some(first)) => first.text.clone(),
+        (_, None) => RETURNED_ERROR.to_owned(),
+    };
+    is_pardoned.then(|| Pardon { is_doubtful, ending: ending() })
 }
 
 fn is_right(cause: &Cause, injected: Injected) -> bool {
@@ -170,9 +176,6 @@ fn is_right(cause: &Cause, injected: Injected) -> bool {
         // A watchdog reports its timeout by ending the process.
         Cause::Crash { crash: Crash::Exit(status), .. } => {
             *status != 0 && !injected.leap.is_zero() && !injected.has_hung
-        }
-        Cause::Crash { crash: Crash::Abort, thread, .. } => {
-            is_default() && *thread == injected.thread
         }
         Cause::Panic { panics, sequel: None } => {
             is_received_aside || (is_received(panics) && !injected.has_hung)

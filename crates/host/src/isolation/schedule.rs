@@ -16,13 +16,12 @@ use selvedge_engine::site::{panic_text, Site};
 use super::cannot_fork;
 use super::hang::{Action, Judge, Limits};
 use super::message::ScheduleEnd;
-use crate::faults::{self, Ending};
 use crate::memory::{self, payloads, private_frames, tasks};
 use crate::process::stack::{self, is_full, usable_part, Stack};
 use crate::process::thread::{self, ControlBlock};
 use crate::process::{self, frames, hook, signals};
-use crate::runtime;
 use crate::system::{self, streams};
+use crate::{faults, runtime};
 
 /// Made beforehand, so that most schedules need make none.
 const READY_STACKS: usize = 6;
@@ -86,7 +85,9 @@ impl Schedule {
             runtime::refuse_if_for_one_thread(info);
             tasks::note_pending();
             if let Some(cx) = Context::of_caller() {
-                Context::pause(|| faults::note_panic(&cx, panic_text(info.payload())));
+                Context::pause(|| {
+                    faults::note_panic(&cx, panic_text(info.payload()), info.location())
+                });
             }
         });
         thread::prepare()?;
@@ -121,8 +122,8 @@ impl Schedule {
         let block = ControlBlock::for_thread(id)?;
         self.coroutines.spawn(size, move |limit| {
             block.run(|locals| {
-                stack::begin_thread(limit);
                 let stack = usable_part(limit, size);
+                stack::begin_thread(stack.clone());
                 memory::begin_thread(&cx, limit..stack.end, locals);
                 system::begin_thread(cx, stack);
                 Context::unpause(body);
@@ -274,14 +275,9 @@ impl Executor for Schedule {
             }
             let result = strategy.end(&cx.view());
             result.unwrap_or_else(|cause| cx.fail_afterwards(cause));
-            let (mut fault, excused_panic) = match cx.take_fault() {
-                Some(fault) => match faults::judge(&fault) {
-                    Ending::Wrong => (Some(fault), None),
-                    Ending::Right => (None, None),
-                    Ending::Excused(panic) => (None, Some(panic)),
-                },
-                None => (None, None),
-            };
+            let mut fault = cx.take_fault();
+            let pardon = fault.as_ref().and_then(faults::pardon);
+            fault.take_if(|_| pardon.is_some());
             if let Some(fault) = &mut fault {
                 // A panic has unwound since, and dropped the tasks that were pending at it.
                 if !matches!(fault.cause, Cause::Panic { sequel: None, .. }) {
@@ -304,11 +300,11 @@ impl Executor for Schedule {
                 true => cx.replace_history(DeterminismCheck::default()),
                 false => DeterminismCheck::default(),
             };
-            system::noted::note_uses_by_constructors(cx);
-            if stack::is_spare_room_used() {
-                cx.note_use(Simulated::SpareStack);
+            system::noted::note_uses_of_executable(cx);
+            if stack::has_been_deep() {
+                cx.note_use(Simulated::DeepStack);
             }
-            let mut seen = Observations { excused_panic, ..cx.take_observations() };
+            let mut seen = Observations { pardon, ..cx.take_observations() };
             payloads::take().into_iter().for_each(|caught| seen.add_caught_panic(caught));
             let end = ScheduleEnd { seen, fault, history };
             self.supervisor().finish(&strategy, Some(end))

@@ -18,9 +18,14 @@ const FOR_THE_HARNESS: usize = 192 << 10;
 const SLACK: usize = 48 << 10;
 const LARGEST: usize = 1 << 40;
 
-/// What the page below the usable part of a stack holds, until it is used. A frame that is larger than a
-/// page writes to each of its pages, so none can skip this one.
-static UNUSED: [u8; PAGE] = [0xA5; PAGE];
+/// Frames here can be several times smaller than under `cargo test`, since the race detector's build
+/// inlines. So a stack counts as deep once this part of it is used,
+const DEEP_PART: usize = 4;
+/// but only beyond this or its end, since the harness's frames are on it too.
+const LEAST_DEEP: usize = 128 << 10;
+/// What the page at that depth holds until it is used. A frame that is larger than a page writes to
+/// each of its pages, so none can skip this one.
+static MARK: [u8; PAGE] = [0xA5; PAGE];
 
 static LOWEST: AtomicUsize = AtomicUsize::new(MIDDLE);
 
@@ -40,11 +45,12 @@ impl Stack {
         if size > LARGEST {
             return Err(io::ErrorKind::OutOfMemory.into());
         }
-        let size = size.next_multiple_of(PAGE) + FOR_THE_HARNESS;
-        let memory = map_below(size, GUARD)?;
+        let mapped = size.next_multiple_of(PAGE) + FOR_THE_HARNESS;
+        let memory = map_below(mapped, GUARD)?;
+        let mark = mark_of(usable_part(memory.start - GUARD, size));
         // SAFETY: the page lies within the new mapping.
-        unsafe { first_spare_page(memory.start - GUARD).write(UNUSED) };
-        Ok(Self { top: memory.end, size })
+        unsafe { (mark as *mut [u8; PAGE]).write(MARK) };
+        Ok(Self { top: memory.end, size: mapped })
     }
 }
 
@@ -60,24 +66,25 @@ pub(crate) fn usable_part(limit: usize, size: usize) -> Range<usize> {
     start..start + size.next_multiple_of(PAGE)
 }
 
-fn first_spare_page(limit: usize) -> *mut [u8; PAGE] {
-    (usable_part(limit, 0).start - PAGE) as *mut _
+fn mark_of(usable: Range<usize>) -> usize {
+    let depth = (usable.len() / DEEP_PART).next_multiple_of(PAGE).max(LEAST_DEEP);
+    usable.end - depth.min(usable.len()) - PAGE
 }
 
-/// The limits of the stacks on which a thread has begun.
-fn begun() -> MutexGuard<'static, BTreeSet<usize>> {
-    static BEGUN: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
-    BEGUN.lock().unwrap_or_else(PoisonError::into_inner)
+/// Of the stacks on which a thread has begun.
+fn marks() -> MutexGuard<'static, BTreeSet<usize>> {
+    static MARKS: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
+    MARKS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub(crate) fn begin_thread(limit: usize) {
-    begun().insert(limit);
+pub(crate) fn begin_thread(usable: Range<usize>) {
+    marks().insert(mark_of(usable));
 }
 
-/// Whether some stack has held more than its usable part. The harness's own frames count too.
-pub(crate) fn is_spare_room_used() -> bool {
+/// Whether some stack has been so deep that it might overflow in a real run.
+pub(crate) fn has_been_deep() -> bool {
     // SAFETY: a stack is mapped for ever, and no other thread is running.
-    begun().iter().any(|&limit| unsafe { *first_spare_page(limit) != UNUSED })
+    marks().iter().any(|&mark| unsafe { *(mark as *const [u8; PAGE]) != MARK })
 }
 
 /// Whether a thread with this much room left has used more than was asked for.

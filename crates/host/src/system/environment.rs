@@ -8,12 +8,12 @@ use selvedge_engine::exec::sync::Resource;
 use selvedge_engine::exec::{Context, Simulated};
 
 use super::object::ENVIRONMENT;
-use super::{shared, Name};
+use super::{noted, shared, Name};
 
 fn step(name: Name, resource: Resource, work: &mut dyn FnMut()) {
     let Some(cx) = Context::of_caller() else { return work() };
     if matches!(resource, Resource::Changed(_)) {
-        cx.note_use(Simulated::Environment);
+        noted::note(Simulated::Environment);
     }
     shared::step(&cx, name, resource, work);
 }

@@ -3,6 +3,7 @@
 //! The command has the linker send each call of them here.
 
 use std::ffi::c_int;
+use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use selvedge_engine::exec::{Context, Simulated};
@@ -23,16 +24,35 @@ unsafe extern "C" fn __wrap_main(count: c_int, words: usize, environment: usize)
     unsafe { __real_main(count, words, environment) }
 }
 
-pub(crate) fn note_uses_by_constructors(cx: &Context) {
-    let is_used = |own: &Simulated| USED_BY_CONSTRUCTORS[*own as usize].load(Relaxed);
-    Simulated::ALL.into_iter().filter(is_used).for_each(|own| cx.note_use(own));
+/// Whether the executable has a destructor, besides the one that the C runtime adds.
+fn has_destructors() -> bool {
+    unsafe extern "C" {
+        static __fini_array_start: usize;
+        static __fini_array_end: usize;
+    }
+    (&raw const __fini_array_end).addr() - (&raw const __fini_array_start).addr()
+        > size_of::<usize>()
 }
 
-fn note(simulated: Simulated) {
-    match Context::of_caller() {
+/// Notes what every test of this executable has.
+pub(crate) fn note_uses_of_executable(cx: &Context) {
+    let is_used = |own: &Simulated| USED_BY_CONSTRUCTORS[*own as usize].load(Relaxed);
+    Simulated::ALL.into_iter().filter(is_used).for_each(|own| cx.note_use(own));
+    if has_destructors() {
+        cx.note_use(Simulated::ExitHandler);
+    }
+}
+
+pub(super) fn note(simulated: Simulated) {
+    let cx = Context::of_caller();
+    let has_threads = |cx: &Rc<Context>| Context::pause(|| cx.unfinished_threads().len() > 1);
+    // A change to the environment matters only if another thread could read it meanwhile.
+    if simulated == Simulated::Environment && !cx.as_ref().is_some_and(has_threads) {
+        return;
+    }
+    match cx {
         Some(cx) => cx.note_use(simulated),
-        // No thread can race with a change that is made so early.
-        None if simulated != Simulated::Environment && constructors::is_running() => {
+        None if constructors::is_running() => {
             USED_BY_CONSTRUCTORS[simulated as usize].store(true, Relaxed)
         }
         None => {}
@@ -74,4 +94,4 @@ noted!(
     "mmap64"(address, size, protection, flags, file, offset)
 );
 noted!(Environment: "setenv"(name, value, replaces), "unsetenv"(name), "putenv"(pair));
-noted!(ExitHandler: "atexit"(handler));
+noted!(ExitHandler: "atexit"(handler), "__cxa_atexit"(handler, value, object), "on_exit"(handler, value));

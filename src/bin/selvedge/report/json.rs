@@ -51,7 +51,7 @@ fn of_test(checked: &Checked) -> Value {
         "threads": answer.threads,
         "seconds": elapsed.as_secs_f64(),
         "warnings": answer.warnings,
-        "notes": answer.notes,
+        "notes": ([&answer.notes[..], &answer.limits].concat()),
         "reached": answer.reached,
         "races_checked": accepted_races.is_some(),
         "accepted_races": accepted_races.unwrap_or(&[]),

@@ -104,8 +104,7 @@ fn verdict(checked: &Checked) -> String {
         .map(|result| format!(": {result}"));
     let lines = [(word, format!("{}{}", checked.name, result.unwrap_or_default()))].into_iter();
     let lines = lines.chain(answer.warnings.iter().map(|warning| ("  warning", warning.clone())));
-    // A sample claims nothing that a note could qualify.
-    let notes = answer.notes.iter().filter(|_| answer.coverage != "sampled");
+    let notes = answer.notes.iter().filter(|_| answer.coverage != "sampled").chain(&answer.limits);
     let lines = lines.chain(notes.map(|note| ("  note", note.clone())));
     lines.map(|(word, rest)| safe(&(padded(word, VERDICT_WIDTH) + &rest)) + "\n").collect()
 }

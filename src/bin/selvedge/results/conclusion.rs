@@ -17,7 +17,7 @@ const VERDICTS: [Verdict; 7] = [
     Verdict::Error,
     Verdict::Ignored,
 ];
-const UNSEEN_RACES: &str = "not checked for races: C and its memory, assembly, std's non-generic functions, wide vectors and volatile reads";
+const UNSEEN_RACES: &str = "not checked for races: C and its memory, assembly, std's non-generic functions, wide vectors, volatile reads and large or vectored I/O";
 const UNSEEN_MISUSES: &str =
     "not checked at all: accesses out of bounds or out of scope, and uninitialised memory";
 const LONGEST_REASON: usize = 600;
@@ -155,6 +155,12 @@ impl Conclusion<'_> {
                 checked.name
             ))
         }));
+        let warned =
+            passes.clone().filter(|checked| !checked.outcome.answer.warnings.is_empty()).count();
+        lines.extend(
+            (warned > 0)
+                .then(|| format!("{} passed with a warning", counted(warned as u64, "test"))),
+        );
         let has_raced =
             |checked: &Checked| checked.request.detects_races && checked.outcome.answer.threads > 1;
         if passes.clone().any(has_raced) {

@@ -16,7 +16,7 @@ const WRAPPED: &str =
     "-Clink-arg=-Wl,--wrap=bcmp,--wrap=memcmp,--wrap=memcpy,--wrap=malloc,--wrap=calloc,\
     --wrap=realloc,--wrap=aligned_alloc,--wrap=posix_memalign,--wrap=memalign,--wrap=reallocarray,\
     --wrap=strdup,--wrap=strndup,--wrap=mmap,--wrap=mmap64,--wrap=setenv,--wrap=unsetenv,\
-    --wrap=putenv,--wrap=atexit,--wrap=main";
+    --wrap=putenv,--wrap=atexit,--wrap=__cxa_atexit,--wrap=on_exit,--wrap=main";
 /// The stand-ins' folder. These are set only for cargo.
 const FOLDER_VARIABLE: &str = "SELVEDGE_STAND_INS";
 const REPLACED_VARIABLE: &str = "SELVEDGE_REPLACED";
