@@ -157,6 +157,15 @@ fn a_private_clock_agrees_with_a_shared_one() {
     assert!(cross_check("a shared clock", 200, programs(), shared) > 90);
 }
 
+/// Every operation has one line, so a load between two back-offs makes one loop with them. It then matters
+/// in exactly which iteration a store comes, and that is beyond a proof's budget of yields.
+fn counts_iterations(program: &Program) -> bool {
+    let is_back_off = |op: &Op| matches!(op, Op::BackOff { .. });
+    let is_one_loop =
+        |ops: &[Op]| matches!(ops, [a, Op::Load(0), b] if is_back_off(a) && is_back_off(b));
+    program.threads.iter().any(|ops| is_one_loop(ops))
+}
+
 #[test]
 fn running_a_back_off_alone_loses_no_outcome() {
     // A back-off that sleeps is compared too, but time is not part of the outcome.
@@ -167,11 +176,8 @@ fn running_a_back_off_alone_loses_no_outcome() {
             program
         });
     let share = cross_check("interleaved back-offs", 60, programs, |program, _| {
-        let is_back_off = |op: &Op| matches!(op, Op::BackOff { .. });
-        // Every operation here has one line, so these three are one loop, whose turn's number matters.
-        let is_one_loop = |ops: &Vec<Op>| matches!(&ops[..], [a, Op::Load(0), b] if is_back_off(a) && is_back_off(b));
         let check = limited(proof().yields(BACK_OFF * 3), 10_000, program);
-        (!program.threads.iter().any(is_one_loop)).then(|| search(check, program))
+        (!counts_iterations(program)).then(|| search(check, program))
     });
     assert!(share > 40);
 }
@@ -190,7 +196,7 @@ fn sampling_stays_inside_the_set() {
         found.extend(search(Check::random(100), program).0);
         found.extend(search(Check::shuttle(100), program).0);
         found.extend(search(limited(Check::exhaustive(), 150, program), program).0);
-        Some((found, false))
+        (!counts_iterations(program)).then_some((found, false))
     });
 }
 
