@@ -59,6 +59,14 @@ fn search(check: Check, program: &Program) -> (Outcomes, bool) {
     search_with(in_harness, check, program)
 }
 
+/// A proof may miss an outcome if a combinator has wakers of its own, but its verdict must then say so.
+fn is_bounded_by_a_waker(check: Check, program: &Program) -> bool {
+    let own = program.clone();
+    let report = within_budgets(check, program).run(move || _ = in_harness(&own)).unwrap();
+    report.coverage() == selvedge::check::Coverage::Bounded
+        && report.to_string().contains("with a waker of its own")
+}
+
 /// Compares `other` with the reduced search under `setting`. It returns its outcomes and
 /// whether they should be all, or `None` to skip the program. Returns how many programs with
 /// several outcomes were compared, and how many of those in full.
@@ -74,7 +82,10 @@ fn cross_check(
         let (expected, true) = search(setting(proof(), &program), &program) else { return };
         let Some((found, is_complete)) = other(&program, &expected) else { return };
         let extra: Vec<_> = found.difference(&expected).collect();
-        assert!(extra.is_empty(), "the reduced search missed {extra:?}, which {name} found");
+        assert!(
+            extra.is_empty() || is_bounded_by_a_waker(setting(proof(), &program), &program),
+            "the reduced search missed {extra:?}, which {name} found"
+        );
         let missed: Vec<_> = expected.difference(&found).filter(|_| is_complete).collect();
         assert!(missed.is_empty(), "{name} missed {missed:?}");
         let is_racy = expected.len() > 1;
