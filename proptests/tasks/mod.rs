@@ -14,7 +14,7 @@ use selvedge::sim;
 
 use crate::runner::for_all;
 use interpreter::{harness, stock_shuttle, timer_threads, Outcome, FINISHED};
-use program::{programs, Op, Program, Then};
+use program::{programs, Op, Program, Then, Worker};
 
 type Outcomes = BTreeSet<Outcome>;
 
@@ -140,12 +140,33 @@ fn settings_that_narrow_a_search_lose_no_outcome_to_the_reduction() {
     }
 }
 
+/// Reading the clock makes each use of it a step.
+fn after_reading(program: &Program) -> Outcome {
+    sim::time::Instant::now();
+    in_harness(program)
+}
+
+/// All timers here have one line, and the first passes just as it is polled.
+#[test]
+fn a_sleep_repeats_a_timer_that_passed_at_its_poll() {
+    let ops = vec![
+        Op::Timeout(1, vec![Op::Sleep(0)]),
+        Op::Select(vec![Op::Sleep(1)], vec![Op::Sleep(0)]),
+    ];
+    let other = vec![Op::Spawn(vec![Op::FetchAdd], Then::Await)];
+    let program = Program {
+        workers: [other, ops].map(|ops| Worker { is_task: false, ops }).into(),
+        tick: std::time::Duration::from_millis(1),
+        early_timeouts: 1,
+        spurious_wakeups: 0,
+    };
+    let private = search(proof(), &program);
+    assert_eq!(private, search_with(after_reading, proof(), &program));
+    assert!(private.0.iter().any(|outcome| outcome[&vec![1]] == [0, 21, 1, FINISHED]));
+}
+
 #[test]
 fn a_private_clock_agrees_with_a_shared_one() {
-    let after_reading = |program: &Program| {
-        sim::time::Instant::now();
-        in_harness(program)
-    };
     let shared = |program: &Program, _: &_| Some(search_with(after_reading, proof(), program));
     assert!(cross_check("a shared clock", 120, programs(true), as_usual, shared).1 > 36);
 }
@@ -194,19 +215,27 @@ fn unwrapped_shuttle_agrees_on_untimed_programs() {
 }
 
 /// Each timer's thread has a budget of its own. A task's timers fire in the order of their
-/// deadlines, and threads need not, so no task here has two at once.
+/// deadlines, and threads need not, so no task here has two at once. A thread's wake-up may come
+/// once its task has gone on without the timer, which the checker counts as a poll without cause.
 #[test]
 fn a_thread_for_each_timer_adds_no_outcome() {
     let timers =
         |program: &Program| program.count(|op| matches!(op, Op::Sleep(_) | Op::Timeout(..)));
+    let late_wakes = |program: &Program| program.count(|op| *op == Op::Pend) as u32;
     let programs = programs(true)
         .prop_filter("unfit", |program| {
             program.most_timers_at_once() == 1 && !program.uses(|op| *op == Op::Now)
         })
-        .prop_map(move |program| Program { early_timeouts: timers(&program) as u32, ..program });
+        .prop_map(move |program| Program {
+            early_timeouts: timers(&program) as u32,
+            spurious_wakeups: program.spurious_wakeups + late_wakes(&program),
+            ..program
+        });
     let on_threads = |program: &Program, _: &_| {
         let run = |program: &Program| timer_threads::run(program, |_| sim::wait_until_blocked());
-        Some((search_with(run, proof().max_schedules(1_000), program).0, false))
+        let spurious_wakeups = program.spurious_wakeups - late_wakes(program);
+        let program = Program { spurious_wakeups, ..program.clone() };
+        Some((search_with(run, proof().max_schedules(1_000), &program).0, false))
     };
     assert!(cross_check("a thread for each timer", 100, programs, as_usual, on_threads).0 > 30);
 }

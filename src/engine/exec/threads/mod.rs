@@ -302,7 +302,7 @@ impl Thread {
         match reason {
             WakeReason::Timeout(timer) => {
                 let timer = &pending.timers[usize::from(timer)];
-                self.timeouts.note_step(timer);
+                self.timeouts.note_step(timer, pending.op.kind);
                 if matches!(timer.firing, Firing::Budgeted { .. }) {
                     self.budgets.spend_early_timeout();
                 }

@@ -29,9 +29,10 @@ impl Timeouts {
         self.has_just_read_clock = false;
     }
 
-    /// Says that the latest step was this timer's. One that ends its wait stands for the next too.
-    pub fn note_step(&mut self, timer: &Timer) {
-        self.latest = Some((timer.site, timer.ends_wait.into()));
+    /// Says that the latest step was this timer's. One that ends its wait stands for the next too,
+    /// and so does one that passes as it is polled: a task's timer is repeated however it fired.
+    pub fn note_step(&mut self, timer: &Timer, kind: OpKind) {
+        self.latest = Some((timer.site, (timer.ends_wait || kind == OpKind::PollTimer).into()));
     }
 
     /// The steps taken since it timed out at `site`, if that was its latest timeout.
