@@ -169,7 +169,7 @@ fn a_proof_names_a_sleep_that_ordered_threads_and_a_loop_taken_as_endless() {
     });
     let text = report.to_string();
     assert!(
-        text.contains("note: the sleep at") && text.contains("taken to wait for ever"),
+        text.contains("during the sleep at") && text.contains("taken to wait for ever"),
         "{text}"
     );
 }
@@ -184,6 +184,19 @@ fn a_proof_says_that_it_has_not_seen_stds_types() {
     });
     assert!(report.coverage() == Coverage::Exhaustive && report.to_string().contains(note));
     assert!(!Check::exhaustive().assert(|| thread::sleep(SECOND)).to_string().contains(note));
+}
+
+#[test]
+fn a_proof_says_that_a_real_clock_could_have_read_otherwise() {
+    let has_note = |compares: bool| {
+        let report = Check::exhaustive().assert(move || {
+            let (count, start) = (AtomicU32::new(0), selvedge::sim::time::Instant::now());
+            let work = || count.fetch_add(1, SeqCst);
+            race(work, || assert!(work() < 2 && !(compares && start.elapsed() > SECOND)));
+        });
+        report.to_string().contains("read the clock more than once")
+    };
+    assert_eq!([false, true].map(has_note), [false, true]);
 }
 
 #[test]

@@ -114,6 +114,11 @@ fn a_test_that_stops_being_proved_fails_the_build() {
         expect(&project, &format!("--baseline proved.json {words}"), status, &[part]);
     }
     expect(&project, "--junit proved.json", 2, &["would overwrite the baseline"]);
+    for words in ["--summary src/lib.rs", "--junit Cargo.toml"] {
+        expect(&project, words, 2, &["would overwrite the source file"]);
+    }
+    expect(&project, "small", 2, &["put it after two hyphens: -- small"]);
+    expect(&project, "-- small", 0, &["1 passed"]);
     let failing = subject("guarded", &SETTINGS.replace("lost_*", "none"));
     expect(&failing, "--baseline proved.json --bless", 1, &["refusing to bless"]);
     assert_eq!(fs::read_to_string(&path).unwrap(), blessed);

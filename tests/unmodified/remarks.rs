@@ -6,12 +6,26 @@ use crate::subject::{manifest, source, Run, Subject};
 use crate::text;
 
 /// Each remark's key in the JSON, its words, and the tests that are to have it.
-const REMARKS: [(&str, &str, &[&str]); 13] = [
+const REMARKS: [(&str, &str, &[&str]); 17] = [
     ("notes", "each read of a socket", &["socket"]),
     ("notes", "sorted order", &["listing"]),
     ("notes", "the counts of an `Arc`", &["count"]),
     ("notes", "the environment was changed", &["environment", "environment_from_c"]),
     ("notes", "global allocator", &[]),
+    ("notes", "read the clock more than once", &["deadline"]),
+    ("notes", "each write to a file", &["file_that_grows"]),
+    ("notes", "its volatile reads", &["volatile"]),
+    (
+        "notes",
+        "more than one long timeout",
+        &[
+            "timeout_and_a_panic",
+            "timeout_and_a_reading_of_the_clock",
+            "timeout_and_an_abort",
+            "timeout_and_another_error",
+            "timeout_twice",
+        ],
+    ),
     ("notes", "exit handlers", &["exit_handler"]),
     ("notes", "taken as receiving its error", &["timeout_and_another_error"]),
     ("notes", "RecvError", &["timeout_and_another_error"]),
@@ -45,7 +59,16 @@ fn each_is_made_of_just_the_tests_that_it_concerns() {
         "exit handlers",
         "1 test passed with a warning",
         "out of bounds or out of scope",
+        "each test ran alone",
     ] {
         assert!(shown.contains(words), "{shown}");
     }
+    Run::of(&mut subject.test("--summary page.md --junit cases.xml -- deadline"));
+    for file in ["page.md", "cases.xml"] {
+        let written = std::fs::read_to_string(subject.folder.join(file)).unwrap();
+        assert!(written.contains("it read the clock more than once"), "{written}");
+    }
+    let longer =
+        Run::of(&mut subject.test("--max-delay 150s -- -- --exact deadline timeout_twice"));
+    assert!(longer.stdout.contains("0 passed, 2 failed"), "the notes' advice: {}", longer.stdout);
 }

@@ -32,6 +32,8 @@ pub enum Cut {
     TimedOut,
     /// A sleep beside other threads was too long to end early.
     LongSleep,
+    /// The clock was read again once there were several threads, and a real one could have shown any later time.
+    Readings,
     /// A loop was taken never to end, after so many turns alone.
     Endless,
     /// A park found a token that one of std's own waits could have used up.

@@ -88,6 +88,10 @@ pub enum Simulated {
     Processors,
     /// Of a folder.
     Listing,
+    /// It is atomic here, and has a time of its own.
+    FileChange,
+    /// It races with nothing, and is never torn.
+    VolatileRead,
     /// The crate's own.
     Allocator,
     /// Memory that the race detector does not watch, such as that from `malloc` or `mmap`.
@@ -101,11 +105,13 @@ pub enum Simulated {
 }
 
 impl Simulated {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 11] = [
         Self::Time,
         Self::Network,
         Self::Processors,
         Self::Listing,
+        Self::FileChange,
+        Self::VolatileRead,
         Self::Allocator,
         Self::UncheckedMemory,
         Self::Environment,

@@ -53,7 +53,8 @@ pub(crate) fn cut(cut: Cut, site: Option<Site>) -> String {
         Cut::WeakOrdering => format!("weak orderings were taken as SeqCst, as on the atomic at {at}"),
         Cut::LoadBuffering => format!("load buffering is left out, so the Relaxed load at {at} was never reordered with a later Relaxed store"),
         Cut::TimedOut => format!("in some schedule only its timeout ended the wait at {at}; to make that a failure, deny lost wake-ups"),
-        Cut::LongSleep => format!("the sleep at {at} is longer than the most that a thread is held up, so the other threads always got as far as they could first"),
+        Cut::LongSleep => format!("the other threads always got as far as they could during the sleep at {at}; on a busy machine they may not"),
+        Cut::Readings => "it read the clock more than once, and time is virtual; on a real machine two readings can be equal, or much further apart".to_owned(),
         Cut::Endless => format!("the loop at {at} was taken to wait for ever; a back-off that gives up after very many iterations was not tried"),
         Cut::StolenToken => format!("the park at {at} relies on an unpark from before its thread waited on a channel or a scope, and std's can use that unpark up"),
         Cut::UnreadResult => format!("the model never read the result of the wait at {at}, so that wait never timed out once it was notified"),
@@ -137,13 +138,27 @@ pub(crate) fn limits(seen: &Observations) -> Vec<String> {
             Some("the environment was changed beside other threads, and C's `getenv` is not checked against that")
         }
         Simulated::ExitHandler => Some("its exit handlers, such as those of `atexit`, never ran"),
+        Simulated::FileChange if seen.most_threads > 1 => Some(
+            "each write to a file was seen whole or not at all, and had a time of its own; a disk \
+             promises neither",
+        ),
+        Simulated::VolatileRead if seen.most_threads > 1 => Some(
+            "its volatile reads were not checked for races, and never saw a write that was half done",
+        ),
         Simulated::Allocator
+        | Simulated::FileChange
+        | Simulated::VolatileRead
         | Simulated::Time
         | Simulated::Processors
         | Simulated::UncheckedMemory
         | Simulated::DeepStack => None,
     });
-    limits.map(str::to_owned).collect()
+    let has_fired = seen.long_timeouts.iter().any(|timeout| timeout.has_fired);
+    let one_timeout = has_fired.then_some(
+        "no schedule fired more than one long timeout; to try several in a row, raise `--max-delay` \
+         above their sum",
+    );
+    limits.chain(one_timeout).map(str::to_owned).collect()
 }
 
 pub(crate) const UNSHARED_OBJECT: &str =
@@ -185,6 +200,8 @@ pub(crate) fn differences(seen: &Observations) -> String {
         Simulated::Listing => Some("folders are listed in sorted order"),
         Simulated::Allocator => Some("no other thread runs while one is in the global allocator"),
         Simulated::UncheckedMemory
+        | Simulated::FileChange
+        | Simulated::VolatileRead
         | Simulated::Environment
         | Simulated::ExitHandler
         | Simulated::DeepStack => None,

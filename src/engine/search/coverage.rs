@@ -60,6 +60,7 @@ pub(crate) fn is_stated(cut: Cut) -> bool {
         | Cut::LoadBuffering
         | Cut::TimedOut
         | Cut::LongSleep
+        | Cut::Readings
         | Cut::Endless
         | Cut::WeakOrdering => true,
         Cut::Waited

@@ -49,6 +49,37 @@ fn listing() {
 }
 
 #[test]
+fn deadline() {
+    let start = Instant::now();
+    both(|| assert!(start.elapsed() < Duration::from_millis(10)), || ());
+}
+
+#[test]
+fn deadline_before_any_thread() {
+    assert!(Instant::now().elapsed() < MINUTE);
+    both(|| (), || ());
+}
+
+#[test]
+fn file_that_grows() {
+    let mut file = fs::File::create("log").unwrap();
+    let is_whole = || [0, 1 << 16].contains(&fs::metadata("log").unwrap().len());
+    both(|| file.write_all(&[1; 1 << 16]).unwrap(), || assert!(is_whole()));
+}
+
+#[test]
+fn file_that_is_only_read() {
+    both(|| println!("{}", fs::read("Cargo.toml").unwrap().len()), || ());
+}
+
+#[test]
+fn volatile() {
+    static mut PAIR: [u64; 2] = [0; 2];
+    let read = || unsafe { (&raw const PAIR).read_volatile() };
+    both(|| unsafe { PAIR = [1; 2] }, || assert!(matches!(read(), [0, 0] | [1, 1])));
+}
+
+#[test]
 fn count() {
     let own = Arc::new(0);
     let other = own.clone();
@@ -141,6 +172,20 @@ fn fed(at_timeout: fn()) -> mpsc::Receiver<u32> {
     let batch = feed(rows, at_timeout);
     _ = source.send(1);
     batch
+}
+
+fn count_until_two_timeouts(rows: mpsc::Receiver<u32>) -> thread::JoinHandle<usize> {
+    let next = move || rows.recv_timeout(MINUTE).or_else(|_| rows.recv_timeout(MINUTE)).ok();
+    thread::spawn(move || std::iter::from_fn(next).count())
+}
+
+#[test]
+fn timeout_twice() {
+    let (source, rows) = mpsc::channel();
+    let counter = count_until_two_timeouts(rows);
+    _ = source.send(1);
+    drop(source);
+    assert_eq!(counter.join().unwrap(), 1);
 }
 
 #[test]

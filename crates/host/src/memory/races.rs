@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use selvedge_engine::exec::{Context, Stamp, UseKind, Watch};
+use selvedge_engine::exec::{Context, Simulated, Stamp, UseKind, Watch};
 
 use super::shadow::{
     words, Access, Cell, Chunk, Chunks, Lists, Rival, ATOMIC, CHUNK, WORD, WRITES,
@@ -226,6 +226,7 @@ pub(super) fn volatile_read(address: usize, size: usize) {
         return;
     };
     misuse::expect_live(address, UseKind::Read);
+    cx.note_use(Simulated::VolatileRead);
     if !is_on() || !(regions::is_always_watched(address) || regions::is_on_heap(address)) {
         return cx.volatile_read_of_any();
     }

@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use selvedge_engine::exec::sync::Resource;
-use selvedge_engine::exec::{Context, Simulated};
+use selvedge_engine::exec::Context;
 
 use super::object::ENVIRONMENT;
 use super::{noted, shared, Name};
@@ -13,7 +13,7 @@ use super::{noted, shared, Name};
 fn step(name: Name, resource: Resource, work: &mut dyn FnMut()) {
     let Some(cx) = Context::of_caller() else { return work() };
     if matches!(resource, Resource::Changed(_)) {
-        noted::note(Simulated::Environment);
+        noted::note_change_of_environment();
     }
     shared::step(&cx, name, resource, work);
 }

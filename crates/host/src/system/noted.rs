@@ -3,7 +3,6 @@
 //! The command has the linker send each call of them here.
 
 use std::ffi::c_int;
-use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use selvedge_engine::exec::{Context, Simulated};
@@ -43,14 +42,16 @@ pub(crate) fn note_uses_of_executable(cx: &Context) {
     }
 }
 
-pub(super) fn note(simulated: Simulated) {
-    let cx = Context::of_caller();
-    let has_threads = |cx: &Rc<Context>| Context::pause(|| cx.unfinished_threads().len() > 1);
-    // A change to the environment matters only if another thread could read it meanwhile.
-    if simulated == Simulated::Environment && !cx.as_ref().is_some_and(has_threads) {
-        return;
+/// It matters only if another thread could read the environment meanwhile.
+pub(super) fn note_change_of_environment() {
+    let Some(cx) = Context::of_caller() else { return };
+    if Context::pause(|| cx.unfinished_threads().len() > 1) {
+        cx.note_use(Simulated::Environment);
     }
-    match cx {
+}
+
+fn note(simulated: Simulated) {
+    match Context::of_caller() {
         Some(cx) => cx.note_use(simulated),
         None if constructors::is_running() => {
             USED_BY_CONSTRUCTORS[simulated as usize].store(true, Relaxed)
@@ -60,7 +61,7 @@ pub(super) fn note(simulated: Simulated) {
 }
 
 macro_rules! noted {
-    ($simulated:ident: $($name:literal($($argument:ident),*)),*) => {$(
+    ($note:expr; $($name:literal($($argument:ident),*)),*) => {$(
         const _: () = {
             unsafe extern "C" {
                 #[link_name = concat!("__real_", $name)]
@@ -69,7 +70,7 @@ macro_rules! noted {
 
             #[export_name = concat!("__wrap_", $name)]
             unsafe extern "C" fn wrapper($($argument: usize),*) -> usize {
-                note(Simulated::$simulated);
+                $note;
                 // SAFETY: the arguments are passed on unchanged.
                 unsafe { real($($argument),*) }
             }
@@ -80,7 +81,7 @@ macro_rules! noted {
 // The C library may free such a block unseen, and a mapping may have other addresses. So neither is watched.
 // Rust's own allocations come here too until the first schedule, and so a constructor's do.
 noted!(
-    UncheckedMemory:
+    note(Simulated::UncheckedMemory);
     "malloc"(size),
     "calloc"(count, size),
     "realloc"(block, size),
@@ -93,5 +94,5 @@ noted!(
     "mmap"(address, size, protection, flags, file, offset),
     "mmap64"(address, size, protection, flags, file, offset)
 );
-noted!(Environment: "setenv"(name, value, replaces), "unsetenv"(name), "putenv"(pair));
-noted!(ExitHandler: "atexit"(handler), "__cxa_atexit"(handler, value, object), "on_exit"(handler, value));
+noted!(note_change_of_environment(); "setenv"(name, value, replaces), "unsetenv"(name), "putenv"(pair));
+noted!(note(Simulated::ExitHandler); "atexit"(handler), "__cxa_atexit"(handler, value, object), "on_exit"(handler, value));

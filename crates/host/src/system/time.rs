@@ -36,7 +36,10 @@ pub(super) fn start_of(cx: &Context, clock: c_int) -> Duration {
 /// The time since 1970 to give a file that changes now.
 pub(super) fn for_files() -> Duration {
     match Context::current_even_if_paused().filter(|cx| cx.is_free()) {
-        Some(cx) => start_of(&cx, libc::CLOCK_REALTIME) + cx.elapsed_without_step(),
+        Some(cx) => {
+            cx.note_use(Simulated::FileChange);
+            start_of(&cx, libc::CLOCK_REALTIME) + cx.elapsed_without_step()
+        }
         None => UNIX_EPOCH.elapsed().unwrap_or_default(),
     }
 }

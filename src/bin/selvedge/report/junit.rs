@@ -51,11 +51,7 @@ fn case(checked: &Checked, allowed: &[Gap]) -> TestCase {
     let mut case = TestCase::new(text(&checked.test), status);
     case.set_classname(text(&checked.target)).set_time(checked.outcome.elapsed);
     match answer.verdict {
-        Verdict::Passed => {
-            _ = case.set_system_out(text(
-                &[&[result][..], &answer.warnings].concat().join("\nwarning: "),
-            ))
-        }
+        Verdict::Passed => _ = case.set_system_out(text(&checked.result_with_remarks("\n"))),
         Verdict::Failed if !checked.outcome.output.is_empty() => {
             _ = case.set_system_out(text(&checked.outcome.output))
         }

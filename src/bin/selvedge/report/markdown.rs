@@ -28,8 +28,7 @@ pub(super) fn page(conclusion: &Conclusion<'_>) -> String {
 
     let row = |checked: &Checked| {
         let answer = &checked.outcome.answer;
-        let remarks = Vec::from_iter([checked.result()].into_iter().chain(answer.warnings.clone()));
-        let remarks = shortened(&remarks.join("; "), LONGEST_RESULT).into_owned();
+        let remarks = shortened(&checked.result_with_remarks("; "), LONGEST_RESULT).into_owned();
         [checked.name.clone(), answer.verdict.name().to_owned(), remarks]
     };
     let mut rows: Vec<_> = conclusion.results.iter().map(row).collect();

@@ -1,7 +1,7 @@
 //! A file that `--summary` or `--junit` names.
 //!
 //! - Current: from the start of a run it never shows an earlier run's verdict.
-//! - Harmless: it is never a baseline.
+//! - Harmless: it is never a baseline, a Rust source file or a manifest.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -50,12 +50,15 @@ impl<'a> ResultFile<'a> {
         // A device or a pipe holds nothing old, and reading it could block.
         let is_stored =
             fs::metadata(path).map_or(true, |metadata| metadata.is_file() || metadata.is_dir());
-        if baseline.is_some_and(|baseline| resolved(baseline) == resolved(path))
-            || (is_stored && is_baseline(path))
-        {
+        let is_baseline = baseline.is_some_and(|baseline| resolved(baseline) == resolved(path))
+            || (is_stored && is_baseline(path));
+        let is_source = path.is_file()
+            && resolved(path).extension().is_some_and(|own| own == "rs" || own == "toml");
+        if is_baseline || is_source {
             let (name, flag) = format.words();
             return Err(format!(
-                "the {name} would overwrite the baseline {}; give {flag} a file of its own",
+                "the {name} would overwrite the {} {}; give {flag} a file of its own",
+                if is_baseline { "baseline" } else { "source file" },
                 path.display()
             ));
         }

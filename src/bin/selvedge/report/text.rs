@@ -102,11 +102,9 @@ fn verdict(checked: &Checked) -> String {
     let result = Some(checked.result())
         .filter(|result| !result.is_empty())
         .map(|result| format!(": {result}"));
-    let lines = [(word, format!("{}{}", checked.name, result.unwrap_or_default()))].into_iter();
-    let lines = lines.chain(answer.warnings.iter().map(|warning| ("  warning", warning.clone())));
-    let notes = answer.notes.iter().filter(|_| answer.coverage != "sampled").chain(&answer.limits);
-    let lines = lines.chain(notes.map(|note| ("  note", note.clone())));
-    lines.map(|(word, rest)| safe(&(padded(word, VERDICT_WIDTH) + &rest)) + "\n").collect()
+    let line = |word: &str, rest: &str| safe(&(padded(word, VERDICT_WIDTH) + rest)) + "\n";
+    let first = line(word, &format!("{}{}", checked.name, result.unwrap_or_default()));
+    checked.remarks().fold(first, |all, (word, remark)| all + &line(&format!("  {word}"), remark))
 }
 
 fn ending(conclusion: &Conclusion<'_>) -> String {

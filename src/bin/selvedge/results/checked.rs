@@ -99,6 +99,21 @@ impl Checked {
         }
     }
 
+    /// Its warnings and notes, each after the word for its kind. A sampled pass claims little, so it
+    /// leaves out the notes that only limit a proof.
+    pub fn remarks(&self) -> impl Iterator<Item = (&'static str, &String)> {
+        let answer = &self.outcome.answer;
+        let notes = answer.notes.iter().filter(|_| answer.coverage != "sampled");
+        let warnings = answer.warnings.iter().map(|warning| ("warning", warning));
+        warnings.chain(notes.chain(&answer.limits).map(|note| ("note", note)))
+    }
+
+    /// The result, and then each remark.
+    pub fn result_with_remarks(&self, separator: &str) -> String {
+        self.remarks()
+            .fold(self.result(), |all, (word, remark)| format!("{all}{separator}{word}: {remark}"))
+    }
+
     fn tasks(&self) -> &str {
         match &self.outcome.answer {
             Answer { has_one_order_of_tasks: true, .. } => "; its tasks ran on one thread",

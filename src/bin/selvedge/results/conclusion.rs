@@ -20,6 +20,8 @@ const VERDICTS: [Verdict; 7] = [
 const UNSEEN_RACES: &str = "not checked for races: C and its memory, assembly, std's non-generic functions, wide vectors, volatile reads and large or vectored I/O";
 const UNSEEN_MISUSES: &str =
     "not checked at all: accesses out of bounds or out of scope, and uninitialised memory";
+const ALONE: &str =
+    "each test ran alone, on a simulated machine, so this does not replace `cargo test`";
 const LONGEST_REASON: usize = 600;
 
 /// A way in which a run can check less than it was asked to.
@@ -161,6 +163,7 @@ impl Conclusion<'_> {
             (warned > 0)
                 .then(|| format!("{} passed with a warning", counted(warned as u64, "test"))),
         );
+        lines.extend(passes.clone().next().map(|_| ALONE.to_owned()));
         let has_raced =
             |checked: &Checked| checked.request.detects_races && checked.outcome.answer.threads > 1;
         if passes.clone().any(has_raced) {

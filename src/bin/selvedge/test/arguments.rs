@@ -1,5 +1,6 @@
 //! The flags of `selvedge test`.
 
+use std::convert::Infallible;
 use std::fs;
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
@@ -132,6 +133,9 @@ pub struct Arguments {
     /// Write the baseline from this run, unless something failed or was not checked
     #[arg(long, requires = "baseline", conflicts_with = "partition")]
     pub(super) bless: bool,
+    /// Words that `cargo test` would take for filters. They are refused, with advice.
+    #[arg(hide = true, value_parser = misplaced_filter)]
+    filters: Vec<Infallible>,
     /// For `cargo test`, to choose packages, features and tests
     #[arg(last = true, value_name = "CARGO_TEST_ARGS")]
     pub(super) cargo_test_args: Vec<String>,
@@ -144,6 +148,10 @@ fn partition(text: &str) -> Result<(usize, usize), &'static str> {
     numbers
         .filter(|&(share, shares)| (1..=shares).contains(&share))
         .ok_or("expected I/N with I from 1 to N, such as 2/3")
+}
+
+fn misplaced_filter(word: &str) -> Result<Infallible, String> {
+    Err(format!("to select tests by name, put it after two hyphens: -- {word}"))
 }
 
 /// An empty one counts as unset, as in a CI matrix with a blank entry.
