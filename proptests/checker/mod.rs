@@ -189,6 +189,25 @@ fn unbounded_loom_agrees() {
     assert!(cross_check("loom", 80, programs(), loom) > 40);
 }
 
+/// A schedule can end while the last thread is in its timed park, and its unlock is then a step.
+#[test]
+fn loom_unwinds_a_thread_that_holds_a_lock_in_a_timed_wait() {
+    let parks = |timed| Op::Park { timed };
+    let program = Program {
+        threads: vec![
+            vec![Op::Sleep(1), Op::Load(0)],
+            vec![Op::LockUntil],
+            vec![parks(false), Op::TimedLock(Some(Box::new(parks(true))))],
+        ],
+        identical: 0,
+        channel_bound: None,
+        tick: std::time::Duration::from_millis(1),
+        early_timeouts: 1,
+        spurious_wakeups: 1,
+    };
+    assert_eq!(Some(search(Check::loom(), &program).0), reduced(&program));
+}
+
 #[test]
 fn sampling_stays_inside_the_set() {
     cross_check("sampling", 80, programs(), |program, _| {

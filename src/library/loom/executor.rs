@@ -169,6 +169,10 @@ impl OnLoom {
 
     /// The option that `thread` takes if loom runs it now.
     fn option_of(&self, execution: &Execution, thread: ThreadId) -> Option<usize> {
+        // The options are then those of the last step, and may name a wait that is over.
+        if execution.has_ended() {
+            return None;
+        }
         let armed =
             self.threads.borrow()[thread.index()].armed.map(|reason| Transition { thread, reason });
         let is_ordinary = |&option: &Transition| {
@@ -271,7 +275,7 @@ impl OnLoom {
             let execution = cx.view();
             let way_to_unwind = execution.way_to_unwind(me).filter(|_| execution.has_ended());
             let is_probe_current = objects == self.objects_to_probe(&execution, me);
-            let option = self.option_of(&execution, me).filter(|_| !execution.has_ended());
+            let option = self.option_of(&execution, me);
             drop(execution);
             match (way_to_unwind, option) {
                 (Some(reason), _) => break cx.unwind(Transition { thread: me, reason }),
