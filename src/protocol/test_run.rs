@@ -99,6 +99,7 @@ pub struct Request {
     pub deny_lost_wakeups: bool,
     pub stale_reads: u32,
     pub is_sequential: bool,
+    pub early_timeouts: u32,
     pub spurious_wakeups: u32,
     /// The test was built with a call before each access to memory.
     pub detects_races: bool,
@@ -113,9 +114,8 @@ pub struct Request {
     pub has_default_faults: bool,
     /// The paths of the crates, modules and functions below which no fault is injected.
     pub exempt_faults: Vec<String>,
-    /// The two budgets that follow are only for such a request.
     pub is_for_loom: bool,
-    pub early_timeouts: u32,
+    /// Only for a request that is for loom.
     pub weak_failures: u32,
     pub workers: usize,
     /// Answer [`Verdict::NeedsSearch`] if one schedule is not enough.

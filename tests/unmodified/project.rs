@@ -107,6 +107,8 @@ fn a_test_that_stops_being_proved_fails_the_build() {
         ("--partition 1/2", 0, "0 failed"),
         ("--schedules 5", 1, "small was exhaustive, and is now sampled"),
         ("--stale-reads 1", 1, "small had its budget of stale reads lowered from 4 to 1"),
+        ("--early-timeouts", 0, "0 failed"),
+        ("--early-timeouts 2", 1, "small had its budget of early timeouts lowered from 3 to 2"),
         ("--accept-races guarded", 1, "small now accepts the data races of guarded"),
         ("-- large", 1, "small has disappeared, or was filtered out"),
         ("--bless -- large", 2, "--bless would drop guarded/lib/guarded racy"),

@@ -12,7 +12,7 @@ const REMARKS: [(&str, &str, &[&str]); 17] = [
     ("notes", "the counts of an `Arc`", &["count"]),
     ("notes", "the environment was changed", &["environment", "environment_from_c"]),
     ("notes", "global allocator", &[]),
-    ("notes", "read the clock more than once", &["deadline"]),
+    ("notes", "read the clock more than once", &["deadline", "deadline_before_any_thread"]),
     ("notes", "each write to a file", &["file_that_grows"]),
     ("notes", "its volatile reads", &["volatile"]),
     (
@@ -71,4 +71,10 @@ fn each_is_made_of_just_the_tests_that_it_concerns() {
     let longer =
         Run::of(&mut subject.test("--max-delay 150s -- -- --exact deadline timeout_twice"));
     assert!(longer.stdout.contains("0 passed, 2 failed"), "the notes' advice: {}", longer.stdout);
+
+    // The last run has the usual budget again, and fails by what the one before it recorded.
+    for (words, status) in [("", 0), ("--early-timeouts 4 --record", 1), ("", 1)] {
+        let words = format!("--json --max-delay 300s {words} -- timeout_four_times");
+        Run::of(&mut subject.test(&words)).tests(status);
+    }
 }

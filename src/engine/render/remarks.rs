@@ -111,6 +111,8 @@ pub(crate) fn notes(seen: &Observations, rules: Rules) -> Vec<String> {
     let has_note = |kind| match kind {
         // The search has then started again, with those timeouts.
         Cut::UnreadResult if seen.needs.timeout_results => false,
+        // A test with one thread makes no claim about other schedules.
+        Cut::Readings if seen.most_threads == 1 => false,
         _ => is_stated(kind) && advice(kind).is_none(),
     };
     let spent = seen.cuts.iter().filter(|&(kind, _)| has_note(kind));
@@ -156,7 +158,7 @@ pub(crate) fn limits(seen: &Observations) -> Vec<String> {
     let has_fired = seen.long_timeouts.iter().any(|timeout| timeout.has_fired);
     let one_timeout = has_fired.then_some(
         "no schedule fired more than one long timeout; to try several in a row, raise `--max-delay` \
-         above their sum",
+         above their sum, and `--early-timeouts` to their number",
     );
     limits.chain(one_timeout).map(str::to_owned).collect()
 }

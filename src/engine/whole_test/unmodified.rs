@@ -19,8 +19,6 @@ use crate::protocol::text::grouped;
 /// std's, unless `RUST_MIN_STACK` gives another.
 const STACK_SIZE: usize = 2 << 20;
 const SMALLEST_STACK: usize = 64 << 10;
-/// `max_delay` is what bounds them; this only ends a loop of short waits.
-const EARLY_TIMEOUTS: u32 = 3;
 /// The most steps of a test whose proof gets half the schedules, and a quarter.
 const SHORT: u32 = 150;
 const PROVABLE: u32 = 1_500;
@@ -50,7 +48,7 @@ pub fn answer(request: &Request, body: &Body, file: &RequestFile) -> Answer {
     let least_stack = std::env::var("RUST_MIN_STACK").ok().and_then(|size| size.parse().ok());
     let check = super::check_for(request)
         .max_delay(request.max_delay)
-        .early_timeouts(EARLY_TIMEOUTS)
+        .early_timeouts(request.early_timeouts)
         .spurious_wakeups(request.spurious_wakeups)
         .allow_blocked_threads()
         .allow_detached_panics()

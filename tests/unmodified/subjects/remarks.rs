@@ -189,6 +189,19 @@ fn timeout_twice() {
 }
 
 #[test]
+fn timeout_four_times() {
+    let (source, rows) = mpsc::channel();
+    let reader = thread::spawn(move || (0..4).any(|_| rows.recv_timeout(MINUTE).is_ok()));
+    _ = source.send(1);
+    assert!(reader.join().unwrap());
+}
+
+#[test]
+fn deadline_on_one_thread() {
+    assert!(Instant::now().elapsed() < MINUTE);
+}
+
+#[test]
 fn timeout_and_a_reading_of_the_clock() {
     let rows = fed(|| ()).iter().count();
     black_box(Instant::now());

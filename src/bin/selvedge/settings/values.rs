@@ -12,7 +12,7 @@ use crate::cargo::words::positive_duration;
 use crate::results::Gap;
 
 /// What a test is searched with. Each key is the flag of the same name.
-pub const OF_SEARCH: [&str; 12] = [
+pub const OF_SEARCH: [&str; 13] = [
     "time-limit",
     "schedules",
     "seed",
@@ -20,6 +20,7 @@ pub const OF_SEARCH: [&str; 12] = [
     "deny-lost-wakeups",
     "stale-reads",
     "sequential-consistency",
+    "early-timeouts",
     "spurious-wakeups",
     "accept-races",
     "multi-thread",
@@ -40,6 +41,7 @@ pub struct Values {
     pub deny_lost_wakeups: Option<bool>,
     pub stale_reads: Option<u32>,
     pub sequential_consistency: Option<bool>,
+    pub early_timeouts: Option<u32>,
     pub spurious_wakeups: Option<u32>,
     pub accept_races: Vec<String>,
     pub multi_thread: Option<bool>,
@@ -127,6 +129,7 @@ impl Values {
             "deny-lost-wakeups" => self.deny_lost_wakeups = flag()?,
             "stale-reads" => self.stale_reads = Some(typed(value, NUMBER)?),
             "sequential-consistency" => self.sequential_consistency = flag()?,
+            "early-timeouts" => self.early_timeouts = Some(typed(value, NUMBER)?),
             "spurious-wakeups" => self.spurious_wakeups = Some(typed(value, NUMBER)?),
             "accept-races" => self.accept_races = list(value, item_path)?,
             "multi-thread" => self.multi_thread = flag()?,
@@ -175,6 +178,7 @@ impl Values {
                 .sequential_consistency
                 .or(own.stale_reads.map(|_| false))
                 .or(lower.sequential_consistency),
+            early_timeouts: own.early_timeouts.or(lower.early_timeouts),
             spurious_wakeups: own.spurious_wakeups.or(lower.spurious_wakeups),
             accept_races,
             multi_thread: own.multi_thread.or(lower.multi_thread),

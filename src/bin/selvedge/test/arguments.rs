@@ -82,9 +82,9 @@ pub struct Arguments {
     /// Run tests that were written for loom: build with `--cfg loom`, and stand in for that crate
     #[arg(long, conflicts_with_all = ["max_delay", "unfold"])]
     pub(super) loom: bool,
-    /// With --loom: how many of a thread's timed waits may end while other threads can run
-    #[arg(long, value_name = "N", requires = "loom", num_args = 0..=1, default_missing_value = "1")]
-    pub(super) early_timeouts: Option<u32>,
+    /// How many of a thread's timed waits may end while other threads can run [default: 3, or 0 with --loom]
+    #[arg(long, value_name = "N")]
+    early_timeouts: Option<Option<u32>>,
     /// How many of a thread's condvar waits and parks may end without cause [default: 1, or 0 with --loom]
     #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "1")]
     spurious_wakeups: Option<u32>,
@@ -134,7 +134,7 @@ pub struct Arguments {
     #[arg(long, requires = "baseline", conflicts_with = "partition")]
     pub(super) bless: bool,
     /// Words that `cargo test` would take for filters. They are refused, with advice.
-    #[arg(hide = true, value_parser = misplaced_filter)]
+    #[arg(hide = true, value_name = "WORD", value_parser = misplaced_filter)]
     filters: Vec<Infallible>,
     /// For `cargo test`, to choose packages, features and tests
     #[arg(last = true, value_name = "CARGO_TEST_ARGS")]
@@ -151,7 +151,9 @@ fn partition(text: &str) -> Result<(usize, usize), &'static str> {
 }
 
 fn misplaced_filter(word: &str) -> Result<Infallible, String> {
-    Err(format!("to select tests by name, put it after two hyphens: -- {word}"))
+    Err(format!(
+        "no flag takes it. If it names tests to select, put it after two hyphens: -- {word}"
+    ))
 }
 
 /// An empty one counts as unset, as in a CI matrix with a blank entry.
@@ -194,6 +196,8 @@ impl Arguments {
             deny_lost_wakeups: self.deny_lost_wakeups.then_some(true),
             stale_reads: self.stale_reads,
             sequential_consistency: self.sequential_consistency.then_some(true),
+            // With no number, the flag must not lower the budget.
+            early_timeouts: self.early_timeouts.and_then(|count| count.or(self.loom.then_some(1))),
             spurious_wakeups: self.spurious_wakeups,
             accept_races: self.accept_races.clone(),
             multi_thread: self.multi_thread.then_some(true),

@@ -16,6 +16,8 @@ use crate::results::Gap;
 use crate::settings::{Settings, Values};
 
 const MAX_DELAY: Duration = Duration::from_millis(3);
+/// `MAX_DELAY` is what bounds them; this only ends a loop of short waits.
+const EARLY_TIMEOUTS: u32 = 3;
 const SHRINK_LIMIT: Duration = Duration::from_secs(4);
 
 pub struct Assignment<'a> {
@@ -110,7 +112,11 @@ impl<'a> Assigner<'a> {
             stale_reads: values.stale_reads.unwrap_or(STALE_READS),
             is_sequential: values.sequential_consistency == Some(true),
             is_for_loom: arguments.loom,
-            early_timeouts: arguments.early_timeouts.unwrap_or(0),
+            early_timeouts: values.early_timeouts.unwrap_or(if arguments.loom {
+                0
+            } else {
+                EARLY_TIMEOUTS
+            }),
             spurious_wakeups: values.spurious_wakeups.unwrap_or((!arguments.loom).into()),
             weak_failures: arguments.weak_failures.unwrap_or(0),
             detects_races: self.detects_races(),

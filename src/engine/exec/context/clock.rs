@@ -35,10 +35,7 @@ impl Context {
         let mut elapsed = self.read_clock(Op::at(OpKind::ReadClock, site));
         if self.execution().time().count_reading() {
             elapsed += self.hold_up(site);
-            let mut execution = self.execution();
-            if execution.thread_count() > 1 {
-                execution.observations().cuts.note(Cut::Readings, None);
-            }
+            self.execution().observations().cuts.note(Cut::Readings, None);
         }
         let mut execution = self.execution();
         if execution.semantics().refinements.clock_steps {
